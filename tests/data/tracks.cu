@@ -81,8 +81,8 @@ __global__ void slow_push(cf::vector<float>& values, float value) {
 // Gives up after some seconds.
 __global__ void wait_for(const volatile int* flag, int* seen) {
 #ifndef CUFERRY_CPU
-    for (long long start = clock64(); !*flag && clock64() - start < 6000000000ll;) {
-    }
+    // Not by clock64: on a shared GPU the block may resume on another SM, which has its own clock.
+    for (int naps = 0; !*flag && naps < 50000; naps++) __nanosleep(100000);
 #endif
     *seen = *flag;
 }

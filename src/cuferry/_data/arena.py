@@ -14,6 +14,7 @@ from cuferry._backends.protocol import Backend, Block, Memory, Part
 from cuferry._data.device import started_backends
 from cuferry._data.ordering import Ledger
 from cuferry._errors import ArgumentError
+from cuferry._packing import pages
 from cuferry._packing.regions import Contents, Region, merge
 from cuferry._schema.layouts import Layout
 
@@ -195,5 +196,6 @@ def memory_stats() -> MemoryStats:
 def trim() -> None:
     """Returns pooled memory to the system, after the work that is pending on it."""
     release_exported()
+    pages.trim()
     for backend in started_backends():
         backend.trim()

@@ -14,6 +14,7 @@ from cuferry._backends.protocol import Part, Queue
 from cuferry._data.arena import Arena
 from cuferry._data.ordering import Access, Work
 from cuferry._data.selection import Selection
+from cuferry._packing import pages
 from cuferry._packing.source import HostBytes
 
 Axes: TypeAlias = list[tuple[int, int]]  # the extent and the stride of each
@@ -46,7 +47,7 @@ def address_of(array: NDArray[Any]) -> int:
 
 def read(arena: Arena, address: int, nbytes: int) -> NDArray[np.uint8]:
     """The caller has waited for the arena."""
-    out = np.empty(nbytes, np.uint8)
+    out = pages.empty(nbytes)
     if nbytes:
         arena.backend.read(address, out, arena.memory)
     return out
@@ -57,8 +58,8 @@ def gather(selection: Selection, before: int = 0, width: int = 0) -> NDArray[np.
 
     The caller has waited for the arena.
     """
-    arena = selection.arena
-    out = np.empty((selection.count, width or selection.layout.size), np.uint8)
+    arena, width = selection.arena, width or selection.layout.size
+    out = pages.empty(selection.count * width).reshape(selection.count, width)
     for start, stride, blocks in _runs(selection, out):
         (count, size), start = blocks.shape, start - before
         hull = (count - 1) * stride + size

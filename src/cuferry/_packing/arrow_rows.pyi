@@ -10,6 +10,7 @@ from cuferry._packing.reader import Reader
 
 _Allocate: TypeAlias = Callable[[int, Any], NDArray[Any]]
 
+def copy_numbers(out: NDArray[Any], column: NDArray[Any]) -> None: ...
 def bit_field(node: Node, rows: NDArray[np.uint8]) -> NDArray[np.int64]: ...
 
 class Targets:

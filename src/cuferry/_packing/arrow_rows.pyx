@@ -2,21 +2,24 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from cpython.ref cimport PyObject
+from libc.stdint cimport INT32_MAX, int64_t, uint64_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from cuferry._packing.numbers cimport I64, Number, convert, load_integer
-from cuferry._packing.plan cimport COUNTED, NUMBER, SPAN, VECTOR, Node
+from cuferry._packing.adjacent cimport Adjacent, adjacent_rows, fits, get_offset, put_offset
+from cuferry._packing.numbers cimport Number, code_of_dtype, convert, load_integer, size_of
+from cuferry._packing.plan cimport NUMBER, Node
 from cuferry._packing.reader cimport Reader, Target, Window
 from cuferry._packing.tables cimport get_word
+from cuferry._packing.threads cimport in_shares
 
 import numpy as np
 
 cnp.import_array()
 
 cdef enum:
-    BATCH = 512
+    COPIED_SHARE = 1 << 14  # numbers
     FETCH_COST = 1 << 16  # bytes that cross the bus in the time that a transfer takes to start
 
 
@@ -24,6 +27,30 @@ cdef enum:
 cdef struct Hull:
     uint64_t start, stop
     uint64_t worth  # the bytes that cost as much to fetch at once as these do piece by piece
+
+
+cdef struct Copy:
+    char* out
+    const char* source
+    int64_t stride
+    Number number
+
+
+def copy_numbers(cnp.ndarray out, cnp.ndarray column):
+    """From one member of each row to a contiguous array of the same type, on all cores."""
+    cdef Copy job = Copy(
+        out.data, column.data, column.strides[0], Number(code_of_dtype(out.descr), 0, 0, False)
+    )
+    in_shares(len(out), COPIED_SHARE, copy_share, &job)
+
+
+cdef void copy_share(void* context, int64_t start, int64_t stop) noexcept nogil:
+    cdef Copy* job = <Copy*>context
+    cdef int size = size_of(job.number.code)
+    convert(
+        job.out + start * size, size, &job.number, job.source + start * job.stride, job.stride,
+        job.number.code, stop - start,
+    )
 
 
 def bit_field(Node node, cnp.ndarray rows):
@@ -66,8 +93,7 @@ cdef class Targets:
 
     cdef bint scan(self, const char* mask) except -1:
         """False if the offsets are too narrow."""
-        cdef int64_t[BATCH] lengths
-        cdef int64_t row, first, batch, length, nbytes, total = 0, size = self.node.element.size
+        cdef int64_t length, row = 0, total = 0, size = self.node.element.size
         cdef int64_t count = len(self.rows), stride = self.rows.strides[0]
         cdef Py_ssize_t area = -1, found
         cdef uint64_t address, end = 0, limit = 0  # of the last row, and of the area that it is in
@@ -78,43 +104,38 @@ cdef class Targets:
         cdef Hull* hull = NULL
         self.hulls.assign(self.reader.areas.size(), Hull(<uint64_t>-1, 0, 0))
         self.pieces = 0
-        memset(offsets, 0, 8 if wide else 4)
-        for first in range(0, count, BATCH):
-            batch = min(<int64_t>BATCH, count - first)
-            plain_lengths(self.node, data + first * stride, stride, batch, lengths)
-            for row in range(first, first + batch):
-                address, length = get_word(data + row * stride), lengths[row - first]
-                if mask and not mask[row]:
-                    length = 0
-                # A row that follows the last in its area, and fits, needs no other check.
-                elif not (
-                    (address == end or starts_anywhere and address > end) and address < limit
-                    and not multiply(length, size, &nbytes) and <uint64_t>nbytes <= limit - address
-                ):
-                    length = self.follow(row, &found)
-                    nbytes = length * size
-                    if length and found != area:
-                        area, hull, end = found, &self.hulls[found], 0
-                        limit = self.plain_limit(area)
-                if length:
-                    if address != end:
-                        self.pieces += 1
-                        hull.start, hull.worth = min(hull.start, address), hull.worth + FETCH_COST
-                    total, end = total + length, address + nbytes
-                    hull.stop, hull.worth = max(hull.stop, end), hull.worth + nbytes
-                if wide:
-                    (<int64_t*>offsets)[row + 1] = total
-                else:
-                    (<int32_t*>offsets)[row + 1] = <int32_t>total
+        put_offset(offsets, wide, 0, 0)
+        while row < count:
+            address = get_word(data + row * stride)
+            if mask and not mask[row]:
+                length = 0
+            # A row that follows the last in its area, and fits, needs no other check.
+            elif not (
+                (address == end or starts_anywhere and address > end)
+                and fits(self.node, data + row * stride, limit, &length)
+            ):
+                length = self.follow(row, &found)
+                if length and found != area:
+                    area, hull, end = found, &self.hulls[found], 0
+                    limit = self.reader.plain_limit(self.node, area)
+            row += 1
+            put_offset(offsets, wide, row, total + length)
+            if not length:
+                continue
+            if address != end:
+                self.pieces += 1
+                hull.start, hull.worth = min(hull.start, address), hull.worth + FETCH_COST
+            elif not mask and (wide or total + (limit - address) // size <= INT32_MAX):
+                row += adjacent_rows(count - row, Adjacent(
+                    <PyObject*>self.node, data + row * stride, stride, address + length * size, limit,
+                    total + length, offsets + (row + 1) * (8 if wide else 4), wide,
+                ))
+                length = get_offset(offsets, wide, row) - total
+            total, end = total + length, address + length * size
+            hull.stop, hull.worth = max(hull.stop, end), hull.worth + length * size
             if total > INT32_MAX and not wide:
                 return False
         return True
-
-    cdef uint64_t plain_limit(self, Py_ssize_t area) noexcept:
-        """Where an area ends; 0 if each row in it has a limit of its own."""
-        if self.node.extent == COUNTED and self.reader.areas[area].has_rooms:
-            return 0
-        return self.reader.areas[area].stop
 
     cdef int64_t follow(self, int64_t row, Py_ssize_t* area) except -1:
         """The length of one row, with every check."""
@@ -153,9 +174,8 @@ cdef class Targets:
         cdef int64_t row, stop, done = 0, size = self.node.element.size
         cdef uint64_t address, nbytes
         cdef bint wide = cnp.PyArray_ITEMSIZE(self.offsets) == 8
-        cdef const char* ends = self.offsets.data + cnp.PyArray_ITEMSIZE(self.offsets)
         for row in range(len(self.rows)):
-            stop = size * ((<const int64_t*>ends)[row] if wide else (<const int32_t*>ends)[row])
+            stop = size * get_offset(self.offsets.data, wide, row + 1)
             address, nbytes = get_word(self.rows.data + row * self.rows.strides[0]), stop - done
             if not nbytes:
                 continue
@@ -164,28 +184,3 @@ cdef class Targets:
             memcpy(result.data + done, window.data + (address - window.start), nbytes)
             done = stop
         return result
-
-
-cdef extern from *:
-    bint multiply "__builtin_mul_overflow"(int64_t, int64_t, int64_t*) nogil
-
-
-cdef void plain_lengths(
-    Node node, const char* at, int64_t stride, int64_t count, int64_t* lengths
-) noexcept:
-    """The length that each pointer carries with it; negative where that takes more thought."""
-    cdef Number word = Number(I64, 0, 0, False)
-    cdef int64_t i
-    if node.extent >= SPAN:
-        for i in range(count):
-            lengths[i] = get_word(at + i * stride + 8)
-            if node.extent == VECTOR and <uint64_t>lengths[i] > get_word(at + i * stride + 16):
-                lengths[i] = -1
-    elif not (
-        node.counter is not None and not node.counter.number.bit_width and convert(
-            <char*>lengths, 8, &word, at + node.steps[0].value, stride, node.counter.number.code, count
-        ) < 0
-    ):
-        for i in range(count):
-            if node.extent != COUNTED or not node.evaluate_length(at + i * stride, &lengths[i]):
-                lengths[i] = -1

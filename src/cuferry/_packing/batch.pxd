@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from cuferry._packing.plan cimport Node
 
 
-cdef extern from "value.h" namespace "cuferry":
+cdef extern from "value.h" namespace "cuferry" nogil:
     const int64_t NO_SUMMARY "cuferry::kNoSummary"
 
     PyObject* NONE_TYPE "(PyObject*)Py_TYPE(Py_None)"
@@ -37,7 +37,6 @@ cdef inline Column part_of(Column column, int start, int stop) noexcept:
 
 cdef enum:
     NO_LENGTH = -1  # of a null pointer, and of any member that was left out
-    SMALL_BATCH = 128  # it stays in one core's cache from one member to the next
 
 
 @cython.final
@@ -47,7 +46,9 @@ cdef class Batch:
 
     cdef int reserve(self, int count) except -1
     cdef int take(self, PyObject** objects, int count) except -1
-    cdef bint take_members(self, const Value* structs, int count, Node member) except -1
+    cdef bint take_members(
+        self, const Value* structs, int count, Node member, int64_t* unused_keys
+    ) except -1
 
 
 cdef int batch_limit(int64_t element_size, int64_t available) noexcept

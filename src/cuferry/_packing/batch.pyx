@@ -3,33 +3,45 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.ref cimport Py_XDECREF
+from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from libc.string cimport memcpy
+from libcpp cimport bool
 
 from cuferry._packing.plan cimport Attribute
-from cuferry._packing.threads cimport Task, copy_workers, run_parallel
+from cuferry._packing.sweep cimport LONGEST_SWEEP, SHARE, SHARED_FROM
+from cuferry._packing.threads cimport Share, copy_workers, in_shares
 
 cnp.import_array()
 
 cdef extern from "batch.h" namespace "cuferry":
     cdef struct Crew:
-        int (*size)() noexcept nogil
-        void (*run)(int workers, Task task, void* context) noexcept nogil
+        bool (*shares)(int64_t count) noexcept
+        void (*run)(int64_t count, Share work, void* context) noexcept
 
     Crew crew
-    int workers_for(int64_t count)
-    Value take(PyObject* value, bint shared)
+    Value summarise(PyObject* value)
     void take_all(PyObject** objects, int64_t count, Value* out)
     bint take_members(
-        const Value* structs, int64_t count, const Attribute& attribute, name, other_name, Value* out
+        const Value* structs, int64_t count, const Attribute& attribute, name, other_name,
+        Value* out, int64_t* unused_keys,
     )
     void release_words "cuferry::release_all"(void* words, int64_t count, int64_t stride)
 
 cdef enum:
-    LARGE_BATCH = 1 << 15  # so that waking the threads costs little
+    SMALL_BATCH = 128  # it stays in one core's nearest cache from one member to the next
+    BATCH_PER_WORKER = 4096  # and this in its second
     LARGE_BATCH_BYTES = 4 << 20
 
-crew.size, crew.run = copy_workers, run_parallel
+
+cdef bool threads_share(int64_t count) noexcept:
+    return count >= SHARED_FROM and copy_workers() > 1
+
+
+cdef void run_shares(int64_t count, Share work, void* context) noexcept:
+    in_shares(count, SHARE, work, context)
+
+
+crew = Crew(threads_share, run_shares)
 
 
 @cython.final
@@ -60,16 +72,26 @@ cdef class Batch:
         self.size = count
         return 0
 
-    cdef bint take_members(self, const Value* structs, int count, Node member) except -1:
+    cdef bint take_members(
+        self, const Value* structs, int count, Node member, int64_t* unused_keys
+    ) except -1:
         """Returns whether any is left for Python to read: those with no type but a summary."""
         self.reserve(count)
         self.size = count
-        return take_members(structs, count, member.attribute, member.name, member.c_name, self.values)
+        return take_members(
+            structs, count, member.attribute, member.name, member.c_name, self.values, unused_keys
+        )
 
 
 cdef int batch_limit(int64_t element_size, int64_t available) noexcept:
-    cdef int64_t large = min(<int64_t>LARGE_BATCH, LARGE_BATCH_BYTES // max(element_size, 1))
-    return large if workers_for(min(large, available)) > 1 else SMALL_BATCH
+    """How many of the available values to pack together."""
+    if available <= SMALL_BATCH:
+        return available
+    cdef int64_t workers = copy_workers()
+    cdef int64_t large = min(
+        workers * BATCH_PER_WORKER, <int64_t>LONGEST_SWEEP, LARGE_BATCH_BYTES // max(element_size, 1)
+    )
+    return min(available, large) if workers > 1 and large >= SHARED_FROM else SMALL_BATCH
 
 
 cdef object object_of(const Value* value):
@@ -86,7 +108,8 @@ cdef object object_of(const Value* value):
 
 cdef void replace(Value* value, replacement) noexcept:
     cdef PyObject* former = value.object
-    value[0] = take(<PyObject*>replacement, False)
+    value[0] = summarise(<PyObject*>replacement)
+    Py_XINCREF(value.object)
     Py_XDECREF(former)
 
 

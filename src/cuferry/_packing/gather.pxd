@@ -11,8 +11,7 @@ cdef struct Structs:
     int count
     uint64_t place
     int64_t stride
-    bint has_mappings
-    int64_t unused_keys  # of those
+    int64_t unused_keys  # of the mappings among them
 
 
 @cython.final

@@ -5,6 +5,8 @@ from cpython.ref cimport PyObject
 
 from cuferry._packing.batch cimport object_of, replace
 from cuferry._packing.plan cimport applies_to, locate_attribute
+from cuferry._packing.runs cimport alike
+from cuferry._packing.sweep cimport Sweep
 
 from cuferry._packing import values
 from cuferry._packing.misfit import Misfit
@@ -28,25 +30,24 @@ cdef class Gatherer:
 
     cdef int begin(self, Node node, Structs* structs) except -1:
         """Leaves dicts, and objects with the members as attributes."""
+        cdef Sweep sweep
         cdef Value* value
-        cdef int i
-        for i in range(structs.count):
+        cdef int i = 0
+        while i < structs.count:
             value = structs.values + i
-            if value.type == <PyObject*>node.python_class:
-                continue
-            if value.type != <PyObject*>dict:
-                if value.type == <PyObject*>self.lookalikes[node.index] and value.object:
-                    continue
+            if value.type not in (
+                <PyObject*>node.python_class, <PyObject*>dict, <PyObject*>self.lookalikes[node.index]
+            ):
                 try:
                     mapping = values.as_mapping(node, object_of(value))
                 except Misfit as error:
                     raise misfit(error.reason, node, structs, i) from None
                 if mapping is None:
                     self.lookalikes[node.index] = type(<object>value.object)
-                    continue
-                replace(value, mapping)
-            structs.has_mappings = True
-            structs.unused_keys += value.summary
+                else:
+                    replace(value, mapping)
+            i += alike(&sweep, value, structs.count - i, 0)
+            structs.unused_keys += sweep.tally.total
         return 0
 
     cdef int gather(self, Node member, Structs* structs, Batch items) except -1:
@@ -54,13 +55,10 @@ cdef class Gatherer:
         cdef int i
         if structs.count >= WORTH_LOCATING and not applies_to(member.attribute, first):
             member.attribute = locate_attribute(first.ob_type, member.name)
-        if items.take_members(structs.values, structs.count, member):
+        if items.take_members(structs.values, structs.count, member, &structs.unused_keys):
             for i in range(structs.count):
                 if not items.values[i].type and items.values[i].summary:
                     self.read_slowly(member, structs, i, items.values + i)
-        for i in range(structs.count if structs.has_mappings else 0):
-            if structs.values[i].type == <PyObject*>dict and items.values[i].type:
-                structs.unused_keys -= 1
         return 0
 
     cdef int read_slowly(self, Node member, Structs* structs, int index, Value* out) except -1:
@@ -69,6 +67,7 @@ cdef class Gatherer:
             found = (<dict>value).get(member.name, MISSING)
             if found is MISSING and member.name is not member.c_name:
                 found = (<dict>value).get(member.c_name, MISSING)
+            structs.unused_keys -= found is not MISSING
         else:
             found = getattr(value, member.name, MISSING)
             if found is MISSING and not member.may_be_none:

@@ -4,18 +4,18 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
-from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from cuferry._packing.column_program cimport ColumnProgram
 from cuferry._packing.places cimport (
     EMPTY_POOL, REFERENCE_POOL, is_place, offset_of, place_in, pool_of,
 )
+from cuferry._packing.plan cimport Node
 from cuferry._packing.pool cimport Pool
 from cuferry._packing.references cimport References
 from cuferry._packing.source cimport Source
 from cuferry._packing.tables cimport get_word, put_word
-from cuferry._packing.threads cimport copy_workers, run_parallel
+from cuferry._packing.threads cimport in_shares
 
 from cuferry._packing.misfit import Misfit
 from cuferry._packing.regions import Region
@@ -40,26 +40,19 @@ cdef inline int64_t aligned(int64_t offset) noexcept:
 cdef struct Relocation:
     PyObject* image
     char* rows
-    int64_t nbytes, size
-    vector[int64_t]* pointers  # their offsets in a row
-    atomic[int64_t]* claimed
+    int64_t size
+    const vector[int64_t]* pointers  # their offsets in a row
     bint is_ambiguous
 
 
-cdef void relocate_pieces(void* context) noexcept nogil:
+cdef void relocate_rows(void* context, int64_t start, int64_t stop) noexcept nogil:
     cdef Relocation* job = <Relocation*>context
-    cdef int64_t row, stop, piece = (PIECE_BYTES // job.size + 1) * job.size
+    cdef int64_t row
     cdef size_t i
-    while True:
-        row = job.claimed.fetch_add(piece)
-        stop = min(row + piece, job.nbytes)
-        if row >= stop:
-            return
-        while row < stop:
-            for i in range(job.pointers.size()):
-                if not (<Image>job.image).relocate_pointer(job.rows + row + job.pointers[0][i]):
-                    job.is_ambiguous = True
-            row += job.size
+    for row in range(start, stop):
+        for i in range(job.pointers.size()):
+            if not (<Image>job.image).relocate_pointer(job.rows + row * job.size + job.pointers[0][i]):
+                job.is_ambiguous = True
 
 
 @cython.final
@@ -130,7 +123,6 @@ cdef class Image(Source):
         """Turns every place into an address. Pointers to the rows lead to `rows_address`."""
         cdef Pool pool
         cdef ColumnProgram program
-        cdef vector[int64_t] pointers
         self.start = start
         self.addresses.resize(self.offsets.size())
         for pool in self.pools:
@@ -139,15 +131,11 @@ cdef class Image(Source):
         for pool in self.pools:
             if not pool.element.has_pointers or not pool.nbytes:
                 continue
-            pointers = pool.element.pointer_offsets()
-            self.relocate(pool.image.data(), pool.image.size(), pool.element.size, pointers)
+            self.relocate(pool.image.data(), pool.image.size() // pool.element.size, pool.element)
             for program in pool.programs:
                 program.bind(self.by_pool())
                 if program.image is not None:
-                    self.relocate(
-                        program.image_data(), program.count * pool.element.size, pool.element.size,
-                        pointers,
-                    )
+                    self.relocate(program.image_data(), program.count, pool.element)
 
     def by_pool(self):
         """Where the pointers into each pool lead, by its number."""
@@ -156,19 +144,11 @@ cdef class Image(Source):
     def address_of(self, uint64_t place):
         return self.start + self.offsets[pool_of(place)] + offset_of(place)
 
-    cdef int relocate(
-        self, char* rows, int64_t nbytes, int64_t size, vector[int64_t]& pointers
-    ) except -1:
-        cdef atomic[int64_t] claimed
+    cdef int relocate(self, char* rows, int64_t count, Node element) except -1:
         cdef Relocation job = Relocation(
-            <PyObject*>self, rows, nbytes, size, &pointers, &claimed, False
+            <PyObject*>self, rows, element.size, element.pointers(), False
         )
-        claimed.store(0)
-        if nbytes < 4 * PIECE_BYTES:
-            relocate_pieces(&job)
-        else:
-            with nogil:
-                run_parallel(min(copy_workers(), nbytes // PIECE_BYTES), relocate_pieces, &job)
+        in_shares(count, PIECE_BYTES // element.size + 1, relocate_rows, &job)
         if job.is_ambiguous:
             raise self.references.ambiguity()
         return 0

@@ -68,7 +68,8 @@ inline bool narrow(From from, To& to) {
         }
         to = To(real, imaginary);
         return fits;
-    } else if constexpr (is_complex<From> || (std::is_integral_v<To> && !std::is_integral_v<From>)) {
+    } else if constexpr (is_complex<From> ||
+                         (std::is_integral_v<To> && !std::is_integral_v<From>)) {
         to = To();
         return false;
     } else if constexpr (std::is_integral_v<To>) {

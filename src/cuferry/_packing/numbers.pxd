@@ -31,7 +31,7 @@ cdef int store(value, const Number* to, char* out) except -1  # whether the valu
 # Stores leading items for as long as they are plain numbers that survive; returns how many.
 cdef int64_t store_run(
     PyObject** items, int64_t count, const Number* to, char* out, int64_t stride
-) noexcept
+) noexcept nogil
 
 cdef object load(const char* at, const Number* number)
 cdef object load_code(const char* at, Code code)

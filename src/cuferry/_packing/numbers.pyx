@@ -31,8 +31,9 @@ cdef extern from "numbers.h" nogil:
     Converter CUFERRY_CONVERTER(int to, int source)
     int CUFERRY_SIZE(int code)
 
-cdef extern from "value.h" namespace "cuferry":
+cdef extern from "value.h" namespace "cuferry" nogil:
     bint read_integer(PyObject* value, int64_t* out)
+    bint read_real(PyObject* value, void* out)
 
 cdef dict CODES = {
     ("bool", 1): BOOL, ("char", 1): I8,
@@ -174,21 +175,19 @@ cdef int store(value, const Number* to, char* out) except -1:
 
 cdef int64_t store_run(
     PyObject** items, int64_t count, const Number* to, char* out, int64_t stride
-) noexcept:
+) noexcept nogil:
     cdef int64_t[RUN_LENGTH] integers
     cdef double[RUN_LENGTH] reals
     cdef int64_t i, failed, length, done = 0
     cdef bint is_real
+    cdef PyObject* item
     while done < count:
-        is_real, length = PyFloat_CheckExact(<object>items[done]), min(RUN_LENGTH, count - done)
+        is_real, length = read_real(items[done], reals), min(RUN_LENGTH, count - done)
         for i in range(length):
-            if is_real and PyFloat_CheckExact(<object>items[done + i]):
-                reals[i] = PyFloat_AS_DOUBLE(<object>items[done + i])
-                continue
-            if not is_real and read_integer(items[done + i], &integers[i]):
-                continue
-            length = i
-            break
+            item = items[done + i]
+            if not (read_real(item, &reals[i]) if is_real else read_integer(item, &integers[i])):
+                length = i
+                break
         failed = convert(
             out + done * stride, stride, to, <char*>reals if is_real else <char*>integers, 8,
             F64 if is_real else I64, length,

@@ -6,11 +6,13 @@ from libc.string cimport memcpy
 
 from cuferry._packing.plan cimport ARRAY, OPTIONAL, POINTER, STRUCT, Node
 from cuferry._packing.reader cimport Reader, Target, Window
-from cuferry._packing.tables cimport IdentityMap, Table
+from cuferry._packing.tables cimport IdentityMap, Table, import_pages
 
 import numpy as np
 
 from cuferry._packing.misfit import Misfit, Run
+
+import_pages()
 
 
 cdef struct Pair:

@@ -46,6 +46,7 @@ cdef class Node:
     cdef readonly Py_ssize_t index    # in Plan.nodes
     cdef readonly str refusal
     cdef readonly bint has_pointers
+    cdef vector[int64_t] known_pointers
 
     # Its place. The root and the elements that pointers lead to have no parent.
     cdef readonly Node parent
@@ -85,4 +86,5 @@ cdef class Node:
     cdef readonly bint allows_null
     cdef vector[Step] steps
 
+    cdef const vector[int64_t]* pointers(self) except NULL
     cdef bint evaluate_length(self, const char* pointer, int64_t* out) noexcept nogil

@@ -61,6 +61,14 @@ cdef class Node:
     def bit_width(self):
         return self.number.bit_width
 
+    cdef const vector[int64_t]* pointers(self) except NULL:
+        """`pointer_offsets`, for compiled loops."""
+        if self.has_pointers and self.known_pointers.empty():
+            offsets = self.pointer_offsets()
+            if self.known_pointers.empty():  # else another thread may be reading them by now
+                self.known_pointers = offsets
+        return &self.known_pointers
+
     def pointer_offsets(self):
         """Where the pointers lie within one element."""
         if not self.has_pointers:

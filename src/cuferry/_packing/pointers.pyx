@@ -8,14 +8,13 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cuferry._packing.arrays cimport count_if_plain
-from cuferry._packing.batch cimport NO_LENGTH, NONE_TYPE, Value, object_of, part_of
+from cuferry._packing.batch cimport NO_LENGTH, NONE_TYPE, object_of, part_of
 from cuferry._packing.column_program cimport ColumnProgram
 from cuferry._packing.numbers cimport U8, store_run
 from cuferry._packing.places cimport EMPTY_POOL, place_in
-from cuferry._packing.plan cimport (
-    ARRAY, AS_STR, BY_ADDRESS, COUNTED, NUMBER, POINTER, SINGLE, SPAN, VECTOR, Extent,
-)
-from cuferry._packing.tables cimport prefetch, put_word
+from cuferry._packing.plan cimport ARRAY, AS_STR, BY_ADDRESS, COUNTED, NUMBER, POINTER, SINGLE, SPAN
+from cuferry._packing.runs cimport Target, point_to, put_extent, target_in, write_sequences
+from cuferry._packing.tables cimport import_pages, put_word
 from cuferry._packing.worklist cimport IN_COLUMNS
 
 import numpy as np
@@ -23,10 +22,7 @@ import numpy as np
 from cuferry._packing.misfit import Misfit
 
 cnp.import_array()
-
-cdef enum:
-    LOOK_AHEAD = 8
-    LONGEST_IN_RUN = 1 << 30  # so that the bytes of a batch cannot overflow
+import_pages()
 
 
 cdef class PointerPacker:
@@ -138,7 +134,6 @@ cdef class PointerPacker:
         while column.count:
             done = pack_run(self, node, column) if is_usual else 0
             if not done:
-                prefetch_unusual(column)
                 done, length = 1, self.pack_pointer(node, object_of(column.values), column.out)
                 if column.lengths:
                     column.lengths[0] = length
@@ -197,93 +192,30 @@ cdef class PointerPacker:
         if room > count:
             pool.add_zeros(room - count)
         self.notes[node.index].given_sequence = True
-        point_to(target_in(pool, node), start, pool.nbytes, count, max(room, count), out)
+        cdef Target target = target_in(pool, node, pool.nbytes > start)
+        point_to(&target, start, pool.nbytes, count, max(room, count), out)
         return count
 
 
-# The commonest values come in runs of one kind. Each of these loops packs the run at the start of
-# a column, and returns its length, which may be 0.
-
 cdef int pack_run(PointerPacker packer, Node node, Column column) except -1:
+    """Packs the run of usual values at the start of a column, and returns its length, or 0."""
     cdef Notes* notes = &packer.notes[node.index]
     cdef PyObject* kind = column.values.type
     cdef PyObject* pool = notes.text_pool if kind == <PyObject*>str else notes.pool
+    cdef int64_t run, entries = packer.references.entries.size()
     if node.extent < SPAN and (kind == NONE_TYPE or kind == <PyObject*>node.element.python_class):
-        return pack_references(packer, node, column)
+        run = packer.references.refer_all(column, node.element, packer.shift)
+        notes.given_struct |= packer.references.entries.size() > entries
+        return run
     if not (pool and notes.given_sequence):  # the first of its kind is checked in full
         return 0
-    if kind == <PyObject*>list:
-        return pack_lists(packer, node, <Pool>pool, column)
-    if kind == <PyObject*>str and node.extent != BY_ADDRESS:
-        return pack_objects(node, <Pool>pool, column, 1)
-    if kind == <PyObject*>cnp.ndarray and node.element.kind == NUMBER:
-        return pack_objects(node, <Pool>pool, column, 0)
-    return 0
-
-
-cdef int pack_references(PointerPacker packer, Node node, Column column) except -1:
-    cdef PyObject* cls = <PyObject*>node.element.python_class
-    cdef int run = 0, found = 0
-    while run < column.count and column.values[run].type in (cls, NONE_TYPE):
-        found += column.values[run].type == cls
-        if column.lengths:
-            column.lengths[run] = 1 if column.values[run].type == cls else NO_LENGTH
-        run += 1
-    if found:
-        packer.notes[node.index].given_struct = True
-        packer.references.refer_all(part_of(column, 0, run), found, node.element, packer.shift)
-    return run
-
-
-cdef int pack_objects(Node node, Pool pool, Column column, int64_t spare) except -1:
-    """Arrays or ASCII text, which are copied only in the transfer. Text has a NUL to spare."""
-    cdef Value* values = column.values
-    cdef Target target = target_in(pool, node)
-    cdef int64_t count, stop, start = pool.nbytes
-    cdef int i, run = 0
-    while (
-        run < column.count and values[run].type == values[0].type
-        and 0 <= values[run].summary < LONGEST_IN_RUN
+    if (
+        kind == <PyObject*>list
+        or (kind == <PyObject*>str and node.extent != BY_ADDRESS)
+        or (kind == <PyObject*>cnp.ndarray and node.element.kind == NUMBER)
     ):
-        run += 1
-    pool.add_objects(values, run, spare)
-    for i in range(run):
-        count = values[i].summary
-        stop = start + (count + spare) * target.size
-        point_to(target, start, stop, count, count, column.out + i * column.stride)
-        if column.lengths:
-            column.lengths[i] = count
-        start = stop
-    return run
-
-
-cdef int pack_lists(PointerPacker packer, Node node, Pool pool, Column column) except -1:
-    cdef Value* values = column.values
-    cdef Target target = target_in(pool, node)
-    cdef int64_t count, start
-    cdef char* out
-    cdef int i
-    for i in range(column.count):
-        if values[i].type != <PyObject*>list:
-            return i
-        if i + 2 * LOOK_AHEAD < column.count and values[i + LOOK_AHEAD].type == <PyObject*>list:
-            prefetch(PySequence_Fast_ITEMS(<object>values[i + LOOK_AHEAD].object))
-            prefetch(values[i + 2 * LOOK_AHEAD].object)
-        start, out = pool.nbytes, column.out + i * column.stride
-        count = append_list(packer, pool, <object>values[i].object, <uint64_t>out + packer.shift)
-        point_to(target, start, pool.nbytes, count, count, out)
-        if column.lengths:
-            column.lengths[i] = count
-    return column.count
-
-
-cdef inline void prefetch_unusual(Column column) noexcept:
-    """The next value that has to be read, such as text that is not ASCII."""
-    cdef int i
-    for i in range(1, min(column.count, 4 * LOOK_AHEAD)):
-        if column.values[i].object and column.values[i].summary < 0:
-            prefetch(column.values[i].object)
-            return
+        return write_sequences(node, <Pool>pool, column, packer.worklist, packer.shift)
+    return 0
 
 
 cdef inline PyObject* pool_of_member(PointerPacker packer, Node node, bint text) except NULL:
@@ -315,41 +247,3 @@ cdef inline int add_bytes(Pool pool, const char* data, int64_t count, int64_t ze
     pool.image.grow_to(pool.image_size)
     memcpy(pool.image.data() + offset, data, count)
     return 0
-
-
-# What a pointer into a pool needs, read once so that a loop keeps it in registers.
-cdef struct Target:
-    uint64_t place
-    int64_t size
-    Extent extent
-    PyObject* recorder  # the pool, if it records its sequences
-
-
-cdef inline Target target_in(Pool pool, Node node) noexcept:
-    cdef Target target = Target(place_in(pool.number, 0), pool.element.size, node.extent, NULL)
-    if pool.records_sequences:
-        target.recorder = <PyObject*>pool
-    return target
-
-
-cdef inline int point_to(
-    Target target, int64_t start, int64_t stop, int64_t count, int64_t room, char* out
-) except -1:
-    """Writes the pointer to a sequence that takes the pool's bytes from `start` to `stop`."""
-    cdef uint64_t place = target.place + start
-    if target.recorder and start == stop:
-        place = place_in(EMPTY_POOL, 0)
-    elif target.recorder:
-        (<Pool>target.recorder).record_sequence(start, count * target.size, stop - start)
-    put_extent(target.extent, out, place, count, room)
-    return 0
-
-
-cdef inline void put_extent(
-    Extent extent, char* out, uint64_t place, int64_t count, int64_t room
-) noexcept:
-    put_word(out, place)
-    if extent >= SPAN:
-        put_word(out + 8, count)
-    if extent == VECTOR:
-        put_word(out + 16, room)

@@ -1,7 +1,6 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
-from cuferry._packing.batch cimport Value
 from cuferry._packing.column_program cimport ColumnProgram
 from cuferry._packing.plan cimport Node
 from cuferry._packing.source cimport Source
@@ -65,10 +64,9 @@ cdef class Pool(Source):
 
     cdef int refuse(self, int64_t count) except -1
     cdef int add_array(self, array, int64_t count) except -1
-    cdef int add_objects(self, Value* values, int count, int64_t spare) except -1
+    cdef Segment* add_objects(self, int64_t count, int64_t elements) except? NULL
     cdef int add_program(self, ColumnProgram program) except -1
     cdef int add_zeros(self, int64_t count) except -1
-    cdef int record_sequence(self, int64_t start, int64_t length, int64_t room) except -1
     cdef int64_t segment_at(self, int64_t offset) noexcept nogil
     cdef bint fill_segment(self, int64_t index, int64_t start, int64_t stop, char* out) noexcept nogil
     cdef bint fill_units(self, uintptr_t origin, int64_t first, int64_t count, char* out) noexcept nogil

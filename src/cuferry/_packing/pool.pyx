@@ -12,7 +12,7 @@ from cuferry._packing.numbers cimport (
     BOOL, NO_CODE, U8, Code, code_of_type_number, convert, size_of,
 )
 from cuferry._packing.places cimport place_in
-from cuferry._packing.tables cimport prefetch
+from cuferry._packing.tables cimport import_pages, prefetch
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from cuferry._packing.misfit import Misfit, bad_number
 from cuferry._schema.limits import MOST_BYTES
 
 cnp.import_array()
+import_pages()
 
 cdef extern from "numpy/ndarraytypes.h" nogil:
     ctypedef struct ArrayFields "PyArrayObject_fields":
@@ -31,9 +32,9 @@ cdef extern from "numpy/ndarraytypes.h" nogil:
         int flags
     int type_number "PyArray_TYPE"(cnp.PyArrayObject* array)
 
-cdef extern from "Python.h" nogil:
+cdef extern from "text.h" nogil:
     bint is_text "PyUnicode_CheckExact"(PyObject* value)
-    const char* ascii_of "(const char*)PyUnicode_DATA"(PyObject* text)
+    void copy_utf8 "cuferry::copy_utf8"(PyObject* text, int64_t start, int64_t stop, char* out)
 
 cdef enum:
     LOOK_AHEAD = 8  # arrays; enough to hide a cache miss behind the copies before it
@@ -68,23 +69,12 @@ cdef class Pool(Source):
             Py_INCREF(array)
         return 0
 
-    cdef int add_objects(self, Value* values, int count, int64_t spare) except -1:
-        """Such arrays, or ASCII text with its NUL as the `spare`. It takes their references."""
-        cdef int64_t total = 0, filled = 0, end = self.nbytes, size = self.element.size
-        cdef int i
-        for i in range(count):
-            total += values[i].summary + spare
-            filled += values[i].summary + spare != 0
-        self.bytes_of(total)
-        cdef Segment* segment = self.segments.extend(filled)
-        for i in range(count):
-            if values[i].summary + spare:
-                end += (values[i].summary + spare) * size
-                segment[0] = Segment(end, <uintptr_t>values[i].object)
-                segment += 1
-                values[i].object = NULL
-        self.nbytes = end
-        return 0
+    cdef Segment* add_objects(self, int64_t count, int64_t elements) except? NULL:
+        """Room for `count` such arrays or texts. The caller writes their segments at once."""
+        cdef int64_t nbytes = self.bytes_of(elements)
+        cdef Segment* segments = self.segments.extend(count)
+        self.nbytes += nbytes
+        return segments
 
     cdef int add_program(self, ColumnProgram program) except -1:
         self.programs.append(program)
@@ -95,18 +85,10 @@ cdef class Pool(Source):
     cdef int add_zeros(self, int64_t count) except -1:
         return self.add_segment(self.bytes_of(count), FROM_ZEROS) if count else 0
 
-    cdef int record_sequence(self, int64_t start, int64_t length, int64_t room) except -1:
-        self.sequences.push(start)
-        self.sequences.push(length)
-        self.sequences.push(room)
-        return 0
-
     def record_sequences(self, rows):
         cdef cnp.ndarray table = np.ascontiguousarray(rows, np.int64)
-        cdef int64_t before = self.sequences.size()
         if table.size:
-            self.sequences.grow_to(before + table.size)
-            memcpy(&self.sequences[before], table.data, table.nbytes)
+            memcpy(self.sequences.extend(table.size), table.data, table.nbytes)
 
     def recorded_sequences(self):
         """A row for each: its offset, length and room, in bytes."""
@@ -174,7 +156,7 @@ cdef class Pool(Source):
             memcpy(out, self.image.data() + (origin >> ORIGIN_BITS) + start, stop - start)
             return True
         if origin & ORIGIN_MASK == FROM_OBJECT and is_text(<PyObject*>origin):
-            memcpy(out, ascii_of(<PyObject*>origin) + start, stop - start)
+            copy_utf8(<PyObject*>origin, start, stop, out)
             return True
         if array_of(origin):
             unit = size_of(self.element.number.code)

@@ -58,6 +58,7 @@ cdef class Reader:
     cdef int note_overflow(self, Node node, uint64_t place, uint64_t wanted, uint64_t room) except -1
     cpdef int raise_overflow(self) except -1
     cdef int limit_to_room(self, Node node, uint64_t place, Target* target) except -1
+    cdef uint64_t plain_limit(self, Node node, Py_ssize_t area) noexcept
     cdef int measure(self, Node node, uint64_t place, Target* target) except -1
     cdef bint is_boundary(self, Node element, Py_ssize_t area, uint64_t address) except -1
     cdef Window* window(self, Py_ssize_t area, uint64_t address, int64_t nbytes) except NULL

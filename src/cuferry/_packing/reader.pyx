@@ -5,6 +5,7 @@ from cpython.ref cimport PyObject
 from cython.operator cimport dereference, predecrement
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
+from cuferry._packing.adjacent cimport Adjacent, adjacent_rows
 from cuferry._packing.plan cimport AS_STR, BY_ADDRESS, COUNTED, SINGLE, SPAN, STRUCT, VECTOR
 from cuferry._packing.tables cimport get_word
 
@@ -19,16 +20,6 @@ cnp.import_array()
 cdef enum:
     FETCH_COST = 1 << 17  # bytes that cross the bus in the time that a transfer takes to start
     GROWTH = 4            # of the read-ahead while access is sequential
-
-
-cdef inline bint plain_length(Node node, const char* at, int64_t* length) noexcept:
-    """The length that a pointer carries with it, if it has one and that is in order."""
-    if node.extent == COUNTED:
-        return node.evaluate_length(at, length)
-    if node.extent < SPAN:
-        return False
-    length[0] = get_word(at + 8)
-    return length[0] >= 0 and (node.extent == SPAN or get_word(at + 8) <= get_word(at + 16))
 
 
 def unmeasured(Node node, member, is_ambiguous):
@@ -187,6 +178,10 @@ cdef class Reader:
             target.count = room
         return 0
 
+    cdef uint64_t plain_limit(self, Node node, Py_ssize_t area) noexcept:
+        """Where an area ends; 0 if each row in it has a limit of its own."""
+        return 0 if node.extent == COUNTED and self.areas[area].has_rooms else self.areas[area].stop
+
     cdef int measure(self, Node node, uint64_t place, Target* target) except -1:
         """Gives a pointer with no length the one that goes with its address."""
         cdef Area* area = &self.areas[target.area]
@@ -273,7 +268,7 @@ cdef class Reader:
         The start is None if the rows do not lie back to back.
         """
         cdef Target target
-        cdef int64_t i, length, room = 0, total = 0, count = rows.count
+        cdef int64_t i = 0, total = 0, count = rows.count
         cdef int64_t host_stride = rows.host_stride, stride = rows.stride, size = node.element.size
         cdef char* at = <char*><uintptr_t>rows.host
         cdef uint64_t start = 0, place = rows.address
@@ -282,22 +277,20 @@ cdef class Reader:
         cdef cnp.ndarray offsets = cnp.PyArray_EMPTY(1, [count + 1], cnp.NPY_INT64, 0)
         cdef int64_t* ends = <int64_t*>offsets.data + 1
         ends[-1] = 0
-        for i in range(count):
-            # A row that starts where the last ended, and fits, needs no other check.
-            if (
-                room and get_word(at + i * host_stride) == start + total * size
-                and plain_length(node, at + i * host_stride, &length) and length <= room - total
-            ):
-                total += length
-                ends[i] = total
-                continue
+        while i < count:
             self.follow(node, at + i * host_stride, place + i * stride, &target)
             if target.count:
                 if not total:
                     start, area = target.address, target.area
-                    room = (self.areas[area].stop - start) // size
                 packed &= target.address == start + total * size and target.area == area
                 total += target.count
             ends[i] = total
+            i += 1
+            if total and packed:
+                i += adjacent_rows(count - i, Adjacent(
+                    <PyObject*>node, at + i * host_stride, host_stride, start + total * size,
+                    self.plain_limit(node, area), total, <char*>(ends + i), True,
+                ))
+                total = ends[i - 1]
         self.raise_overflow()
         return start if packed else None, offsets

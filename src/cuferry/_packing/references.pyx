@@ -8,36 +8,54 @@ cimport cython
 from cpython.ref cimport Py_INCREF, PyObject
 from cython.operator cimport dereference
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
+from libcpp.algorithm cimport find
 
-from cuferry._packing.batch cimport batch_limit, release_all
+from cuferry._packing.batch cimport NO_LENGTH, NONE_TYPE, release_all
 from cuferry._packing.places cimport REFERENCE_POOL, offset_of, place_in, pool_of
 from cuferry._packing.pool cimport Pool
-from cuferry._packing.tables cimport put_word
+from cuferry._packing.sweep cimport Sweep, Tally, finish, measure
+from cuferry._packing.tables cimport import_pages, put_word
 
 from cuferry._packing.misfit import Misfit
 
-cdef enum:
-    BLOCK = 64       # entries whose cache misses overlap
-    MOST_MERGES = 8  # each costs a pass
-
-cdef extern from *:
-    """
-    #include <algorithm>
-
-    // Merges the last run of a stack of entries into those from `base`: by node, then by owner.
-    template <class Entry>
-    void merge_runs(std::vector<uint32_t>& stack, int64_t base, int64_t run, const Entry* entries) {
-        std::inplace_merge(stack.begin() + base, stack.begin() + run, stack.end(), [&](auto a, auto b) {
-            const Entry &x = entries[a], &y = entries[b];
-            return x.node != y.node ? x.node > y.node : x.owner > y.owner;
-        });
-    }
-    """
-    void merge_runs(vector[uint32_t]& stack, int64_t base, int64_t run, const Entry* entries)
+import_pages()
 
 
-cdef inline uint64_t position(PyObject* value) noexcept:
-    return <uint64_t>value // sizeof(PyObject)
+cdef struct Referrals:
+    Column column
+    PyObject* cls
+    uint32_t node
+    uint64_t shift
+    Entry* entries
+    int64_t first
+
+
+cdef int count_instances(void* context, int start, int stop, Tally* tally) noexcept nogil:
+    cdef Referrals job = (<Referrals*>context)[0]
+    cdef int found = 0
+    while start < stop and job.column.values[start].type in (job.cls, NONE_TYPE):
+        found += job.column.values[start].type == job.cls
+        start += 1
+    tally.count = found
+    return start
+
+
+cdef int write_entries(void* context, int start, int stop, Tally* before) noexcept nogil:
+    cdef Referrals job = (<Referrals*>context)[0]
+    cdef int64_t number = job.first + before.count
+    cdef PyObject* value
+    cdef char* out
+    cdef int i
+    for i in range(start, stop):
+        value, out = job.column.values[i].object, job.column.out + i * job.column.stride
+        if job.column.lengths:
+            job.column.lengths[i] = 1 if value else NO_LENGTH
+        if value:
+            job.entries[number] = Entry(value, 0, <uint64_t>out + job.shift, job.node, WAITING)
+            put_word(out, place_in(REFERENCE_POOL, number))
+            job.column.values[i].object = NULL
+            number += 1
+    return stop
 
 
 @cython.final
@@ -49,97 +67,31 @@ cdef class References:
         if self.entries.size():
             release_all(&self.entries[0].object, self.entries.size(), sizeof(Entry))
 
-    cdef Entry* add_entries(self, int64_t count) except NULL:
+    cdef Entry* add_entries(self, int64_t count, Node node) except NULL:
         if self.entries.size() + count >= UINT32_MAX:
             raise Misfit(f"one upload can hold {UINT32_MAX - 1} references, and this has more.")
+        if find(self.referred.begin(), self.referred.end(), <uint32_t>node.index) == self.referred.end():
+            self.referred.push_back(node.index)
         return self.entries.extend(count)
 
     cdef uint64_t refer(self, value, Node node, uint64_t owner) except 0:
         """What a pointer to `value` holds for now."""
-        cdef Entry* entry = self.add_entries(1)
+        cdef Entry* entry = self.add_entries(1, node)
         entry[0] = Entry(<PyObject*>value, 0, owner, node.index, WAITING)
         Py_INCREF(value)
         return place_in(REFERENCE_POOL, self.entries.size() - 1)
 
-    cdef int refer_all(self, Column column, int count, Node node, uint64_t shift) except -1:
-        """Writes the pointers to the `count` values that are not None, and takes their references."""
-        cdef uint64_t place = place_in(REFERENCE_POOL, self.entries.size())
-        cdef Entry* entry = self.add_entries(count)
-        cdef uint32_t index = node.index
-        cdef char* out
-        cdef int i
-        for i in range(column.count):
-            if column.values[i].object:
-                out = column.out + i * column.stride
-                entry[0] = Entry(column.values[i].object, 0, <uint64_t>out + shift, index, WAITING)
-                put_word(out, place)
-                column.values[i].object = NULL
-                entry, place = entry + 1, place + 1
-        return 0
-
-    cdef int stack_new(self, bint by_owner) except -1:
-        """The walk is depth first, as programs fill the heap.
-
-        A batch refers to its objects member by member; `by_owner` brings siblings together again.
-        """
-        cdef int64_t number, base = self.unvisited.size(), run = base
-        cdef Entry* entries = self.entries.data()
-        cdef int merges = MOST_MERGES if by_owner else 0
-        for number in range(self.entries.size() - 1, self.stacked - 1, -1):
-            if entries[number].state != WAITING:
-                continue
-            if merges and self.unvisited.size() > <size_t>run and (
-                entries[number].owner > entries[self.unvisited.back()].owner
-                or entries[number].node != entries[self.unvisited.back()].node
-            ):
-                merge_runs(self.unvisited, base, run, entries)
-                run, merges = self.unvisited.size(), merges - 1
-            self.unvisited.push_back(number)
-        if merges:
-            merge_runs(self.unvisited, base, run, entries)
-        self.stacked = self.entries.size()
-        return 0
-
-    cdef Py_ssize_t next_node(self) except -2:
-        """The node of the next unvisited entry, or -1."""
-        self.stack_new(False)
-        return -1 if self.unvisited.empty() else <Py_ssize_t>self.entries[self.unvisited.back()].node
-
-    cdef int take_batch(self, Node node, Batch batch) except -1:
-        """Takes the next entries of one node, and keeps the objects that have no place yet."""
-        cdef size_t limit = batch_limit(node.size, self.unvisited.size())
-        cdef Entry* entries = self.entries.data()
-        cdef uint32_t[BLOCK] numbers
-        cdef int64_t[BLOCK] cells
-        cdef uint32_t first
-        cdef int i, count = BLOCK
-        self.taken.clear()
-        self.objects.clear()
-        while count == BLOCK and self.taken.size() < limit:
-            count = 0
-            while (
-                count < BLOCK and not self.unvisited.empty()
-                and entries[self.unvisited.back()].node == node.index
-            ):
-                numbers[count] = self.unvisited.back()
-                self.unvisited.pop_back()
-                count += 1
-            for i in range(count):
-                cells[i] = self.identities.locate(position(entries[numbers[i]].object), node.identity)
-            for i in range(count):
-                first = self.identities.number_at(cells[i], numbers[i])
-                if first == numbers[i]:
-                    entries[first].state = STANDALONE
-                    self.taken.push_back(first)
-                    self.objects.push_back(entries[first].object)
-                else:
-                    entries[numbers[i]].state, entries[numbers[i]].place = ALIAS, first
-        return batch.take(self.objects.data(), self.objects.size())
-
-    cdef void place_batch(self, uint64_t place, int64_t stride) noexcept:
-        cdef size_t i
-        for i in range(self.taken.size()):
-            self.entries[self.taken[i]].place = place + i * stride
+    cdef int refer_all(self, Column column, Node node, uint64_t shift) except -1:
+        """For the run of instances and Nones at the start, whose references it takes."""
+        cdef Sweep sweep
+        cdef Referrals job = Referrals(
+            column, <PyObject*>node.python_class, node.index, shift, NULL, self.entries.size()
+        )
+        measure(&sweep, count_instances, &job, column.count)
+        if sweep.tally.count:
+            job.entries = self.add_entries(sweep.tally.count, node) - job.first
+        finish(&sweep, write_entries, &job)
+        return sweep.length
 
     cdef uint64_t embed(self, value, Node node, uint64_t place) except? 1:
         """Notes that `value` is stored at `place`. Returns where it was packed on its own, or 0."""

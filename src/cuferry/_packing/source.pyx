@@ -4,9 +4,8 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
-from libcpp.atomic cimport atomic
 
-from cuferry._packing.threads cimport copy_workers, run_parallel
+from cuferry._packing.threads cimport in_shares
 
 cdef int64_t PIECE_BYTES = 2 << 20  # a huge page, so that one thread takes each page fault
 
@@ -14,20 +13,13 @@ cdef int64_t PIECE_BYTES = 2 << 20  # a huge page, so that one thread takes each
 cdef struct Job:
     PyObject* source
     char* out
-    atomic[int64_t]* claimed
     bint failed
 
 
-cdef void fill_pieces(void* context) noexcept nogil:
+cdef void fill_piece(void* context, int64_t start, int64_t stop) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef int64_t start, total = (<Source>job.source).nbytes
-    while True:
-        start = job.claimed.fetch_add(PIECE_BYTES)
-        if start >= total:
-            return
-        if not (<Source>job.source).fill(start, min(start + PIECE_BYTES, total), job.out + start):
-            job.failed = True
-            job.claimed.store(total)
+    if not job.failed and not (<Source>job.source).fill(start, stop, job.out + start):
+        job.failed = True
 
 
 cdef class Source:
@@ -40,16 +32,12 @@ cdef class Source:
 
     def copy_to(self, uintptr_t address):
         """Writes all the bytes to memory that the host can reach, on all cores."""
-        cdef atomic[int64_t] claimed
-        cdef Job job = Job(<PyObject*>self, <char*>address, &claimed, False)
-        claimed.store(0)
+        cdef Job job = Job(<PyObject*>self, <char*>address, False)
         if self.nbytes <= PIECE_BYTES:
-            fill_pieces(&job)
+            fill_piece(&job, 0, self.nbytes)
         else:
             with nogil:
-                run_parallel(
-                    min(copy_workers(), self.nbytes // PIECE_BYTES + 1), fill_pieces, &job
-                )
+                in_shares(self.nbytes, PIECE_BYTES, fill_piece, &job)
         if job.failed:
             self.raise_failure()
 

@@ -1,8 +1,6 @@
 // Tables that grow to millions of entries without a page fault for every few hundred.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
@@ -10,77 +8,74 @@
 #include <new>
 #include <utility>
 
-#include "prefetch.h"
+#include "pages.h"
 
 namespace cuferry {
 
-// A vector of plain data whose new elements are zero. Large ones lie in huge pages and grow in
-// place.
+// A vector of plain data. Large ones lie in spare huge pages, and grow without being copied.
 template <class T>
 class Table {
 public:
     Table() = default;
     Table(const Table&) = delete;
-    ~Table() { release(); }
+    ~Table() {
+        is_mapped() ? page_source->give_back(room_, size_ * sizeof(T)) : std::free(room_.data);
+    }
 
-    T* data() { return data_; }
+    T* data() const { return reinterpret_cast<T*>(room_.data); }
     int64_t size() const { return size_; }
-    T& operator[](int64_t index) { return data_[index]; }
-    T& back() { return data_[size_ - 1]; }
+    T& operator[](int64_t index) const { return data()[index]; }
+    T& back() const { return data()[size_ - 1]; }
 
     void push(const T& value) { *extend(1) = value; }
 
+    // The caller writes the new elements.
     T* extend(int64_t count) {
-        grow_to(size_ + count);
-        return data_ + size_ - count;
+        size_t bytes = (size_ + count) * sizeof(T);
+        if (bytes > room_.bytes) reserve(std::max({bytes, 2 * room_.bytes, kSmallest}));
+        return data() + std::exchange(size_, size_ + count);
     }
 
+    // The new elements are zero.
     void grow_to(int64_t size) {
-        if (size_t(size) * sizeof(T) > bytes_) reserve(std::max(size * sizeof(T), 2 * bytes_));
-        size_ = std::max(size_, size);
+        if (size <= size_) return;
+        size_t bytes = (size - size_) * sizeof(T);
+        char* added = reinterpret_cast<char*>(extend(size - size_));
+        is_mapped() ? page_source->clear(added, bytes) : void(std::memset(added, 0, bytes));
     }
 
     void swap(Table& other) {
-        std::swap(data_, other.data_);
+        std::swap(room_, other.room_);
         std::swap(size_, other.size_);
-        std::swap(bytes_, other.bytes_);
     }
 
 private:
-    static constexpr size_t kHugePage = 2 << 20, kMappedFrom = 1 << 20;
+    static constexpr size_t kSmallest = 256, kMappedFrom = 1 << 20;
+
+    bool is_mapped() const { return room_.bytes >= kMappedFrom; }
 
     void reserve(size_t bytes) {
-        void* data;
         if (bytes < kMappedFrom) {
-            bytes = std::max<size_t>(bytes, 256);
-            data = std::realloc(data_, bytes);
+            void* data = std::realloc(room_.data, bytes);
             if (!data) throw std::bad_alloc();
-            std::memset(static_cast<char*>(data) + bytes_, 0, bytes - bytes_);
-        } else {
-            bytes = (bytes + kHugePage - 1) / kHugePage * kHugePage;
-            bool mapped = bytes_ >= kMappedFrom;
-            data = mapped ? mremap(data_, bytes_, bytes, MREMAP_MAYMOVE)
-                          : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            if (data == MAP_FAILED) throw std::bad_alloc();
-            madvise(data, bytes, MADV_HUGEPAGE);
-            if (!mapped && data_) {
-                std::memcpy(data, data_, bytes_);
-                release();
-            }
+            room_ = {static_cast<char*>(data), bytes};
+            return;
         }
-        data_ = static_cast<T*>(data);
-        bytes_ = bytes;
+        Pages pages = is_mapped() ? room_ : Pages{};
+        if (!page_source->grow(&pages, bytes)) throw std::bad_alloc();
+        if (!is_mapped() && room_.data) {
+            std::memcpy(pages.data, room_.data, size_ * sizeof(T));
+            std::free(room_.data);
+        }
+        room_ = pages;
     }
 
-    void release() { bytes_ >= kMappedFrom ? void(munmap(data_, bytes_)) : std::free(data_); }
-
-    T* data_ = nullptr;
+    Pages room_{};
     int64_t size_ = 0;
-    size_t bytes_ = 0;
 };
 
-// Numbers things by their type and their position: an address, divided by their alignment.
+// Numbers things by their type and their position: an address, divided by their alignment. Each
+// has a cell, which holds its number plus 1, or else 0.
 //
 // Only pages of positions are hashed. Neighbours in memory stay neighbours here, where a hash of
 // each address would cost a cache miss for every object.
@@ -88,19 +83,30 @@ class IdentityMap {
 public:
     // The number that this thing already has; if it has none, it gets `number`.
     uint32_t number(uint64_t position, uint32_t type, uint32_t number) {
-        return number_at(locate(position, type), number);
+        int64_t index = locate(position, type);
+        uint32_t& cell = cells()[index];
+        if (!cell) cell = number + 1;
+        return cell - 1;
     }
 
-    // The same in two steps, so that the cache misses of many things can overlap.
+    // The index of its cell, or -1 if it has none yet. Threads may call this together.
+    int64_t find(uint64_t position, uint32_t type) const {
+        if (!pages_) return -1;
+        const Slot& slot = slot_of(position / kPage, type);
+        return slot.type ? slot.index * kPage + position % kPage : -1;
+    }
+
     int64_t locate(uint64_t position, uint32_t type) {
-        int64_t cell = page_of(position / kPage, type) + position % kPage;
-        prefetch(&cells_[cell]);
-        return cell;
+        if (2 * pages_ >= slots_.size()) grow();
+        Slot& slot = slot_of(position / kPage, type);
+        if (!slot.type) slot = {position / kPage, type, uint32_t(pages_++)};
+        return slot.index * kPage + position % kPage;
     }
 
-    uint32_t number_at(int64_t cell, uint32_t number) {
-        if (!cells_[cell]) cells_[cell] = number + 1;
-        return cells_[cell] - 1;
+    // Valid until the next `locate`.
+    uint32_t* cells() {
+        cells_.grow_to(pages_ * kPage);
+        return cells_.data();
     }
 
 private:
@@ -111,20 +117,7 @@ private:
         uint32_t type, index;  // a type is never 0
     };
 
-    int64_t page_of(uint64_t page, uint32_t type) {
-        if (page != last_.page || type != last_.type) {
-            if (2 * cells_.size() >= slots_.size() * kPage) grow();
-            Slot& slot = find(page, type);
-            if (!slot.type) {
-                cells_.grow_to(cells_.size() + kPage);
-                slot = {page, type, uint32_t(cells_.size() / kPage - 1)};
-            }
-            last_ = slot;
-        }
-        return last_.index * kPage;
-    }
-
-    Slot& find(uint64_t page, uint32_t type) {
+    Slot& slot_of(uint64_t page, uint32_t type) const {
         for (uint64_t i = page * 0x9e3779b97f4a7c15 >> 32;; i++) {
             Slot& slot = slots_[i & (slots_.size() - 1)];
             if (!slot.type || (slot.page == page && slot.type == type)) return slot;
@@ -136,12 +129,12 @@ private:
         other.grow_to(std::max<int64_t>(16, 2 * slots_.size()));
         other.swap(slots_);
         for (int64_t i = 0; i < other.size(); i++)
-            if (other[i].type) find(other[i].page, other[i].type) = other[i];
+            if (other[i].type) slot_of(other[i].page, other[i].type) = other[i];
     }
 
     Table<Slot> slots_;
     Table<uint32_t> cells_;
-    Slot last_{};
+    int64_t pages_ = 0;
 };
 
 }  // namespace cuferry

@@ -14,8 +14,11 @@ cdef extern from "tables.h" namespace "cuferry" nogil:
 
     cdef cppclass IdentityMap:
         uint32_t number(uint64_t position, uint32_t type, uint32_t number) except +
+        int64_t find(uint64_t position, uint32_t type)
         int64_t locate(uint64_t position, uint32_t type) except +
-        uint32_t number_at(int64_t cell, uint32_t number)
+        uint32_t* cells() except +
+
+    int import_pages() except -1
 
 
 cdef extern from "prefetch.h" namespace "cuferry" nogil:

@@ -1,4 +1,4 @@
-// Worker threads that sleep between transfers.
+// Worker threads that sleep between transfers, but stay awake between the steps of one.
 #pragma once
 
 #include <pthread.h>
@@ -6,15 +6,18 @@
 #include <signal.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <deque>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 namespace cuferry {
 
-using Task = void (*)(void* context);
+// A seat is the same thread from one task to the next. The caller has seat 0.
+using Task = void (*)(void* context, int seat);
 
 class ThreadPool {
 public:
@@ -30,52 +33,91 @@ public:
 
     // Runs `task` on the caller and on up to `workers - 1` other threads, and waits for them.
     void run(int workers, Task task, void* context) {
+        if (workers <= 1) return task(context, 0);
         std::unique_lock<std::mutex> turn(turn_, std::try_to_lock);
-        if (workers <= 1 || !turn) return task(context);
-        {
-            std::lock_guard<std::mutex> lock(mutex_);
-            start_threads(workers - 1);
-            task_ = task;
-            context_ = context;
-            seats_ = workers - 1;
+        if (!turn) return task(context, 0);
+        int helpers = start_threads(workers - 1);
+        task_ = task;
+        context_ = context;
+        for (int i = 0; i < helpers; i++) seats_[i].set(kOffered);
+        task(context, 0);
+        // The work is all taken, so late risers need not join.
+        for (int i = 0; i < helpers; i++) {
+            if (seats_[i].take_offer(kIdle)) continue;
+            while (!seats_[i].await(kIdle)) {
+            }
         }
-        wake_.notify_all();
-        task(context);
-        std::unique_lock<std::mutex> lock(mutex_);
-        seats_ = 0;  // the work is all taken, so late risers need not join
-        idle_.wait(lock, [&] { return busy_ == 0; });
     }
 
 private:
-    void start_threads(int wanted) {
-        try {
-            for (; threads_ < wanted; threads_++) std::thread([this] { serve(); }).detach();
-        } catch (const std::system_error&) {
-            // At the process's thread limit, fewer threads do the same work.
+    enum State { kIdle, kOffered, kBusy };
+
+    class alignas(128) Seat {
+    public:
+        void set(State state) {
+            state_ = state;
+            if (!sleepers_) return;
+            std::unique_lock<std::mutex>(mutex_).unlock();  // by then the sleeper can be woken
+            changed_.notify_all();
         }
+
+        bool take_offer(State next) {
+            State offered = kOffered;
+            return state_.compare_exchange_strong(offered, next);
+        }
+
+        // False if it woke too late or too early. The next call then starts awake, so a thread that
+        // missed one step is there for the next.
+        bool await(State state) {
+            auto bedtime = std::chrono::steady_clock::now() + kAwake;
+            while (std::chrono::steady_clock::now() < bedtime) {
+                if (state_ == state) return true;
+                std::this_thread::yield();
+            }
+            std::unique_lock<std::mutex> lock(mutex_);
+            sleepers_++;
+            if (state_ != state) changed_.wait(lock);
+            sleepers_--;
+            return state_ == state;
+        }
+
+    private:
+        static constexpr std::chrono::microseconds kAwake{200};  // about what waking them all takes
+
+        std::atomic<State> state_{kIdle};
+        std::atomic<int> sleepers_{0};
+        std::mutex mutex_;
+        std::condition_variable changed_;
+    };
+
+    // Returns how many there are. At the process's limit, fewer threads do the same work.
+    int start_threads(int wanted) {
+        try {
+            for (; threads_ < wanted; threads_++) {
+                if (int(seats_.size()) == threads_) seats_.emplace_back();
+                std::thread(&ThreadPool::serve, this, &seats_.back(), threads_ + 1).detach();
+            }
+        } catch (const std::exception&) {
+        }
+        return std::min(threads_, wanted);
     }
 
-    void serve() {
+    void serve(Seat* seat, int number) {
         sigset_t all;
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, nullptr);
-        std::unique_lock<std::mutex> lock(mutex_);
         for (;;) {
-            wake_.wait(lock, [&] { return seats_ > 0; });
-            seats_--;
-            busy_++;
-            lock.unlock();
-            task_(context_);
-            lock.lock();
-            if (--busy_ == 0) idle_.notify_one();
+            if (!seat->await(kOffered) || !seat->take_offer(kBusy)) continue;
+            task_(context_, number);
+            seat->set(kIdle);
         }
     }
 
-    std::mutex turn_, mutex_;
-    std::condition_variable wake_, idle_;
+    std::mutex turn_;
+    std::deque<Seat> seats_;
     Task task_ = nullptr;
     void* context_ = nullptr;
-    int threads_ = 0, seats_ = 0, busy_ = 0;
+    int threads_ = 0;
 };
 
 inline int usable_cores() {

@@ -14,13 +14,14 @@ from cuferry._packing.plan cimport (
     ARRAY, AS_ARRAY, AS_BYTES, AS_STR, BY_ADDRESS, NUMBER, OPTIONAL, POINTER, STRUCT, Node,
 )
 from cuferry._packing.reader cimport Reader, Target, Window
-from cuferry._packing.tables cimport IdentityMap, Table
+from cuferry._packing.tables cimport IdentityMap, Table, import_pages
 
 import gc
 
 from cuferry._packing.misfit import Misfit, Run
 
 cnp.import_array()
+import_pages()
 
 cdef extern from "Python.h":
     """

@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include <cstdint>
+#include <cstring>
 
 namespace cuferry {
 
@@ -15,10 +16,16 @@ struct Value {
     PyObject* object;
     PyObject* type;  // null for a member that was left out
 
-    // A bool or int; the bits of a float; the length of a dict, of ASCII text, or of a 1-D array
-    // of native numbers. A length may go stale, so whoever reads the contents checks it again.
+    // A bool or int; the bits of a float; the length of a list, a dict, a 1-D array of native
+    // numbers, or a text in UTF-8. A length may go stale, so whoever reads the contents checks it.
     int64_t summary;
 };
+
+inline bool read_real(PyObject* object, void* out) {
+    if (!PyFloat_CheckExact(object)) return false;
+    std::memcpy(out, &reinterpret_cast<PyFloatObject*>(object)->ob_fval, sizeof(double));
+    return true;
+}
 
 // False for anything but an int or bool that fits. Most have one digit, and need no call.
 inline bool read_integer(PyObject* object, int64_t* out) {

@@ -11,22 +11,22 @@ from cpython.object cimport Py_SIZE, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
-from libcpp.algorithm cimport fill
 from libcpp.vector cimport vector
 
 from cuferry._packing.arrays cimport count_if_plain
-from cuferry._packing.batch cimport (
-    NO_LENGTH, NONE_TYPE, Batch, Column, Value, batch_limit, object_of, part_of,
-)
+from cuferry._packing.batch cimport NO_LENGTH, NONE_TYPE, Batch, Column, batch_limit, object_of, part_of
 from cuferry._packing.column_program cimport ColumnProgram
+from cuferry._packing.frontier cimport Frontier
 from cuferry._packing.gather cimport Gatherer, Structs
-from cuferry._packing.numbers cimport (
-    F64, I64, U8, Code, code_of_dtype, convert, size_of, store, store_run,
-)
+from cuferry._packing.numbers cimport U8, Code, code_of_dtype, convert, size_of, store, store_run
 from cuferry._packing.places cimport EMPTY_POOL, offset_of, place_in, pool_of
 from cuferry._packing.plan cimport ARRAY, COUNTED, NUMBER, OPTIONAL, POINTER, STRUCT, Node
 from cuferry._packing.pointers cimport Notes, PointerPacker
 from cuferry._packing.pool cimport Pool
+from cuferry._packing.runs cimport (
+    alike_in_presence, is_left_out, right_lengths, write_counters, write_numbers,
+)
+from cuferry._packing.tables cimport import_pages
 from cuferry._packing.worklist cimport IN_COLUMNS
 
 import numpy as np
@@ -35,22 +35,20 @@ from cuferry._packing import values
 from cuferry._packing.misfit import Misfit, Run, bad_length, bad_number, uncountable
 
 cnp.import_array()
+import_pages()
 
 EMPTY_PLACE = place_in(EMPTY_POOL, 0)
-
-
-cdef inline bint is_left_out(const Value* value, bint may_be_none) noexcept:
-    return value.type == NULL or (may_be_none and value.type == NONE_TYPE)
 
 
 @cython.final
 cdef class Walker(PointerPacker):
     cdef Gatherer gatherer
+    cdef Frontier frontier
     cdef vector[vector[int64_t]] lengths  # by member, for the batch of structs being packed
 
     def __init__(self, plan, bint separate):
         PointerPacker.__init__(self, plan, separate)
-        self.gatherer = Gatherer(len(self.nodes))
+        self.gatherer, self.frontier = Gatherer(len(self.nodes)), Frontier(self.references)
         self.lengths.resize(len(self.nodes))
 
     def walk(self, rows, helper):
@@ -111,24 +109,22 @@ cdef class Walker(PointerPacker):
         return True
 
     cdef bint walk_standalone(self) except -1:
-        cdef Py_ssize_t index = self.references.next_node()
+        cdef Py_ssize_t index = self.frontier.next_node()
         if index < 0:
             return False
         cdef Node node = <Node>self.nodes[index]
         cdef Notes* notes = &self.notes[index]
-        cdef Batch batch = Batch.__new__(Batch)
-        self.references.take_batch(node, batch)
-        if not batch.size:
+        if not self.frontier.look_up(node):
             return True
         if not notes.standalone_pool:
             notes.standalone_pool = self.new_pool(node, f"{node.key} objects", False, False)
         cdef Pool pool = <Pool>notes.standalone_pool
         cdef uint64_t place = place_in(pool.number, pool.nbytes)
-        self.references.place_batch(place, node.size)
-        self.pack_structs(
-            node, self.column_in(pool, place, pool.add_image(batch.size), batch)
-        )
-        self.references.stack_new(True)
+        cdef Batch batch = Batch.__new__(Batch)
+        self.frontier.take(batch, place)
+        cdef Column rows = self.column_in(pool, place, pool.add_image(batch.size), batch)
+        self.pack_structs(node, rows)
+        self.frontier.stack_from(node, rows)
         return True
 
     cdef Column column_in(self, Pool pool, uint64_t place, int64_t offset, Batch batch) except *:
@@ -154,10 +150,7 @@ cdef class Walker(PointerPacker):
             if done == count:
                 return 0
             batch = Batch.__new__(Batch)
-            batch.take(
-                PySequence_Fast_ITEMS(sequence) + done,
-                min(<int64_t>batch_limit(stride, count - done), count - done),
-            )
+            batch.take(PySequence_Fast_ITEMS(sequence) + done, batch_limit(stride, count - done))
             column = Column(batch.values, batch.size, out + done * stride, stride, NULL)
             if lengths:
                 column.lengths = lengths + done
@@ -186,27 +179,12 @@ cdef class Walker(PointerPacker):
         return 0
 
     cdef int pack_numbers(self, Node node, Column column) except -1:
-        cdef Value* given = column.values
-        cdef int64_t failed, stop, start = 0
-        cdef char* out
-        while start < column.count:
-            out, stop, failed = column.out + start * column.stride, start + 1, 0
-            if not given[start].object and given[start].type != NONE_TYPE:
-                while (
-                    stop < column.count and given[stop].type == given[start].type
-                    and not given[stop].object
-                ):
-                    stop += 1
-                failed = convert(
-                    out, column.stride, &node.number, <char*>&given[start].summary, sizeof(Value),
-                    F64 if given[start].type == <PyObject*>float else I64, stop - start,
-                )
-            elif store(object_of(given + start), &node.number, out):
-                failed = -1
-            if failed >= 0:
-                reason = bad_number(node, object_of(given + start + failed))
-                raise self.misfit(reason, node, out + failed * column.stride)
-            start = stop
+        cdef int done
+        while column.count:
+            done = 0 if column.values.object else write_numbers(node, column)
+            if not (done or store(object_of(column.values), &node.number, column.out)):
+                raise self.misfit(bad_number(node, object_of(column.values)), node, column.out)
+            column = part_of(column, done or 1, column.count)
         return 0
 
     cdef int pack_optionals(self, Node node, Column column) except -1:
@@ -292,7 +270,7 @@ cdef class Walker(PointerPacker):
 
     cdef int pack_structs(self, Node node, Column column) except -1:
         cdef Structs structs = Structs(
-            column.values, column.count, <uint64_t>column.out + self.shift, column.stride, False, 0
+            column.values, column.count, <uint64_t>column.out + self.shift, column.stride, 0
         )
         if not column.count:
             return 0
@@ -325,71 +303,43 @@ cdef class Walker(PointerPacker):
         return lengths.data()
 
     cdef int pack_member(self, Node member, Column column) except -1:
-        cdef int i, stop, start = 0
-        cdef bint left_out, may_be_none = member.may_be_none
+        cdef int i, run
         cdef int64_t length
-        while start < column.count:
-            left_out, stop = is_left_out(column.values + start, may_be_none), start + 1
-            while stop < column.count and is_left_out(column.values + stop, may_be_none) == left_out:
-                stop += 1
-            if column.lengths:
-                fill(column.lengths + start, column.lengths + stop, <int64_t>(NO_LENGTH * left_out))
-            if not left_out:
-                self.pack(member, part_of(column, start, stop))
-            for i in range(start, stop if left_out and self.notes[member.index].has_room else 0):
-                length = self.pack_left_out(member, column.out + i * column.stride)
-                if column.lengths:
-                    column.lengths[i] = length
-            start = stop
+        while column.count:
+            run = alike_in_presence(member, column)
+            if not is_left_out(column.values, member.may_be_none):
+                self.pack(member, part_of(column, 0, run))
+            elif self.notes[member.index].has_room:
+                for i in range(run):
+                    length = self.pack_left_out(member, column.out + i * column.stride)
+                    if column.lengths:
+                        column.lengths[i] = length
+            column = part_of(column, run, column.count)
         return 0
 
     cdef int settle_lengths(self, Node node, Column column) except -1:
         """Fills in the length fields that were left out, then checks the others."""
         cdef Node pointer
-        cdef int i, unsettled = 0
+        cdef int row, unsettled = 0
+        cdef int64_t length, expected
+        cdef char* at
         for pointer in node.counted:
-            unsettled += column.count if pointer.counter is None else self.fill_counters(pointer, column)
-        if unsettled:
-            for pointer in node.counted:
-                for i in range(column.count):
-                    self.check_length(
-                        pointer, self.lengths[pointer.index][i],
-                        column.out + i * column.stride + pointer.offset,
-                    )
-        return 0
-
-    cdef int fill_counters(self, Node pointer, Column column) except -1:
-        """Returns how many it did not fill."""
-        cdef Node counter = pointer.counter
-        cdef int64_t* lengths = self.lengths[pointer.index].data()
-        cdef int64_t* counted = self.lengths[counter.index].data()
-        cdef int i, start = 0, skipped = -1
-        cdef int64_t failed
-        for i in range(column.count + 1):
-            if i < column.count and lengths[i] >= 0 and counted[i] == NO_LENGTH:
-                counted[i] = lengths[i]
+            if pointer.counter is None:
+                unsettled = column.count
                 continue
-            if start < i:
-                failed = start + convert(
-                    column.out + start * column.stride + counter.offset, column.stride,
-                    &counter.number, <char*>(lengths + start), 8, I64, i - start,
-                )
-                if failed >= start:
-                    raise self.misfit(
-                        uncountable(pointer, lengths[failed]), pointer,
-                        column.out + failed * column.stride + pointer.offset,
-                    )
-            start, skipped = i + 1, skipped + 1
-        return skipped
-
-    cdef inline int check_length(self, Node pointer, int64_t length, char* at) except -1:
-        cdef int64_t expected
-        if length < 0 and pointer.allows_null:
-            return 0
-        cdef bint known = pointer.evaluate_length(at, &expected)
-        if not known or expected != max(0, length):
-            reason = bad_length(pointer, expected if known else None, None if length < 0 else length)
-            raise self.misfit(reason, pointer, at)
+            column.lengths = self.lengths[pointer.index].data()
+            row = write_counters(pointer, column, self.lengths[pointer.counter.index].data(), &unsettled)
+            if row < column.count:
+                at = column.out + row * column.stride + pointer.offset
+                raise self.misfit(uncountable(pointer, column.lengths[row]), pointer, at)
+        for pointer in node.counted if unsettled else ():
+            column.lengths = self.lengths[pointer.index].data()
+            row = right_lengths(pointer, column)
+            if row < column.count:
+                at, length = column.out + row * column.stride + pointer.offset, column.lengths[row]
+                known = pointer.evaluate_length(at, &expected)
+                reason = bad_length(pointer, expected if known else None, None if length < 0 else length)
+                raise self.misfit(reason, pointer, at)
         return 0
 
     cdef int settle_union(self, Node node, list given, char* out) except -1:

@@ -23,6 +23,11 @@ cdef struct Pending:
     uint32_t ancestor_element, depth
 
 
+# The sequence that the elements of a batch are from, up to `end`.
+cdef struct Parent:
+    int64_t index, end
+
+
 @cython.final
 cdef class Worklist:
     cdef list pools
@@ -37,11 +42,17 @@ cdef class Worklist:
     cdef uint64_t place
     cdef int64_t image_offset, stride
     cdef vector[PyObject*] elements
-    cdef vector[int64_t] parents  # of each element
+    cdef vector[Parent] parents
+    cdef size_t last_parent
 
     cdef int defer(
         self, Pool pool, source, int64_t start, int64_t count, int64_t image_offset, uint64_t owner
     ) except -1
+    cdef int adopt(
+        self, Pool pool, PyObject* source, int64_t start, int64_t count, int64_t image_offset,
+        uint64_t owner,
+    ) except -1
+    cdef Pending* parent_of(self, uint64_t owner) noexcept
     cdef bint find_work(self) noexcept
     cdef Pool next_batch(self, Batch batch)
     cdef int collect(self, int64_t limit) except -1

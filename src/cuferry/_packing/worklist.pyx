@@ -6,15 +6,17 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from cuferry._packing.batch cimport SMALL_BATCH, batch_limit, release_all
+from cuferry._packing.batch cimport batch_limit, release_all
 from cuferry._packing.places cimport place_in, pool_of
 from cuferry._packing.plan cimport Node
-from cuferry._packing.tables cimport prefetch
+from cuferry._packing.tables cimport import_pages, prefetch
 
 from cuferry._packing.misfit import Misfit, Run
 
+import_pages()
+
 cdef enum:
-    LOOK_AHEAD = 8  # sequences
+    LOOK_AHEAD = 16  # sequences
 
 
 @cython.final
@@ -29,15 +31,22 @@ cdef class Worklist:
         self, Pool pool, source, int64_t start, int64_t count, int64_t image_offset, uint64_t owner
     ) except -1:
         """`source` is a list, a tuple or, with IN_COLUMNS, a program and its columns."""
+        self.adopt(pool, <PyObject*>source, start, count, image_offset, owner)
+        Py_INCREF(source)
+        return 0
+
+    cdef int adopt(
+        self, Pool pool, PyObject* source, int64_t start, int64_t count, int64_t image_offset,
+        uint64_t owner,
+    ) except -1:
+        """The same, taking over the caller's reference, which saves touching the object."""
         cdef uint32_t element = pool.element.index
         cdef Pending work = Pending(
-            <PyObject*>source, place_in(pool.number, start), owner, count, image_offset, NULL, 0, 1
+            source, place_in(pool.number, start), owner, count, image_offset, NULL, 0, 1
         )
         cdef Pending* parent
         if self.parents.size():
-            parent = &self.pending[
-                self.parents[(owner - self.place) // self.stride if self.parents.size() > 1 else 0]
-            ]
+            parent = self.parent_of(owner)
             work.ancestor, work.ancestor_element = parent.ancestor, parent.ancestor_element
             work.depth = parent.depth + 1
         if work.source == work.ancestor and element == work.ancestor_element:
@@ -47,12 +56,20 @@ cdef class Worklist:
             )
         if work.depth & (work.depth - 1) == 0:  # Brent's method: move on at each power of two
             work.ancestor, work.ancestor_element = work.source, element
-        self.pending.push(work)
-        Py_INCREF(source)
         if self.queues.size() <= <size_t>pool.number:
             self.queues.resize(pool.number + 1)
-        self.queues[pool.number].push_back(self.pending.size() - 1)
+        self.queues[pool.number].push_back(self.pending.size())
+        self.pending.push(work)
         return 0
+
+    cdef inline Pending* parent_of(self, uint64_t owner) noexcept:
+        """The sequence whose element holds that pointer. It is near the last one asked for."""
+        cdef int64_t element = (owner - self.place) // self.stride if self.parents.size() > 1 else 0
+        while element >= self.parents[self.last_parent].end:
+            self.last_parent += 1
+        while self.last_parent and element < self.parents[self.last_parent - 1].end:
+            self.last_parent -= 1
+        return &self.pending[self.parents[self.last_parent].index]
 
     cdef bint find_work(self) noexcept:
         """Moves on to the next pool that has sequences waiting, when this one's are done."""
@@ -78,15 +95,10 @@ cdef class Worklist:
         self.image_offset = work.image_offset + self.taken * self.stride
         if work.image_offset == IN_COLUMNS:
             self.elements.push_back(work.source)
-            self.parents.push_back(self.queue[self.position])
+            self.parents.push_back(Parent(self.queue[self.position], 1))
             self.position += 1
         else:
-            self.check_size(work)
-            # Threads cannot help with lists, whose contents the walk has to read for itself.
-            first = <object>PySequence_Fast_ITEMS(<object>work.source)[self.taken]
-            self.collect(
-                SMALL_BATCH if type(first) is list else batch_limit(self.stride, self.available)
-            )
+            self.collect(batch_limit(self.stride, self.available))
         batch.take(self.elements.data(), self.elements.size())
         return pool
 
@@ -106,7 +118,7 @@ cdef class Worklist:
             items = PySequence_Fast_ITEMS(<object>work.source) + self.taken
             self.elements.insert(self.elements.end(), items, items + count)
             done += count
-            self.parents.resize(done, self.queue[self.position])
+            self.parents.push_back(Parent(self.queue[self.position], done))
             self.taken += count
             if self.taken == work.count:
                 self.position, self.taken = self.position + 1, 0
@@ -121,12 +133,12 @@ cdef class Worklist:
         prefetch(self.pending[self.queue[self.position + 2 * LOOK_AHEAD]].source)
 
     cdef int close_batch(self) except -1:
-        cdef int64_t index, last = -1
-        if self.image_offset != IN_COLUMNS:
-            for index in self.parents:
-                if index != last:
-                    self.check_size(&self.pending[index])
-                last = index
+        cdef size_t i, count = 0 if self.image_offset == IN_COLUMNS else self.parents.size()
+        for i in range(count):
+            if i + LOOK_AHEAD < count:
+                prefetch(self.pending[self.parents[i + LOOK_AHEAD].index].source)
+            self.check_size(&self.pending[self.parents[i].index])
+        self.last_parent = 0
         self.elements.clear()
         self.parents.clear()
         return 0

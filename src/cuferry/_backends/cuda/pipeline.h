@@ -36,9 +36,9 @@ public:
     std::atomic<bool> refused{false};  // by `fill`
 
     // The task of each thread. When all have returned, no copy is in flight.
-    static void work(void* transfer) {
+    static void work(void* transfer, int seat) {
         Transfer& self = *static_cast<Transfer*>(transfer);
-        const Lane& lane = self.lanes[self.next_lane_++];
+        const Lane& lane = self.lanes[seat];
         if (self.all_claimed()) return;
         Status status = self.driver->inside([&](Status& status) {
             if (!(self.out ? self.receive(lane, status) : self.send(lane, status))) {
@@ -122,7 +122,7 @@ private:
 
 #undef CUFERRY_TRY
 
-    std::atomic<std::int64_t> next_lane_{0}, next_piece_{0};
+    std::atomic<std::int64_t> next_piece_{0};
     std::atomic<bool> stopped_{false};
     std::mutex mutex_;
 };

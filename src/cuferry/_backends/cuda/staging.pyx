@@ -37,7 +37,7 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         Status status
         atomic[bool] refused
 
-    void work "cuferry::Transfer::work"(void* transfer) noexcept
+    void work "cuferry::Transfer::work"(void* transfer, int seat) noexcept
 
 # Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones or
 # non-temporal stores send the bytes through main memory instead of the cache.

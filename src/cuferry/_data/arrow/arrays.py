@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cuferry._data.arrow.records import Record
 from cuferry._packing.arrow_columns import LIST_VIEW_TYPES, VIEW_TYPES, offset_dtype
+from cuferry._packing.arrow_rows import copy_numbers
 from cuferry._packing.columns import Flags, Integers
 
 _LARGEST_OFFSET = 2**31 - 1  # of the types that are not "large"
@@ -47,11 +48,12 @@ def numbers(values: NDArray[Any], valid: Flags | None, kind: Any) -> Any:
     if values.dtype.kind == "c":
         parts = {"real": numbers(values.real, None, None), "imag": numbers(values.imag, None, None)}
         return structs(parts, rows, valid, None)
-    dtype = np.dtype(np.float32) if values.dtype.name == "bfloat16" else values.dtype
-    if not (values.flags.c_contiguous and values.flags.aligned and dtype == values.dtype):
-        values, source = allocate(rows, dtype), values
-        values[:] = source
-    return from_buffers(kind or pa.from_numpy_dtype(dtype), rows, valid, values)
+    if values.dtype.name == "bfloat16":
+        values = values.astype(np.float32)
+    if not (values.flags.c_contiguous and values.flags.aligned):
+        values, column = allocate(rows, values.dtype), values
+        copy_numbers(values, column)
+    return from_buffers(kind or pa.from_numpy_dtype(values.dtype), rows, valid, values)
 
 
 def strings(

@@ -14,7 +14,7 @@ inline void execute(Launch& launch) {
     if (launch.blocks() > 1) launch.workers = std::min<Word>(usable_cores(), launch.blocks());
     ThreadPool::instance().run(
         launch.workers,
-        [](void* launch) {
+        [](void* launch, int) {
             try {
                 Worker::of_this_thread().run(*static_cast<Launch*>(launch));
             } catch (const std::bad_alloc&) {
