@@ -1,6 +1,8 @@
 """Lists long enough for threads to share the walk."""
 
+import hashlib
 import json
+import pickle
 import sys
 import weakref
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 import cuferry as cf
 
 ROWS = 70_000  # more than one batch
+EDGES = [1, 1023, 1024, 2048, 4095, 8191, 8192, 40_000, 65_535, 65_536]  # of shares and batches
 
 
 @dataclass
@@ -89,6 +92,125 @@ def test_objects_that_only_the_upload_held_are_freed():
     uploaded = cf.upload(rows(), NDArray[np.int32])
     assert sorted(freed) == list(range(ROWS))
     assert uploaded.values.download().tolist() == np.repeat(np.arange(ROWS), 2).tolist()
+
+
+def test_a_shared_object_that_only_the_upload_held_is_freed():
+    freed = []
+
+    def rows():
+        for i in range(7):
+            array = np.full(2, i, np.int32)
+            weakref.finalize(array, freed.append, i)
+            yield from [array] * (ROWS // 7)
+
+    uploaded = cf.upload(rows(), NDArray[np.int32])
+    assert sorted(freed) == list(range(7))
+    assert np.array_equal(uploaded.values.download(), np.repeat(np.arange(7), 2 * ROWS // 7))
+
+
+@pytest.mark.parametrize("edge", EDGES)
+def test_one_unusual_row_among_like_ones_arrives(device, edge):
+    rows = [Row(i, i / 2, f"é{i}", np.arange(i % 3, dtype=np.int32), i) for i in range(ROWS)]
+    rows[edge] = SimpleNamespace(
+        number=np.int8(5), weight=3, name="€" * 2000, samples=[7, 8], extra=None
+    )
+    found = cf.upload(rows).download()
+    assert [plain(vars(row)) for row in found] == [plain(vars(row)) for row in rows]
+
+
+@pytest.mark.parametrize("edge", EDGES)
+@pytest.mark.parametrize(
+    ("dtype", "right", "wrong", "path"),
+    [
+        (np.int8, 1, 300, ""),
+        (str, "é", "\ud800", ""),
+        (list[np.int8], [1, 2], [1, 300], r"\[1\]"),
+    ],
+)
+def test_the_first_wrong_row_is_named(edge, dtype, right, wrong, path):
+    rows = [right] * ROWS
+    rows[edge] = rows[edge + 1500] = rows[-1] = wrong
+    with pytest.raises(cf.DataError, match=rf"^\[{edge}\]{path}: "):
+        cf.upload(rows, dtype)
+
+
+def test_text_of_every_width_becomes_utf8(device):
+    codes = [*range(1, 0xD800, 7), 0x7F, 0x80, 0x7FF, 0x800, 0xFFFF, 0x10000, 0x10FFFF, 0]
+    texts = ["", *(chr(code) * (code % 9) + "a" + chr(code) for code in codes)]
+    texts += [letter * count for letter in "é€😀" for count in [1023, 1024, 1025] * 300]
+    assert cf.upload(texts, str).download() == texts  # several pieces, cut within characters
+
+
+def test_lists_of_numbers_arrive_whatever_their_items_are(device):
+    rows = [[i, 0.5, True][: i % 4] for i in range(ROWS)]
+    for edge in EDGES:
+        rows[edge] = [1, np.float32(2.5), 2**70]
+    assert cf.upload(rows, list[float]).download() == rows
+
+
+COUNTED = "struct Counted { int n; int* p; int* bare; }; __global__ void k(Counted*) {}"
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_lengths_are_filled_in_checked_and_remembered(device, form):
+    counted = cf.Module(COUNTED, lengths={"Counted.p": "n"}).types["Counted"]
+    lists = [[i] * (i % 3) for i in range(ROWS)]
+    rows = [counted(p=form([*items, 1]), bare=form([1, *items])[1:]) for items in lists]
+    for row in rows[20_000:50_000]:
+        row.n = len(row.p)
+    found = cf.upload(rows).download()
+    assert [(row.n, list(row.p), list(row.bare)) for row in found] == [
+        (len(items) + 1, [*items, 1], items) for items in lists
+    ]
+    rows[30_000].n = rows[32_000].n = 9
+    with pytest.raises(cf.DataError, match=r"^\[30000\]\.p: "):
+        cf.upload(rows)
+
+
+@dataclass(eq=False)
+class Leaf:
+    value: int
+
+
+@dataclass(eq=False)
+class Fork:
+    value: int
+    leaf: Leaf | None
+    left: "Fork | None"
+    right: "Fork | None"
+
+
+def forks():
+    """A tree whose nodes share a few leaves of another type, with links back at the bottom."""
+    leaves = [Leaf(i) for i in range(5000)]
+    nodes = [Fork(i, leaves[i * i % 5000] if i % 5 else None, None, None) for i in range(ROWS)]
+    for i, node in enumerate(nodes):
+        node.left, node.right = nodes[(2 * i + 1) % ROWS], nodes[(2 * i + 2) % ROWS // (1 + i % 2)]
+    return nodes
+
+
+def test_objects_that_one_batch_refers_to_often_are_stored_once(device):
+    nodes = forks()
+    pairs, partners = [(nodes[0], cf.upload(nodes[0]).download())], {}
+    for given, found in pairs:
+        if given is None or given in partners:
+            assert found is partners.get(given)
+            continue
+        partners[given] = found
+        assert found.value == given.value
+        if isinstance(given, Fork):
+            pairs += [(getattr(given, n), getattr(found, n)) for n in ["leaf", "left", "right"]]
+    assert len(set(partners.values())) == len(partners) > 20_000
+
+
+def test_the_layout_does_not_depend_on_which_thread_is_first():
+    root = forks()[0]
+
+    def arena():
+        image = pickle.dumps(cf.upload(root))
+        return hashlib.sha256(image).digest()
+
+    assert len({arena() for _ in range(10)}) == 1
 
 
 def test_a_wide_graph_keeps_its_shape(device):

@@ -13,13 +13,12 @@
 
 #include "attributes.h"
 #include "prefetch.h"
+#include "shared_counts.h"
 #include "text.h"
 #include "value.h"
 
 namespace cuferry {
 namespace {
-
-constexpr int64_t kBlock = 64;  // objects whose cache misses overlap
 
 using Share = void (*)(void* context, int64_t start, int64_t stop);
 
@@ -28,46 +27,25 @@ struct Crew {
     void (*run)(int64_t count, Share work, void* context);
 } crew;
 
-// Calls `work(start, count, shared)` for each block.
+// Calls `work(start, count, counts)` for each block, with no `counts` if one thread does them all.
+// Returns whether any last reference was put back.
 template <class Work>
-void in_blocks(int64_t count, Work work) {
-#if defined(Py_GIL_DISABLED) || defined(Py_REF_DEBUG)
-    bool shared = false;  // these builds count references in other ways
-#else
-    bool shared = crew.shares(count);
-#endif
-    auto blocks = [&](int64_t start, int64_t stop) {
-        for (; start < stop; start += kBlock) work(start, std::min(kBlock, stop - start), shared);
+bool in_blocks(int64_t count, Work work) {
+    auto blocks = [&](int64_t start, int64_t stop, SharedCounts* counts) {
+        for (; start < stop; start += kBlock) work(start, std::min(kBlock, stop - start), counts);
     };
-    Share share = [](void* context, int64_t start, int64_t stop) {
-        (*static_cast<decltype(blocks)*>(context))(start, stop);
+    if (!kCountsCanBeShared || !crew.shares(count)) return blocks(0, count, nullptr), false;
+    std::atomic<bool> any_last{false};
+    auto share = [&](int64_t start, int64_t stop) {
+        SharedCounts counts;
+        blocks(start, stop, &counts);
+        if (counts.finish()) any_last = true;
     };
-    shared ? crew.run(count, share, &blocks) : blocks(0, count);
-}
-
-// From Python 3.12, a count whose low half is negative never changes.
-inline bool is_mortal(PyObject* object) {
-    auto* count = reinterpret_cast<Py_ssize_t*>(object);
-    return PY_VERSION_HEX < 0x030c0000 || int32_t(__atomic_load_n(count, __ATOMIC_RELAXED)) >= 0;
-}
-
-// Changes the counts of a block, in which some may be null, while other threads do the same.
-// Returns a bit for each that would have reached 0, and that is left as it was.
-//
-// An atomic change waits for all earlier writes, so it has a loop of its own, with its lines ready.
-inline uint64_t add_references(PyObject** objects, int64_t count, int change) {
-    for (int64_t i = 0; i < count; i++) {
-        if (objects[i] && !is_mortal(objects[i])) objects[i] = nullptr;
-        if (objects[i]) prefetch_to_write(objects[i]);
-    }
-    uint64_t last = 0;
-    for (int64_t i = 0; i < count; i++) {
-        auto* references = reinterpret_cast<Py_ssize_t*>(objects[i]);
-        if (!references || __atomic_add_fetch(references, change, __ATOMIC_ACQ_REL)) continue;
-        __atomic_sub_fetch(references, change, __ATOMIC_ACQ_REL);
-        last |= uint64_t(1) << i;
-    }
-    return last;
+    Share call = [](void* context, int64_t start, int64_t stop) {
+        (*static_cast<decltype(share)*>(context))(start, stop);
+    };
+    crew.run(count, call, &share);
+    return any_last;
 }
 
 inline int64_t length_if_plain(PyArrayObject* array) {
@@ -97,7 +75,7 @@ inline Value summarise(PyObject* object) {
 
 // An object, an array's dtype and its shape lie apart, so each is fetched in a pass of its own.
 // Where an object is null, its value is left as it is.
-inline void take_block(PyObject* const* objects, int64_t count, Value* out, bool shared) {
+inline void take_block(PyObject* const* objects, int64_t count, Value* out, SharedCounts* counts) {
     for (int64_t i = 0; i < count; i++)
         if (objects[i]) prefetch(objects[i]);
     for (int64_t i = 0; i < count; i++) {
@@ -106,17 +84,18 @@ inline void take_block(PyObject* const* objects, int64_t count, Value* out, bool
         prefetch(array->dimensions);
         prefetch(&array->descr);
     }
-    PyObject* held[kBlock];
     for (int64_t i = 0; i < count; i++) {
-        held[i] = objects[i] ? (out[i] = summarise(objects[i])).object : nullptr;
-        if (!shared) Py_XINCREF(held[i]);
+        if (!objects[i]) continue;
+        out[i] = summarise(objects[i]);
+        if (!out[i].object) continue;
+        counts ? counts->add(objects[i], 1, nullptr) : Py_INCREF(objects[i]);
     }
-    if (shared) add_references(held, count, 1);
+    if (counts) counts->end_block();
 }
 
 inline void take_all(PyObject* const* objects, int64_t count, Value* out) {
-    in_blocks(count, [=](int64_t start, int64_t count, bool shared) {
-        take_block(objects + start, count, out + start, shared);
+    in_blocks(count, [=](int64_t start, int64_t count, SharedCounts* counts) {
+        take_block(objects + start, count, out + start, counts);
     });
 }
 
@@ -125,7 +104,7 @@ inline void take_all(PyObject* const* objects, int64_t count, Value* out) {
 inline bool take_members(const Value* structs, int64_t count, const Attribute& attribute,
                          PyObject* name, PyObject* other_name, Value* out, int64_t* unused_keys) {
     std::atomic<bool> undecided{false};
-    in_blocks(count, [&](int64_t start, int64_t count, bool shared) {
+    in_blocks(count, [&](int64_t start, int64_t count, SharedCounts* counts) {
         PyObject** cells[kBlock];
         PyObject* members[kBlock];
         const Value* block = structs + start;
@@ -144,7 +123,7 @@ inline bool take_members(const Value* structs, int64_t count, const Attribute& a
         }
         if (!all_decided) undecided = true;
         if (keys) __atomic_fetch_sub(unused_keys, keys, __ATOMIC_RELAXED);
-        take_block(members, count, out + start, shared);
+        take_block(members, count, out + start, counts);
     });
     return undecided;
 }
@@ -155,19 +134,15 @@ inline void release_all(void* words, int64_t count, int64_t stride) {
         return *reinterpret_cast<PyObject**>(static_cast<char*>(words) + index * stride);
     };
     auto is_object = [](PyObject* word) { return word && !(uintptr_t(word) & 3); };
-    std::atomic<bool> any_last{false};
-    in_blocks(count, [&](int64_t start, int64_t count, bool shared) {
-        PyObject* held[kBlock];
-        for (int64_t i = 0; i < count; i++) {
-            held[i] = is_object(at(start + i)) ? std::exchange(at(start + i), nullptr) : nullptr;
-            if (held[i]) prefetch(held[i]);
+    bool any_last = in_blocks(count, [&](int64_t start, int64_t count, SharedCounts* counts) {
+        for (int64_t i = start; i < start + count; i++)
+            if (is_object(at(i))) prefetch(at(i));
+        for (int64_t i = start; i < start + count; i++) {
+            if (!is_object(at(i))) continue;
+            PyObject* object = std::exchange(at(i), nullptr);
+            counts ? counts->add(object, -1, &at(i)) : Py_DECREF(object);
         }
-        for (int64_t i = 0; !shared && i < count; i++) Py_XDECREF(held[i]);
-        // Only the caller's thread may free an object.
-        uint64_t last = shared ? add_references(held, count, -1) : 0;
-        for (int64_t i = 0; last && i < count; i++)
-            if (last >> i & 1) at(start + i) = held[i];
-        if (last) any_last = true;
+        if (counts) counts->end_block();
     });
     for (int64_t i = 0; any_last && i < count; i++)
         if (is_object(at(i))) Py_DECREF(std::exchange(at(i), nullptr));

@@ -1,5 +1,6 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
+from libcpp.vector cimport vector
 
 from cuferry._packing.batch cimport Batch, Value
 from cuferry._packing.plan cimport Node
@@ -17,6 +18,7 @@ cdef struct Structs:
 @cython.final
 cdef class Gatherer:
     cdef list lookalikes
+    cdef vector[int] read_by_name  # for each member, since it was last located
 
     cdef int begin(self, Node node, Structs* structs) except -1
     cdef int gather(self, Node member, Structs* structs, Batch items) except -1

@@ -27,6 +27,7 @@ cdef class Gatherer:
 
     def __cinit__(self, Py_ssize_t nodes):
         self.lookalikes = [None] * nodes  # the last other class found to be read by attribute
+        self.read_by_name.resize(nodes)
 
     cdef int begin(self, Node node, Structs* structs) except -1:
         """Leaves dicts, and objects with the members as attributes."""
@@ -53,8 +54,11 @@ cdef class Gatherer:
     cdef int gather(self, Node member, Structs* structs, Batch items) except -1:
         cdef PyObject* first = structs.values[0].object
         cdef int i
-        if structs.count >= WORTH_LOCATING and not applies_to(member.attribute, first):
-            member.attribute = locate_attribute(first.ob_type, member.name)
+        if not applies_to(member.attribute, first):
+            self.read_by_name[member.index] += structs.count
+            if self.read_by_name[member.index] >= WORTH_LOCATING:
+                self.read_by_name[member.index] = 0
+                member.attribute = locate_attribute(first.ob_type, member.name)
         if items.take_members(structs.values, structs.count, member, &structs.unused_keys):
             for i in range(structs.count):
                 if not items.values[i].type and items.values[i].summary:
