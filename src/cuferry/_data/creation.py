@@ -57,14 +57,16 @@ def upload(
     """
     to = destination(memory, device, stream, oversubscribe)
     layout = None if dtype is None else layout_of(dtype)
-    if type(value) is not list and is_arrow(value):
-        value, layout = read_arrow(value, layout)
-    elif (array := selection_of(value, to.backend, to.queue)) is not None:
-        return Array(upload_again(array, layout, to, capacities, separate))
-    is_one = type(value) is not list and is_one_element(value)
-    if not (is_one or isinstance(value, list | tuple | Column)):
-        numbers = values.as_host_array(value)
-        value = _in_order(value) if numbers is None else numbers
+    is_one = False
+    if type(value) is not list:
+        if is_arrow(value):
+            value, layout = read_arrow(value, layout)
+        elif (array := selection_of(value, to.backend, to.queue)) is not None:
+            return Array(upload_again(array, layout, to, capacities, separate))
+        is_one = is_one_element(value)
+        if not (is_one or isinstance(value, list | tuple | Column)):
+            numbers = values.as_host_array(value)
+            value = _in_order(value) if numbers is None else numbers
     job = Upload(layout or _infer(value, is_one, to), to, capacities=capacities, separate=separate)
     shape: tuple[int, ...] = ()
     if isinstance(value, np.ndarray) and not is_one:

@@ -48,13 +48,15 @@ def read_arrow(value: object, layout: Layout | None) -> tuple[Any, Layout | None
 
 
 def infer_layout(value: Any, is_one: bool) -> Layout:
-    if is_one and isinstance(value, np.ndarray):
-        return layout_of(value.dtype)
-    if not is_one and not isinstance(value, list | tuple | Column):
-        array = values.as_host_array(value)
-        if array is not None and array.dtype != object:
-            return layout_of(array.dtype)
-    samples = [value] if is_one else value if isinstance(value, Sequence | np.ndarray) else []
+    samples = value
+    if is_one or type(value) is not list:
+        if is_one and isinstance(value, np.ndarray):
+            return layout_of(value.dtype)
+        if not is_one and not isinstance(value, list | tuple | Column):
+            array = values.as_host_array(value)
+            if array is not None and array.dtype != object:
+                return layout_of(array.dtype)
+        samples = [value] if is_one else value if isinstance(value, Sequence | np.ndarray) else []
     if layout := _common_layout(samples):
         return layout
     raise ArgumentError(

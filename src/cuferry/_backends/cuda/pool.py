@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections import OrderedDict, deque
@@ -34,6 +35,7 @@ class Block(NamedTuple):
     reusable: bool
 
 
+@functools.lru_cache(maxsize=256)
 def size_class(nbytes: int) -> int:
     """Rounds up by at most an eighth, and by no more than the driver itself would."""
     step = min(max(1 << nbytes.bit_length() >> 4, BLOCK_ALIGNMENT), _DRIVER_PAGE_BYTES)
