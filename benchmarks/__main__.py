@@ -15,7 +15,7 @@ from benchmarks.figures import ROOT, Figure, Skipped, describe_machine
 
 DEFAULT = ["upload", "download", "arrow", "host_memory", "tree", "launch", "cpu_upload"]
 SLOW = ["hand_written", "startup", "imports", "shapes", "threads", "libraries"]
-SLOW += ["cpu_kernels", "scaling"]
+SLOW += ["cold", "cpu_kernels", "scaling"]
 
 
 def parse_options() -> argparse.Namespace:

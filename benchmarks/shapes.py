@@ -66,10 +66,20 @@ def skewed(pyarrow, rows: int) -> Figure:
 def strings(pyarrow, rows: int) -> Figure:
     sizes = np.random.default_rng(0).integers(0, 6, rows).tolist()
     texts = [f"{index:x} " * size + "é" * (index % 10 == 0) for index, size in enumerate(sizes)]
+    return texts_against_fastest(pyarrow, f"{rows:,} strings", texts)
 
+
+def labels(pyarrow, rows: int) -> Figure:
+    """Rows that share a few objects, whose reference counts all threads need."""
+    kinds = [f"kind {index}" for index in range(20)]
+    texts = [kinds[index] for index in np.random.default_rng(0).integers(0, len(kinds), rows)]
+    return texts_against_fastest(pyarrow, f"{rows:,} strings of 20 kinds", texts)
+
+
+def texts_against_fastest(pyarrow, name: str, texts: list[str]) -> Figure:
     def with_arrow():
         _, offsets, data = pyarrow.array(texts, pyarrow.large_string()).buffers()
-        offsets = np.frombuffer(offsets, np.int64, rows + 1)
+        offsets = np.frombuffer(offsets, np.int64, len(texts) + 1)
         return [offsets, np.frombuffer(data, np.uint8, offsets[-1])]
 
     def with_join():
@@ -78,7 +88,7 @@ def strings(pyarrow, rows: int) -> Figure:
 
     ours = median_time(lambda: uploaded(texts, str), lambda a: check(a.download() == texts))
     routes = {"pyarrow.array": with_arrow, "bytes.join": with_join}
-    return against_fastest(f"{rows:,} strings", ours, routes, with_join())
+    return against_fastest(name, ours, routes, with_join())
 
 
 def three_levels(pyarrow, rows: int) -> Figure:
@@ -104,5 +114,5 @@ def three_levels(pyarrow, rows: int) -> Figure:
 
 def run(rows: int):
     pyarrow = require("pyarrow")
-    for shape in [lists, dicts, skewed, strings, three_levels]:
+    for shape in [lists, dicts, skewed, strings, labels, three_levels]:
         yield shape(pyarrow, rows)

@@ -18,7 +18,11 @@ FEWEST_RUNS, MOST_RUNS, SECONDS_PER_ROUTE = 3, 25, 0.7
 
 
 def median_time(
-    call: Callable[[], Any], verify: Callable[[Any], None], batch: int = 1, collector: bool = True
+    call: Callable[[], Any],
+    verify: Callable[[Any], None],
+    batch: int = 1,
+    collector: bool = True,
+    prepare: Callable[[], None] = lambda: None,
 ) -> float:
     """Seconds per call, after one warm-up. `call` returns only when its data has arrived.
 
@@ -31,6 +35,7 @@ def median_time(
     times: list[float] = []
     while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < SECONDS_PER_ROUTE):
         result = None  # freed outside the timing
+        prepare()
         start = perf_counter()
         for _ in range(batch):
             result = call()

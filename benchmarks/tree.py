@@ -60,7 +60,7 @@ def verify_numbering(nodes: int, arrays: list) -> None:
     check(np.array_equal(values, np.arange(nodes)) and np.array_equal(links, children))
 
 
-def time_upload(root: Node, nodes: int) -> float:
+def verifier(nodes: int):
     module = cf.Module.from_file(Path(__file__).with_suffix(".cu"), types=[Node], check=False)
 
     def verify(tree):
@@ -68,7 +68,11 @@ def time_upload(root: Node, nodes: int) -> float:
         module.read_tree.forall(nodes)(tree, values, nodes)
         check(np.array_equal(values.download(), np.arange(nodes)))
 
-    return median_time(lambda: uploaded(root), verify)
+    return verify
+
+
+def time_upload(root: Node, nodes: int) -> float:
+    return median_time(lambda: uploaded(root), verifier(nodes))
 
 
 def run(nodes: int):
