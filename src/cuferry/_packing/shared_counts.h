@@ -5,7 +5,6 @@
 #include <Python.h>
 
 #include <cstdint>
-#include <utility>
 
 #include "prefetch.h"
 
@@ -26,19 +25,19 @@ public:
     void add(PyObject* object, int change, PyObject** word) {
         Py_ssize_t count = __atomic_load_n(count_of(object), __ATOMIC_RELAXED);
         if (PY_VERSION_HEX >= 0x030c0000 && int32_t(count) < 0) return;  // it is immortal
-        Change next{object, change, word};
-        if (count > kPopularFrom) {
-            Change& sum = popular_[uintptr_t(object) * 0x9e3779b97f4a7c15 >> (64 - kPopularBits)];
-            if (sum.object == object) return void(sum.amount += change);
-            std::swap(sum, next);
-            if (!next.object) return;
+        for (int probe = 0; count > kPopularFrom && probe < kProbes; probe++) {
+            Change& sum = popular_[(uintptr_t(object) * 0x9e3779b97f4a7c15 >> 56) + probe];
+            if (sum.object && sum.object != object) continue;
+            sum = {object, sum.amount + change, word};
+            return;
         }
-        prefetch_to_write(next.object);
-        block_[size_++] = next;
+        block_[size_++] = {object, change, word};
     }
 
-    // An atomic change waits for all earlier writes, so they have a loop of their own.
+    // An atomic change waits for all earlier writes, so they have a loop of their own. So do the
+    // prefetches: in `add`, a mispredicted branch would take a popular object from the other cores.
     void end_block() {
+        for (int i = 0; i < size_; i++) prefetch_to_write(block_[i].object);
         for (int i = 0; i < size_; i++) apply(block_[i]);
         size_ = 0;
     }
@@ -52,7 +51,7 @@ public:
 
 private:
     // Threads would fight over an object that many rows share, so its changes are summed first.
-    static constexpr int kPopularFrom = 256, kPopularBits = 8;
+    static constexpr int kPopularFrom = 256, kProbes = 4;
 
     struct Change {
         PyObject* object;
@@ -69,7 +68,7 @@ private:
         any_last_ = true;
     }
 
-    Change block_[kBlock], popular_[1 << kPopularBits] = {};
+    Change block_[kBlock], popular_[256 + kProbes] = {};
     int size_ = 0;
     bool any_last_ = false;
 };

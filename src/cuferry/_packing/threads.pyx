@@ -12,7 +12,7 @@ cdef extern from "thread_pool.h" namespace "cuferry" nogil:
     int usable_cores()
 
 cdef enum:
-    MOST_COPY_WORKERS = 16  # more only contend for the memory bus
+    MOST_COPY_WORKERS = 14  # measured on 16 cores, where more only contend for the memory bus
 
 
 # The shares that one thread starts on.
