@@ -1,6 +1,6 @@
 """The ragged workload back to the host, as one flat array and as dataclasses."""
 
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
@@ -8,6 +8,16 @@ from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.ragged import Workload
 from benchmarks.timing import check, median_time, on_gpu, require, uploaded
+
+
+def time_blank_objects(work: Workload) -> float:
+    """What Python and NumPy take to make as many objects, in loops that are all C."""
+    table = np.empty((work.rows, 1), np.uint64)
+    return median_time(
+        lambda: (list(map(object.__new__, repeat(work.Row, work.rows))), list(table)),
+        lambda made: check(len(made[0]) == len(made[1]) == work.rows),
+        collector=False,
+    )
 
 
 def run(rows: int):
@@ -36,5 +46,8 @@ def run(rows: int):
     yield Figure("download of values", flat, "CuPy's get", theirs, at_least=3)
     theirs = median_time(get_and_slice, verify_objects)
     yield Figure("download to dataclasses", nested, "get, slicing", theirs, at_least=3)
+    name = "the same, collector off"
+    ours = median_time(array.download, verify_objects, collector=False)
     theirs = median_time(get_and_slice, verify_objects, collector=False)
-    yield Figure("download to dataclasses", nested, "get, slicing, collector off", theirs)
+    yield Figure(name, ours, "get, slicing", theirs)
+    yield Figure(name, ours, "making blank rows and arrays", time_blank_objects(work))
