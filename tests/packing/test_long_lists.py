@@ -7,6 +7,7 @@ import sys
 import weakref
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -211,6 +212,43 @@ def test_the_layout_does_not_depend_on_which_thread_is_first():
         return hashlib.sha256(image).digest()
 
     assert len({arena() for _ in range(10)}) == 1
+
+
+@dataclass(eq=False)
+class Bag:
+    items: Annotated[NDArray[np.int32], cf.Capacity(1)]
+
+
+@dataclass
+class Pair:
+    first: cf.Ref[Bag]
+    second: cf.Ref[Bag]
+
+
+def test_a_shared_object_is_visited_at_its_first_mention():
+    bags = [Bag([i]) for i in range(5)]
+    bags[1].items = ["wrong"]
+    pairs = [Pair(bags[a], bags[b]) for a, b in [(0, 1), (2, 3), (1, 4)]]
+    with pytest.raises(cf.DataError, match=r"^\[0\]\.second\.items"):
+        cf.upload(pairs, cf.Ref[Pair])
+
+
+def test_capacities_reach_the_same_objects_on_any_number_of_threads(device, monkeypatch):
+    module = cf.Module(
+        """__global__ void read(const Pair* pairs, int* rooms) {
+            rooms[blockIdx.x] = pairs[blockIdx.x].second->items.capacity();
+        }""",
+        types=[Pair],
+    )
+    pairs = [Pair(Bag([]), Bag([])) for _ in range(10_000)]
+    wanted, found = np.arange(2 * len(pairs)) % 251 + 1, []
+    for threads in ["1", "2", "16"]:
+        monkeypatch.setenv("CUFERRY_THREADS", threads)
+        rooms = cf.zeros(len(pairs), np.int32)
+        module.read[len(pairs), 1](cf.upload(pairs, capacities={"first.items": wanted}), rooms)
+        found.append(rooms.download().tolist())
+    assert found[0] == found[1] == found[2]
+    assert set(found[0]) == set(wanted)
 
 
 def test_a_wide_graph_keeps_its_shape(device):

@@ -51,7 +51,7 @@ cdef class Batch:
     ) except -1
 
 
-cdef int batch_limit(int64_t element_size, int64_t available) noexcept
+cdef int batch_limit(int64_t element_size, int64_t available, bint is_order_fixed) noexcept
 cdef object object_of(const Value* value)
 cdef void replace(Value* value, replacement) noexcept
 cdef void release_all(void* words, int64_t count, int64_t stride) noexcept

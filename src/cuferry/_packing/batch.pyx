@@ -83,11 +83,11 @@ cdef class Batch:
         )
 
 
-cdef int batch_limit(int64_t element_size, int64_t available) noexcept:
-    """How many of the available values to pack together."""
+cdef int batch_limit(int64_t element_size, int64_t available, bint is_order_fixed) noexcept:
+    """How many of the available values to pack together, which affects the order of the walk."""
     if available <= SMALL_BATCH:
         return available
-    cdef int64_t workers = copy_workers()
+    cdef int64_t workers = LONGEST_SWEEP // BATCH_PER_WORKER if is_order_fixed else copy_workers()
     cdef int64_t large = min(
         workers * BATCH_PER_WORKER, <int64_t>LONGEST_SWEEP, LARGE_BATCH_BYTES // max(element_size, 1)
     )

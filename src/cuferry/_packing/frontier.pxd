@@ -34,6 +34,6 @@ cdef class Frontier:
     cdef vector[PyObject*] objects
 
     cdef Py_ssize_t next_node(self) except -2
-    cdef int look_up(self, Node node) except -1
+    cdef int look_up(self, Node node, bint is_order_fixed) except -1
     cdef int take(self, Batch batch, uint64_t place) except -1
     cdef int stack_from(self, Node node, Column rows) except -1

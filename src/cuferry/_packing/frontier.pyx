@@ -29,9 +29,7 @@ cdef enum:
 cdef struct Harvest:
     Column rows
     const vector[int64_t]* pointers
-    const Entry* entries
     uint64_t first, count  # of the new entries
-    uint32_t node
     uint32_t* top          # of the stack, once it has room
 
 
@@ -50,12 +48,11 @@ cdef class Frontier:
             if entries[number].state == WAITING:
                 self.stack.push_back(number)
         self.stacked = self.references.entries.size()
-        self.references.referred.clear()
         return -1 if self.stack.empty() else <Py_ssize_t>entries[self.stack.back()].node
 
-    cdef int look_up(self, Node node) except -1:
+    cdef int look_up(self, Node node, bint is_order_fixed) except -1:
         """Looks up the next entries of one node, and returns how many have no place yet."""
-        cdef int i, count = batch_limit(node.size, self.stack.size())
+        cdef int i, count = batch_limit(node.size, self.stack.size(), is_order_fixed)
         cdef Visit* visit = &self.visit
         if self.indices.size() < <size_t>count:
             self.indices.resize(count)
@@ -85,10 +82,12 @@ cdef class Frontier:
     cdef int stack_from(self, Node node, Column rows) except -1:
         """They were packed member by member, but what they refer to is stacked row by row."""
         cdef Harvest job = Harvest(
-            rows, node.pointers(), self.references.entries.data(), self.stacked,
-            self.references.entries.size() - self.stacked, 0, NULL,
+            rows, NULL, self.stacked, self.references.entries.size() - self.stacked, NULL
         )
-        for job.node in self.references.referred:
+        cdef const vector[vector[int64_t]]* links = node.links()
+        cdef size_t i
+        for i in range(links.size() if job.count else 0):
+            job.pointers = &links[0][i]
             job.top = NULL
             measure(&self.sweep, harvest, &job, rows.count)
             if self.sweep.tally.count:
@@ -108,6 +107,7 @@ cdef int find_cells(void* context, int start, int stop, Tally* missing) noexcept
         entry = visit.entries + visit.top[-i]
         if entry.node != visit.node:
             return i
+        entry.place = i
         index = visit.identities.find(position(entry.object), visit.identity)
         visit.indices[i] = index if index >= 0 else ~position(entry.object)
         missing.count += index < 0
@@ -115,22 +115,24 @@ cdef int find_cells(void* context, int start, int stop, Tally* missing) noexcept
 
 
 cdef int claim_cells(void* context, int start, int stop, Tally* tally) noexcept nogil:
-    """Among entries for one new object the lowest wins, whichever thread comes first."""
+    """Among entries for one new object the nearest to the top wins, whichever thread comes first."""
     cdef Visit visit = (<Visit*>context)[0]
     cdef uint32_t* cell
-    cdef uint32_t held, claim
+    cdef uint32_t held
+    cdef const Entry* rival
     cdef int i
     for i in range(start, min(start + LOOK_AHEAD, stop)):
         prefetch(visit.cells + visit.indices[i])
     for i in range(start, stop):
         if i + LOOK_AHEAD < stop:
             prefetch(visit.cells + visit.indices[i + LOOK_AHEAD])
-        cell, claim = visit.cells + visit.indices[i], visit.top[-i] + 1
+        cell = visit.cells + visit.indices[i]
         while True:
             held = read(cell)
-            if held and (held < claim or visit.entries[held - 1].state != WAITING):
+            rival = visit.entries + (held - 1) if held else <Entry*>NULL
+            if rival and (rival.state != WAITING or rival.place < <uint64_t>i):
                 break
-            if swap(cell, held, claim):
+            if swap(cell, held, visit.top[-i] + 1):
                 break
     return stop
 
@@ -173,7 +175,7 @@ cdef int harvest(void* context, int start, int stop, Tally* tally) noexcept nogi
         for i in range(job.pointers.size()):
             offset = row * job.rows.stride + job.pointers[0][i]
             number = get_word(job.rows.out + offset) - place_in(REFERENCE_POOL, 0)
-            if number - job.first < job.count and job.entries[number].node == job.node:
+            if number - job.first < job.count:
                 if job.top:
                     job.top[-found] = number
                 found += 1

@@ -15,6 +15,7 @@ from posix.mman cimport (
     MADV_FREE, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE,
     madvise, mmap, mremap, munmap,
 )
+from posix.resource cimport RLIMIT_AS, getrlimit, rlimit
 
 from cuferry._packing.threads cimport in_shares
 
@@ -39,8 +40,9 @@ cdef enum:
     HUGE_PAGE = 2 << 20
     SMALLEST_RESULT = 4 << 20  # malloc reuses less by itself
     MOST_SPARES = 64
+    SPARE_SHARE = 16  # at most one part in so many of the memory is kept
 
-cdef size_t MOST_SPARE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16
+cdef size_t HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 cdef vector[Pages] spares  # the oldest first
 cdef size_t spare_bytes = 0
@@ -131,12 +133,15 @@ cdef bool grow(Pages* pages, size_t nbytes) noexcept:
 
 cdef void give_back(Pages pages, size_t used) noexcept:
     global spare_bytes
-    if pages.bytes > MOST_SPARE_BYTES or madvise(pages.data, whole_pages(used), MADV_FREE):
+    cdef rlimit address_space
+    getrlimit(RLIMIT_AS, &address_space)
+    cdef size_t most = min(HOST_BYTES, <size_t>address_space.rlim_cur) // SPARE_SHARE
+    if pages.bytes > most or madvise(pages.data, whole_pages(used), MADV_FREE):
         munmap(pages.data, pages.bytes)
         return
     spares.push_back(pages)
     spare_bytes += pages.bytes
-    keep_at_most(MOST_SPARE_BYTES)
+    keep_at_most(most)
 
 
 cdef bint keep_at_most(size_t nbytes) noexcept:

@@ -46,7 +46,8 @@ cdef class Node:
     cdef readonly Py_ssize_t index    # in Plan.nodes
     cdef readonly str refusal
     cdef readonly bint has_pointers
-    cdef vector[int64_t] known_pointers
+    cdef vector[int64_t] all_pointers  # their offsets, once they have been asked for
+    cdef vector[vector[int64_t]] pointers_by_struct
 
     # Its place. The root and the elements that pointers lead to have no parent.
     cdef readonly Node parent
@@ -87,4 +88,6 @@ cdef class Node:
     cdef vector[Step] steps
 
     cdef const vector[int64_t]* pointers(self) except NULL
+    cdef const vector[vector[int64_t]]* links(self) except NULL
+    cdef int find_pointers(self) except -1
     cdef bint evaluate_length(self, const char* pointer, int64_t* out) noexcept nogil

@@ -61,24 +61,44 @@ cdef class Node:
     def bit_width(self):
         return self.number.bit_width
 
-    cdef const vector[int64_t]* pointers(self) except NULL:
-        """`pointer_offsets`, for compiled loops."""
-        if self.has_pointers and self.known_pointers.empty():
-            offsets = self.pointer_offsets()
-            if self.known_pointers.empty():  # else another thread may be reading them by now
-                self.known_pointers = offsets
-        return &self.known_pointers
-
     def pointer_offsets(self):
         """Where the pointers lie within one element."""
-        if not self.has_pointers:
-            return []
-        if self.kind == POINTER:
-            return [0]
-        if self.kind == STRUCT:
-            return [m.offset + offset for m in self.members for offset in m.pointer_offsets()]
-        inner = self.element.pointer_offsets()
-        return [i * self.element.size + offset for i in range(self.count) for offset in inner]
+        return self.pointers()[0]
+
+    cdef const vector[int64_t]* pointers(self) except NULL:
+        if self.has_pointers and self.all_pointers.empty():
+            self.find_pointers()
+        return &self.all_pointers
+
+    cdef const vector[vector[int64_t]]* links(self) except NULL:
+        """Those that may lead to one struct, grouped by its node, with the first node last."""
+        self.pointers()
+        return &self.pointers_by_struct
+
+    cdef int find_pointers(self) except -1:
+        cdef Node pointer
+        found, by_struct = pointers_within(self), {}
+        for offset, pointer in found:
+            if pointer.extent < SPAN and pointer.element is not None and pointer.element.kind == STRUCT:
+                by_struct.setdefault(pointer.element.index, []).append(offset)
+        cdef vector[int64_t] offsets = [offset for offset, _ in found]
+        cdef vector[vector[int64_t]] groups = [by_struct[i] for i in sorted(by_struct, reverse=True)]
+        if self.all_pointers.empty():  # else another thread was quicker, and may be reading them
+            self.all_pointers.swap(offsets)
+            self.pointers_by_struct.swap(groups)
+        return 0
+
+
+cdef list pointers_within(Node node):
+    """The offset and the node of each."""
+    if not node.has_pointers:
+        return []
+    if node.kind == POINTER:
+        return [(0, node)]
+    if node.kind == STRUCT:
+        return [(m.offset + at, pointer) for m in node.members for at, pointer in pointers_within(m)]
+    inner = pointers_within(node.element)
+    return [(i * node.element.size + at, pointer) for i in range(node.count) for at, pointer in inner]
 
 
 cdef bint apply(char operation, int64_t* left, int64_t right) noexcept nogil:

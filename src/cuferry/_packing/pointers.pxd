@@ -28,6 +28,7 @@ cdef class PointerPacker:
     cdef object helper
     cdef set recorded
     cdef vector[Notes] notes
+    cdef bint is_order_fixed  # capacities are listed in it, so it must not depend on the threads
     cdef uint64_t shift  # from the image being written to its places
 
     cdef PyObject* new_pool(self, Node element, str label, bint text, bint records) except NULL

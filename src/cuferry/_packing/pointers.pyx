@@ -55,6 +55,7 @@ cdef class PointerPacker:
             self.recorded.add(node.element)
         notes.rooms = <int64_t*>rooms.data
         notes.room_stride, notes.rooms_left = rooms.strides[0] // 8, rooms.shape[0]
+        self.is_order_fixed |= notes.room_stride != 0
         while node is not None:
             self.notes[node.index].has_room = True
             node = node.parent

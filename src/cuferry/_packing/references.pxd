@@ -10,7 +10,7 @@ from cuferry._packing.tables cimport IdentityMap, Table
 
 
 cdef enum State:
-    WAITING      # referred to, and not yet looked up
+    WAITING      # referred to, and not yet looked up; during that, `place` is its turn
     ALIAS        # the same object as the entry that `place` names
     STANDALONE   # stored only because it is referred to
     EMBEDDED     # stored by value
@@ -33,12 +33,11 @@ cdef inline uint64_t position(PyObject* value) noexcept nogil:
 cdef class References:
     cdef Table[Entry] entries
     cdef IdentityMap identities
-    cdef vector[uint32_t] referred                # the nodes of entries since this was cleared
     cdef unordered_map[uint64_t, uint64_t] moves  # from a standalone struct's place
     cdef vector[int64_t] moved_sizes              # of those structs, by pool
     cdef list pools
 
-    cdef Entry* add_entries(self, int64_t count, Node node) except NULL
+    cdef Entry* add_entries(self, int64_t count) except NULL
     cdef uint64_t refer(self, value, Node node, uint64_t owner) except 0
     cdef int refer_all(self, Column column, Node node, uint64_t shift) except -1
     cdef uint64_t embed(self, value, Node node, uint64_t place) except? 1

@@ -8,7 +8,6 @@ cimport cython
 from cpython.ref cimport Py_INCREF, PyObject
 from cython.operator cimport dereference
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
-from libcpp.algorithm cimport find
 
 from cuferry._packing.batch cimport NO_LENGTH, NONE_TYPE, release_all
 from cuferry._packing.places cimport REFERENCE_POOL, offset_of, place_in, pool_of
@@ -67,16 +66,14 @@ cdef class References:
         if self.entries.size():
             release_all(&self.entries[0].object, self.entries.size(), sizeof(Entry))
 
-    cdef Entry* add_entries(self, int64_t count, Node node) except NULL:
+    cdef Entry* add_entries(self, int64_t count) except NULL:
         if self.entries.size() + count >= UINT32_MAX:
             raise Misfit(f"one upload can hold {UINT32_MAX - 1} references, and this has more.")
-        if find(self.referred.begin(), self.referred.end(), <uint32_t>node.index) == self.referred.end():
-            self.referred.push_back(node.index)
         return self.entries.extend(count)
 
     cdef uint64_t refer(self, value, Node node, uint64_t owner) except 0:
         """What a pointer to `value` holds for now."""
-        cdef Entry* entry = self.add_entries(1, node)
+        cdef Entry* entry = self.add_entries(1)
         entry[0] = Entry(<PyObject*>value, 0, owner, node.index, WAITING)
         Py_INCREF(value)
         return place_in(REFERENCE_POOL, self.entries.size() - 1)
@@ -89,7 +86,7 @@ cdef class References:
         )
         measure(&sweep, count_instances, &job, column.count)
         if sweep.tally.count:
-            job.entries = self.add_entries(sweep.tally.count, node) - job.first
+            job.entries = self.add_entries(sweep.tally.count) - job.first
         finish(&sweep, write_entries, &job)
         return sweep.length
 

@@ -14,7 +14,9 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from cuferry._packing.arrays cimport count_if_plain
-from cuferry._packing.batch cimport NO_LENGTH, NONE_TYPE, Batch, Column, batch_limit, object_of, part_of
+from cuferry._packing.batch cimport (
+    NO_LENGTH, NONE_TYPE, Batch, Column, batch_limit, object_of, part_of,
+)
 from cuferry._packing.column_program cimport ColumnProgram
 from cuferry._packing.frontier cimport Frontier
 from cuferry._packing.gather cimport Gatherer, Structs
@@ -97,7 +99,7 @@ cdef class Walker(PointerPacker):
         if not self.worklist.find_work():
             return False
         cdef Batch batch = Batch.__new__(Batch)
-        cdef Pool pool = self.worklist.next_batch(batch)
+        cdef Pool pool = self.worklist.next_batch(batch, self.is_order_fixed)
         if self.worklist.image_offset == IN_COLUMNS:
             self.helper.compile_columns(*<tuple>batch.values[0].object)
         else:
@@ -114,7 +116,7 @@ cdef class Walker(PointerPacker):
             return False
         cdef Node node = <Node>self.nodes[index]
         cdef Notes* notes = &self.notes[index]
-        if not self.frontier.look_up(node):
+        if not self.frontier.look_up(node, self.is_order_fixed):
             return True
         if not notes.standalone_pool:
             notes.standalone_pool = self.new_pool(node, f"{node.key} objects", False, False)
@@ -150,7 +152,10 @@ cdef class Walker(PointerPacker):
             if done == count:
                 return 0
             batch = Batch.__new__(Batch)
-            batch.take(PySequence_Fast_ITEMS(sequence) + done, batch_limit(stride, count - done))
+            batch.take(
+                PySequence_Fast_ITEMS(sequence) + done,
+                batch_limit(stride, count - done, self.is_order_fixed),
+            )
             column = Column(batch.values, batch.size, out + done * stride, stride, NULL)
             if lengths:
                 column.lengths = lengths + done

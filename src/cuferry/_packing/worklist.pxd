@@ -54,7 +54,7 @@ cdef class Worklist:
     ) except -1
     cdef Pending* parent_of(self, uint64_t owner) noexcept
     cdef bint find_work(self) noexcept
-    cdef Pool next_batch(self, Batch batch)
+    cdef Pool next_batch(self, Batch batch, bint is_order_fixed)
     cdef int collect(self, int64_t limit) except -1
     cdef void look_ahead(self) noexcept
     cdef int check_size(self, Pending* work) except -1

@@ -86,7 +86,7 @@ cdef class Worklist:
                 self.available += self.pending[index].count
         return self.position < self.queue.size()
 
-    cdef Pool next_batch(self, Batch batch):
+    cdef Pool next_batch(self, Batch batch, bint is_order_fixed):
         """Takes elements that lie one after another, or one source in columns, after `find_work`."""
         cdef Pool pool = <Pool>self.pools[self.pool_number]
         cdef Pending* work = &self.pending[self.queue[self.position]]
@@ -98,7 +98,7 @@ cdef class Worklist:
             self.parents.push_back(Parent(self.queue[self.position], 1))
             self.position += 1
         else:
-            self.collect(batch_limit(self.stride, self.available))
+            self.collect(batch_limit(self.stride, self.available, is_order_fixed))
         batch.take(self.elements.data(), self.elements.size())
         return pool
 
