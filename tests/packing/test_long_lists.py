@@ -313,3 +313,10 @@ def test_bit_fields_and_unions_are_settled_for_each_row(device):
     rows[40_000]["p"] = [1] * 32
     with pytest.raises(cf.DataError, match=r"\[40000\]\.p: its 32 elements.*`unsigned int : 5`"):
         cf.upload(rows, bits)
+
+
+def test_a_wrong_number_in_the_middle_of_a_long_transfer_is_named(device):
+    numbers = np.arange(20_000_000)
+    numbers[12_345_678] = 2**40
+    with pytest.raises(cf.DataError, match=r"^\[12345678\]: "):
+        cf.upload(numbers, np.int32)

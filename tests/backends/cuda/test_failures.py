@@ -113,3 +113,14 @@ def test_each_call_may_fail_without_a_leak_and_the_next_works(fake):
         use_everything(backend)
         assert growth(before) == staging or call in GIVING_BACK
     assert failed_calls > {"cuMemHostAlloc", "cuMemcpyDtoHAsync", "cuLaunchKernel", *GIVING_BACK}
+
+
+@pytest.mark.parametrize("call", ["cuMemcpyHtoDAsync", "cuEventRecord", "cuEventSynchronize"])
+def test_a_failure_within_a_long_write_stops_every_thread(fake, backend, call):
+    data = noise(70 * MIB)
+    block = allocate(backend, data.size)
+    fake.fail(call, nth=5)
+    with pytest.raises(Error, match=f"{call} failed"):
+        put(backend, block.address, data)
+    put(backend, block.address, data)
+    assert (get(backend, block.address, data.size) == data).all()

@@ -1,27 +1,33 @@
-// Moves bytes between pageable and device memory through pinned chunks. Each thread has a lane of
-// two chunks, and works on one while the other crosses the bus.
+// Moves bytes between pageable and device memory through lanes of pinned memory.
+//
+// On the way there, threads fill each lane together. A few lanes then serve them all, and those
+// stay in the cache. On the way back each thread has a lane, and empties one of its two chunks
+// while the bus fills the other.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "native.h"
+#include "streaming.h"
 
 namespace cuferry {
 
 struct Lane {
     Handle stream;      // for a transfer whose first lane this is
     Handle crossed[2];  // events, each after the latest copy of its chunk
-    char* chunks[2];
+    char* chunks[2];    // back to back
 };
 
 // Writes bytes [start, stop) of `source` to `out`. False stops the transfer.
 using Fill = bool (*)(void* source, std::int64_t start, std::int64_t stop, char* out);
 
-// One transfer, shared by as many threads as it has lanes.
+constexpr int kSendingLanes = 6;
+
+// One transfer. It has at most kSendingLanes, or on the way back, one for each thread.
 class Transfer {
 public:
     const Driver* driver = nullptr;
@@ -38,10 +44,8 @@ public:
     // The task of each thread. When all have returned, no copy is in flight.
     static void work(void* transfer, int seat) {
         Transfer& self = *static_cast<Transfer*>(transfer);
-        const Lane& lane = self.lanes[seat];
-        if (self.all_claimed()) return;
         Status status = self.driver->inside([&](Status& status) {
-            if (!(self.out ? self.receive(lane, status) : self.send(lane, status))) {
+            if (!(self.out ? self.receive(self.lanes[seat], status) : self.send(status))) {
                 self.stopped_ = true;
                 CUFERRY_CALL(status, *self.driver, cuStreamSynchronize, self.stream());
             }
@@ -57,6 +61,14 @@ private:
         std::size_t size() const { return stop - start; }
     };
 
+    // Of one lane, which holds a piece in each round.
+    struct Progress {
+        std::atomic<std::int64_t> opened{1}, sent{0};  // rounds
+        std::atomic<std::int64_t> filled{0};           // bytes
+    };
+
+    static constexpr int kSlices = 8;  // of a piece
+
     // One stream fills the bus. With more, some share a hardware queue with a user's stream, and
     // then wait for any copy that it has enqueued behind a running kernel.
     Handle stream() const { return lanes[0].stream; }
@@ -67,31 +79,50 @@ private:
         return std::clamp<std::int64_t>(index * piece_bytes - skew, 0, nbytes);
     }
 
-    bool all_claimed() const { return stopped_ || boundary(next_piece_) == nbytes; }
-
     Piece claim() {
         if (stopped_) return {};
-        std::int64_t index = next_piece_++;
+        std::int64_t index = claimed_++;
         return {boundary(index), boundary(index + 1)};
     }
 
 #define CUFERRY_TRY(...) \
     if (!CUFERRY_CALL(status, *driver, __VA_ARGS__)) return false
 
-    bool send(const Lane& lane, Status& status) {
-        for (std::int64_t turn = 0; Piece piece = claim(); turn++) {
-            int side = turn % 2;
-            if (turn >= 2) CUFERRY_TRY(cuEventSynchronize, lane.crossed[side]);
-            if (!fill(source, piece.start, piece.stop, lane.chunks[side])) {
+    // False if the transfer has stopped.
+    bool await(const std::atomic<std::int64_t>& rounds, std::int64_t count) const {
+        while (rounds < count && !stopped_) std::this_thread::yield();
+        return !stopped_;
+    }
+
+    // Whoever claims a piece's first slice opens its lane, and whoever fills the last sends it.
+    bool send(Status& status) {
+        std::int64_t count = lanes.size(), slice_bytes = piece_bytes / kSlices;
+        bool has_sent = false;
+        for (std::int64_t start; (start = claimed_++ * slice_bytes) < nbytes;) {
+            std::int64_t index = start / piece_bytes, round = index / count;
+            std::int64_t stop = std::min(start + slice_bytes, nbytes);
+            Piece piece{boundary(index), boundary(index + 1)};
+            Progress& progress = progress_[index % count];
+            char* pinned = lanes[index % count].chunks[0];
+            Handle crossed = lanes[index % count].crossed[0];
+            if (round && start == piece.start) {
+                if (!await(progress.sent, round)) break;
+                CUFERRY_TRY(cuEventSynchronize, crossed);
+                progress.filled = 0;
+                progress.opened++;
+            }
+            if (!await(progress.opened, round + 1)) break;
+            if (!fill(source, start, stop, pinned + (start - piece.start))) {
                 refused = true;
                 return false;
             }
-            CUFERRY_TRY(cuMemcpyHtoDAsync_v2, device + piece.start, lane.chunks[side], piece.size(),
-                        stream());
-            if (all_claimed()) break;
-            CUFERRY_TRY(cuEventRecord, lane.crossed[side], stream());
+            if ((progress.filled += stop - start) < piece.stop - piece.start) continue;
+            has_sent = true;
+            CUFERRY_TRY(cuMemcpyHtoDAsync_v2, device + piece.start, pinned, piece.size(), stream());
+            if (boundary(index + count) < nbytes) CUFERRY_TRY(cuEventRecord, crossed, stream());
+            progress.sent++;
         }
-        CUFERRY_TRY(cuStreamSynchronize, stream());
+        if (has_sent) CUFERRY_TRY(cuStreamSynchronize, stream());
         return true;
     }
 
@@ -114,7 +145,7 @@ private:
             } else {
                 CUFERRY_TRY(cuStreamSynchronize, stream());
             }
-            std::memcpy(out + piece.start, lane.chunks[side], piece.size());
+            stream_bytes(out + piece.start, lane.chunks[side], piece.size());
             piece = next;
         }
         return true;
@@ -122,7 +153,8 @@ private:
 
 #undef CUFERRY_TRY
 
-    std::atomic<std::int64_t> next_piece_{0};
+    std::atomic<std::int64_t> claimed_{0};  // slices on the way there, pieces on the way back
+    Progress progress_[kSendingLanes];
     std::atomic<bool> stopped_{false};
     std::mutex mutex_;
 };

@@ -37,15 +37,16 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         Status status
         atomic[bool] refused
 
+    const int SENDING_LANES "cuferry::kSendingLanes"
     void work "cuferry::Transfer::work"(void* transfer, int seat) noexcept
 
-# Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones or
-# non-temporal stores send the bytes through main memory instead of the cache.
+# Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send the
+# bytes through main memory instead of the cache.
 cdef int64_t CHUNK_BYTES = 2 << 20
 cdef size_t MOST_LANES = 16
 cdef int64_t SMALLEST_PIECE_BYTES = 256 << 10  # below it the driver's calls cost more than the copy
 cdef int64_t BYTES_PER_WORKER = 512 << 10  # less is done before another thread has woken
-cdef int64_t PIECES_PER_WORKER = 2
+cdef int64_t PIECES_PER_LANE = 2
 
 
 cdef bool fill_from(void* source, int64_t start, int64_t stop, char* out) noexcept nogil:
@@ -92,12 +93,17 @@ cdef class Staging:
         workers = min(workers, copy_workers()) if workers > 1 else 1
         transfer.driver = &self.context.native
         try:
-            self.borrow(transfer.lanes, workers)
-            workers = transfer.lanes.size()
-            transfer.piece_bytes = CHUNK_BYTES
+            if transfer.out:
+                self.borrow(transfer.lanes, workers)
+                workers, transfer.piece_bytes = transfer.lanes.size(), CHUNK_BYTES
+            else:
+                is_lone = transfer.nbytes <= SMALLEST_PIECE_BYTES
+                self.borrow(transfer.lanes, 1 if is_lone else min(2 * workers, SENDING_LANES))
+                transfer.piece_bytes = 2 * CHUNK_BYTES
             while (
                 transfer.piece_bytes > SMALLEST_PIECE_BYTES
-                and transfer.piece_bytes * workers * PIECES_PER_WORKER > transfer.nbytes
+                and transfer.piece_bytes * PIECES_PER_LANE * <int64_t>transfer.lanes.size()
+                > transfer.nbytes
             ):
                 transfer.piece_bytes //= 2
             with nogil:
