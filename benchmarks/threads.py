@@ -13,7 +13,7 @@ def on_each_count(name: str, time_ours, peer: str, theirs: float):
     cores = len(os.sched_getaffinity(0))
     for threads in sorted({min(count, cores) for count in (2, 4, cores)}):
         os.environ["CUFERRY_THREADS"] = str(threads)
-        yield Figure(f"{name}, {threads} threads", time_ours(), peer, theirs)
+        yield Figure(f"{name}, up to {threads} threads", time_ours(), peer, theirs)
 
 
 def run(rows: int):
