@@ -4,7 +4,7 @@ import cuferry as cf
 from benchmarks import tree
 from benchmarks.figures import Figure
 from benchmarks.ragged import Workload
-from benchmarks.timing import median_time, on_gpu, require, uploaded
+from benchmarks.timing import median_time, require, uploaded
 
 
 def run(rows: int):
@@ -18,10 +18,10 @@ def run(rows: int):
         "tree": (lambda: uploaded(root), tree.verifier(rows)),
         "download to Arrow": (array.to_arrow, work.verify_table),
     }
+    cold = {}
     for name, route in routes.items():
-        cold = median_time(*route, prepare=cf.trim)
-        yield Figure(f"{name}, after trim()", cold, "with memory to reuse", median_time(*route))
-    if on_gpu():
-        yield Figure(
-            "download to Arrow, after trim()", cold, "CuPy's get", work.time_get(require("cupy"))
-        )
+        cold[name] = median_time(*route, prepare=cf.trim)
+        warm = median_time(*route)
+        yield Figure(f"{name}, after trim()", cold[name], "with memory to reuse", warm)
+    theirs = work.time_get(require("cupy"))
+    yield Figure("download to Arrow, after trim()", cold["download to Arrow"], "CuPy's get", theirs)
