@@ -13,7 +13,7 @@ extensions = [
         ".".join(path.relative_to("src").with_suffix("").parts),
         [str(path)],
         language="c++",
-        include_dirs=[numpy.get_include(), "src/cuferry/_packing", str(path.parent)],
+        include_dirs=[numpy.get_include(), "src", str(path.parent)],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=["-std=c++17", "-O3", "-g0", "-Wno-unused-function"],
     )

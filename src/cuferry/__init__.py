@@ -22,7 +22,7 @@ from cuferry._errors import (
 )
 from cuferry._module.kernel import Kernel
 from cuferry._module.module import Module
-from cuferry._packing.columns import Columns, Ragged
+from cuferry._packing.inputs.columns import Columns, Ragged
 from cuferry._schema.annotations import Capacity, Ref, Shape
 from cuferry._schema.declarations import declare
 from cuferry._schema.stored import restore

@@ -17,7 +17,7 @@ from cuferry._data.image import opening_on_default_device
 from cuferry._data.selection import as_integer
 from cuferry._data.vector import Vector
 from cuferry._errors import ArgumentError, DataError, UnknownNameError, suggest
-from cuferry._packing.misfit import describe
+from cuferry._packing.plan.errors import describe
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.classes import dtype_for
 from cuferry._schema.layouts import Layout

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._compiler.model import GlobalInfo, KernelInfo, Recipe, Reflection
-from cuferry._packing.source import Source
+from cuferry._host.source import Source
 
 Memory: TypeAlias = Literal["device", "managed", "pinned"]
 Advice: TypeAlias = Literal["read_mostly", "preferred_location", "accessed_by"]

@@ -12,10 +12,10 @@ from typing import get_args
 
 from cuferry._backends.protocol import Backend, Block, Memory, Part
 from cuferry._data.device import started_backends
-from cuferry._data.ordering import Ledger
+from cuferry._data.ordering import TrackedMemory
 from cuferry._errors import ArgumentError
-from cuferry._packing import pages
-from cuferry._packing.regions import Contents, Region, merge
+from cuferry._host import pages
+from cuferry._packing.storage.regions import Contents, Region, merge
 from cuferry._schema.layouts import Layout
 
 MEMORIES: tuple[Memory, ...] = get_args(Memory)
@@ -34,7 +34,7 @@ def check_memory(memory: object) -> Memory:
     raise ArgumentError(f'memory must be "device", "managed" or "pinned", not {memory!r}.')
 
 
-class Arena(Ledger):
+class Arena(TrackedMemory):
     """The allocations of one upload, or memory that `owner` holds."""
 
     kept: set[Arena]

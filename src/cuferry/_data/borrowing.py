@@ -11,8 +11,8 @@ from cuferry._data.download import download
 from cuferry._data.following import passed_as
 from cuferry._data.foreign import selection_of
 from cuferry._data.selection import Selection
-from cuferry._packing.device_values import Borrowed
-from cuferry._packing.misfit import Misfit
+from cuferry._packing.inputs.device import Borrowed
+from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import FixedArray, Layout, Struct
 from cuferry._schema.traversal import difference
 
@@ -37,14 +37,14 @@ def elements_of(array: Selection, element: Layout) -> tuple[int, ...]:
         else "Device arrays are never converted."
     )
     detail = "" if problem.startswith("it is") else f": {problem}"
-    raise Misfit(
+    raise BadValue(
         f"expected `{element.name}` elements, but got {array.describe()}{detail}. {remedy}"
     )
 
 
 def check_device(array: Selection, backend: Backend) -> None:
     if array.arena.backend is not backend:
-        raise Misfit(
+        raise BadValue(
             f"expected memory on {backend.name}, but got {array.describe()}. Move it with "
             f'.to("{backend.name}").'
         )
@@ -54,17 +54,17 @@ def pointer_to(array: Selection, element: Layout | None, const: bool, backend: B
     check_device(array, backend)
     shape = elements_of(array, element) if element else array.shape
     if not array.is_contiguous:
-        raise Misfit(
+        raise BadValue(
             f"expected contiguous elements, but the array has shape {array.shape} and strides of "
             f"{array.strides} bytes. Pass a contiguous copy, such as cuferry.upload(array) makes."
         )
     if element and array.count and array.address % element.alignment:
-        raise Misfit(
+        raise BadValue(
             f"`{element.name}` must be aligned to {element.alignment} bytes, but the array starts "
             f"at {array.address:#x}. Pass a copy."
         )
     if array.arena.read_only and not const:
-        raise Misfit(
+        raise BadValue(
             "the array is read-only, and the pointer is not to const. Declare it const, or pass "
             "the copy that cuferry.upload(array) makes."
         )
@@ -93,4 +93,6 @@ class Borrower:
     def check_column(self, array: Selection, element: Layout) -> None:
         check_device(array, self.backend)
         if len(elements_of(array, element)) != 1:
-            raise Misfit(f"expected one `{element.name}` for each row, but got {array.describe()}.")
+            raise BadValue(
+                f"expected one `{element.name}` for each row, but got {array.describe()}."
+            )

@@ -14,12 +14,12 @@ from cuferry._backends.protocol import Part, Queue
 from cuferry._data.arena import Arena
 from cuferry._data.ordering import Access, Work
 from cuferry._data.selection import Selection
-from cuferry._packing import pages
-from cuferry._packing.source import HostBytes
+from cuferry._host import pages
+from cuferry._host.source import HostBytes
 
 Axes: TypeAlias = list[tuple[int, int]]  # the extent and the stride of each
 
-SMALL_HULL = 1 << 18  # bytes that cost less to read whole than to gather on the device first
+SMALL_SPAN = 1 << 18  # bytes that cost less to read whole than to gather on the device first
 
 
 def host_bytes(address: int, nbytes: int, owner: object = None) -> NDArray[np.uint8]:
@@ -62,11 +62,11 @@ def gather(selection: Selection, before: int = 0, width: int = 0) -> NDArray[np.
     out = pages.empty(selection.count * width).reshape(selection.count, width)
     for start, stride, blocks in _runs(selection, out):
         (count, size), start = blocks.shape, start - before
-        hull = (count - 1) * stride + size
+        span = (count - 1) * stride + size
         if count == 1:
             arena.backend.read(start, blocks[0], arena.memory)
-        elif hull <= SMALL_HULL or stride <= size:
-            blocks[:] = np.ndarray(blocks.shape, np.uint8, read(arena, start, hull), 0, (stride, 1))
+        elif span <= SMALL_SPAN or stride <= size:
+            blocks[:] = np.ndarray(blocks.shape, np.uint8, read(arena, start, span), 0, (stride, 1))
         else:
             temporary, packed = scratch(arena, blocks.size)
             _copy_now(arena, (packed, size), (start, stride), size, count)

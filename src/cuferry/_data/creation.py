@@ -18,11 +18,11 @@ from cuferry._data.inference import infer_layout, is_one_element, read_arrow
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.repacking import upload_again
 from cuferry._errors import ArgumentError, DataError
-from cuferry._packing import values
-from cuferry._packing.arrow_source import is_arrow
 from cuferry._packing.blanks import blank_rows
-from cuferry._packing.columns import Column, Ragged
-from cuferry._packing.plan import Kind, Node
+from cuferry._packing.inputs import containers
+from cuferry._packing.inputs.columns import Column, Ragged
+from cuferry._packing.inputs.libraries import is_arrow
+from cuferry._packing.plan.node import Kind, Node
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import Layout, Span
 from cuferry._schema.limits import MOST_ELEMENTS
@@ -65,7 +65,7 @@ def upload(
             return Array(upload_again(array, layout, to, capacities, separate))
         is_one = is_one_element(value)
         if not (is_one or isinstance(value, list | tuple | Column)):
-            numbers = values.as_host_array(value)
+            numbers = containers.as_host_array(value)
             value = _in_order(value) if numbers is None else numbers
     job = Upload(layout or _infer(value, is_one, to), to, capacities=capacities, separate=separate)
     shape: tuple[int, ...] = ()

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Protocol, TypeAlias, get_args
 
 from cuferry._backends.protocol import Backend, Memory, Queue
 from cuferry._errors import ArgumentError
-from cuferry._packing.misfit import describe
+from cuferry._packing.plan.errors import describe
 
 _backends: dict[str, Backend] = {}
 _starting = threading.Lock()

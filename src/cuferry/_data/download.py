@@ -12,11 +12,11 @@ from cuferry._data import copies
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
-from cuferry._packing.plan import Node, plan_for
-from cuferry._packing.reader import Reader
-from cuferry._packing.regions import Contents
-from cuferry._packing.rows import Rows
-from cuferry._packing.unpack import unpack
+from cuferry._packing.plan.node import Node, plan_for
+from cuferry._packing.reading.reader import Reader
+from cuferry._packing.reading.rows import Rows
+from cuferry._packing.reading.unpack import unpack
+from cuferry._packing.storage.regions import Contents
 from cuferry._schema.layouts import Layout, Operand, Pointer, Span
 from cuferry._schema.scalars import record_dtype
 from cuferry._schema.traversal import refusal

@@ -11,8 +11,8 @@ from cuferry._data.arena import Arena
 from cuferry._data.download import movable_node, reader_for, rows_of
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError, UnknownNameError
-from cuferry._packing.misfit import Misfit
-from cuferry._packing.unpack import unpack
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.reading.unpack import unpack
 from cuferry._schema.layouts import Layout, Pointer, Span
 from cuferry._schema.traversal import difference
 
@@ -30,8 +30,8 @@ class Follower:
         node, (rows,) = self._node, rows_of(pointer, self._node)
         try:
             target = self._reader.target(node, rows.host, rows.address)
-        except Misfit as misfit:
-            raise misfit.error(rows.run_at) from None
+        except BadValue as bad:
+            raise bad.error(rows.run_at) from None
         address, count, single, is_text = target or (0, 0, False, False)
         layout = node.element.layout if node.element else pointer.layout
         shape = () if single else (count,)
@@ -87,8 +87,8 @@ def ragged_parts(column: Selection) -> tuple[Selection, NDArray[np.int64]]:
     for rows in rows_of(column, node):
         try:
             start, offsets = reader.extents(node, rows)
-        except Misfit as misfit:
-            raise misfit.error(rows.run_at) from None
+        except BadValue as bad:
+            raise bad.error(rows.run_at) from None
     if start is None:
         raise DataError(
             f"the rows of {column.key or 'this array'} do not lie back to back: a kernel moved or "

@@ -13,8 +13,8 @@ from cuferry._data.device import backend_of
 from cuferry._data.ordering import Access, Work
 from cuferry._data.selection import OnDevice, Selection, packed_strides
 from cuferry._errors import ArgumentError
-from cuferry._packing.arrow_source import is_arrow
-from cuferry._packing.regions import Contents, Region
+from cuferry._packing.inputs.libraries import is_arrow
+from cuferry._packing.storage.regions import Contents, Region
 from cuferry._schema.layouts import Scalar
 from cuferry._schema.scalars import BFLOAT16, scalar_of
 

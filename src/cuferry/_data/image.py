@@ -17,10 +17,10 @@ from cuferry._data.following import pointee
 from cuferry._data.moving import PIECE_BYTES, move
 from cuferry._data.selection import Selection
 from cuferry._errors import DeviceError
-from cuferry._packing.plan import plan_for
-from cuferry._packing.regions import Contents, Region
-from cuferry._packing.relocate import Relocation
-from cuferry._packing.source import HostBytes
+from cuferry._host.source import HostBytes
+from cuferry._packing.plan.node import plan_for
+from cuferry._packing.storage.regions import Contents, Region
+from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema.layouts import round_up
 from cuferry._schema.stored import Record
 

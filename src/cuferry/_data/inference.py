@@ -10,10 +10,10 @@ from typing import Any, cast
 import numpy as np
 
 from cuferry._errors import ArgumentError, DataError
-from cuferry._packing import values
-from cuferry._packing.arrow_source import holds_python_objects, require_pyarrow
-from cuferry._packing.columns import Column
-from cuferry._packing.misfit import Misfit, describe
+from cuferry._packing.inputs import containers
+from cuferry._packing.inputs.columns import Column
+from cuferry._packing.inputs.libraries import holds_python_objects, require_pyarrow
+from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.annotations import is_struct_class, layout_of
 from cuferry._schema.layouts import Layout, Span
 
@@ -23,11 +23,11 @@ SAMPLED_OBJECTS = 200
 def is_one_element(value: object) -> bool:
     if isinstance(value, Column):
         return False
-    if isinstance(value, str | bytes) or values.is_one_struct(value):
+    if isinstance(value, str | bytes) or containers.is_one_struct(value):
         return True
     if isinstance(value, Iterable):
         return False
-    return values.as_host_array(value) is None
+    return containers.as_host_array(value) is None
 
 
 def read_arrow(value: object, layout: Layout | None) -> tuple[Any, Layout | None]:
@@ -36,15 +36,15 @@ def read_arrow(value: object, layout: Layout | None) -> tuple[Any, Layout | None
         return list(cast(Iterable[object], value)), layout
     require_pyarrow()
     from cuferry._data.arrow.schema import layout_for_data
-    from cuferry._packing.arrow_columns import read
+    from cuferry._packing.inputs.arrow import read
 
     try:
         imported = read(value)
         return imported.column, layout or layout_for_data(imported)
-    except Misfit as misfit:
+    except BadValue as bad:
         if holds_python_objects(value):  # that Arrow has no form for, such as dataclasses
             return list(cast(Iterable[object], value)), None
-        raise DataError(misfit.reason) from None
+        raise DataError(bad.reason) from None
 
 
 def infer_layout(value: Any, is_one: bool) -> Layout:
@@ -53,7 +53,7 @@ def infer_layout(value: Any, is_one: bool) -> Layout:
         if is_one and isinstance(value, np.ndarray):
             return layout_of(value.dtype)
         if not is_one and not isinstance(value, list | tuple | Column):
-            array = values.as_host_array(value)
+            array = containers.as_host_array(value)
             if array is not None and array.dtype != object:
                 return layout_of(array.dtype)
         samples = [value] if is_one else value if isinstance(value, Sequence | np.ndarray) else []

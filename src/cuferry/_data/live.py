@@ -16,8 +16,8 @@ from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError, DataError
-from cuferry._packing.plan import Form, Kind, Node, plan_for
-from cuferry._packing.unpack import decode_member
+from cuferry._packing.plan.node import Form, Kind, Node, plan_for
+from cuferry._packing.reading.unpack import decode_member
 from cuferry._schema.layouts import Field, Layout, Optional, Pointer, Struct
 from cuferry._schema.names import attribute_name
 
@@ -28,7 +28,7 @@ def view(selection: Selection) -> Any:
     node = movable_node(selection.layout)
     if node.numeric and selection.origin is None:
         return _numbers(selection, node)
-    return _live(selection.origin or selection, _Trail())
+    return _live(selection.origin or selection, _FollowerCache())
 
 
 def is_view(value: object) -> bool:
@@ -58,7 +58,7 @@ def _numbers(selection: Selection, node: Node) -> Any:
     return np.ndarray(leaves.shape, node.dtype, memory, before, leaves.strides)
 
 
-class _Trail:
+class _FollowerCache:
     """What the views that came from one `view()` have learnt about where pointers may lead.
 
     A survey takes time for each allocation, and a Vector may have one for each element.
@@ -89,7 +89,7 @@ class _Trail:
         return _live(target, self)
 
 
-def _live(selection: Selection, trail: _Trail) -> Any:
+def _live(selection: Selection, followers: _FollowerCache) -> Any:
     """Arrays and structs are live; numbers and strings, which Python cannot share, are read now."""
     if selection.origin is not None and not selection.address:
         return None if isinstance(selection.origin.layout, Pointer) else []
@@ -98,16 +98,18 @@ def _live(selection: Selection, trail: _Trail) -> Any:
     if node.numeric and (selection.shape or node.shape):
         return _numbers(selection, node)
     if selection.shape:
-        return RowsView(selection, trail)
+        return RowsView(selection, followers)
     if node.kind == Kind.STRUCT:
-        return StructView(selection, trail)
+        return StructView(selection, followers)
     if node.kind == Kind.POINTER:
-        return trail.follow(selection)
+        return followers.follow(selection)
     if node.kind == Kind.ARRAY and node.form != Form.AS_STR:
-        return RowsView(selection.with_inner_axis(), trail)
+        return RowsView(selection.with_inner_axis(), followers)
     if isinstance(selection.layout, Optional):
         present = copies.host_bytes(selection.address + selection.layout.value.size, 1)[0]
-        return _live(selection.derive(layout=selection.layout.value), trail) if present else None
+        return (
+            _live(selection.derive(layout=selection.layout.value), followers) if present else None
+        )
     return download(selection)
 
 
@@ -136,14 +138,14 @@ def _snapshot(value: Any) -> Any:
 class RowsView(Sequence[Any]):
     """Live rows."""
 
-    def __init__(self, selection: Selection, trail: _Trail) -> None:
-        self._selection, self._trail = selection, trail
+    def __init__(self, selection: Selection, followers: _FollowerCache) -> None:
+        self._selection, self._followers = selection, followers
 
     def __len__(self) -> int:
         return len(self._selection)
 
     def __getitem__(self, index: Any) -> Any:
-        return _live(self._select(index), self._trail)
+        return _live(self._select(index), self._followers)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         _assign(self._select(index), value)
@@ -163,17 +165,17 @@ class RowsView(Sequence[Any]):
 class StructView:
     """A live struct, whose fields are its attributes. Two are equal if they are the same struct."""
 
-    __slots__ = ("__selection", "__trail")  # mangled, so that they hide no field
+    __slots__ = ("__followers", "__selection")  # mangled, so that they hide no field
 
-    def __init__(self, selection: Selection, trail: _Trail) -> None:
+    def __init__(self, selection: Selection, followers: _FollowerCache) -> None:
         object.__setattr__(self, "_StructView__selection", selection)
-        object.__setattr__(self, "_StructView__trail", trail)
+        object.__setattr__(self, "_StructView__followers", followers)
 
     def __getattr__(self, name: str) -> Any:
         selection: Selection = object.__getattribute__(self, "_StructView__selection")
         field = selection.field_named(name)
         if not field.bit_width:
-            return _live(selection.column(name), self.__trail)
+            return _live(selection.column(name), self.__followers)
         _open(selection)
         return decode_member(_member(selection, field), selection.address + field.offset)
 

@@ -13,10 +13,10 @@ from cuferry._data.download import movable_node
 from cuferry._data.following import pointee
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
-from cuferry._packing.plan import Kind, Node, plan_for
-from cuferry._packing.regions import Contents, Region
-from cuferry._packing.relocate import Relocation
-from cuferry._packing.source import HostBytes
+from cuferry._host.source import HostBytes
+from cuferry._packing.plan.node import Kind, Node, plan_for
+from cuferry._packing.storage.regions import Contents, Region
+from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema.layouts import Struct, round_up
 
 PIECE_BYTES = 32 << 20  # of host memory that a copy through the host takes
@@ -44,7 +44,7 @@ def move(
     first = source.contents.regions[0]
     rows = next(r for r in contents.regions if 0 <= first.address - r.address <= r.nbytes)
     contents = replace(contents, regions=[rows, *(r for r in contents.regions if r is not rows)])
-    arena, relocation = transplant(source, contents, backend, memory, oversubscribe=oversubscribe)
+    arena, relocation = copy_regions(source, contents, backend, memory, oversubscribe=oversubscribe)
     address = relocation.address(selection.address)
     return replace(selection, arena=arena, address=address, header=None)
 
@@ -80,7 +80,7 @@ def _move_flat(
     return target
 
 
-def transplant(
+def copy_regions(
     source: Arena,
     contents: Contents,
     backend: Backend,

@@ -4,7 +4,7 @@ cpdef enum Access:
     WRITE
 
 
-cdef class Ledger:
+cdef class TrackedMemory:
     cdef object written   # the marker of the last work that may have written
     cdef dict readers     # by queue, the marker of the last work since then that only read
     cdef public set kept
@@ -18,9 +18,9 @@ cdef class Ledger:
 
 
 cdef class Work:
-    cdef list ledgers, accesses
+    cdef list used, accesses
     cdef set guards  # None if there are none
 
-    cpdef int use(self, Ledger ledger, Access access, bint through_pointers=*, Access beyond=*) except -1
+    cpdef int use(self, TrackedMemory memory, Access access, bint through_pointers=*, Access beyond=*) except -1
     cpdef run(self, queue, enqueue, tuple arguments)
     cdef run_in_order(self, queue, enqueue, tuple arguments)

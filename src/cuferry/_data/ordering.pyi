@@ -10,7 +10,7 @@ class Access(enum.IntEnum):
     WRITE_POOLS = ...
     WRITE = ...
 
-class Ledger:
+class TrackedMemory:
     kept: set[Self]
     row_writes: int
     outgrown: bool
@@ -22,7 +22,11 @@ class Ledger:
 
 class Work:
     def use(
-        self, ledger: Ledger, access: Access, through_pointers: bool = False, beyond: Access = ...
+        self,
+        memory: TrackedMemory,
+        access: Access,
+        through_pointers: bool = False,
+        beyond: Access = ...,
     ) -> int: ...
     def run(
         self, queue: Queue, enqueue: Callable[..., object], arguments: tuple[object, ...]

@@ -18,8 +18,8 @@ cdef dict locks = {}
 os.register_at_fork(after_in_child=locks.clear)
 
 
-cdef class Ledger:
-    """`kept` holds the ledgers of memory that pointers in this memory may lead to.
+cdef class TrackedMemory:
+    """`kept` holds the memory that pointers in this memory may lead to.
 
     `partner`, if set, gives the queue on which another library uses the same memory.
     `row_writes` counts the work so far that may have written the rows, as opposed to the pools.
@@ -35,14 +35,14 @@ cdef class Ledger:
         return markers if self.written is None else [self.written, *markers]
 
     cpdef list closure(self):
-        """This ledger, and all that it keeps at any distance."""
-        cdef Ledger ledger, other
+        """This memory, and all that it keeps at any distance."""
+        cdef TrackedMemory memory, other
         if not self.kept:
             return [self]
         cdef list found = [self]
         cdef set seen = {self}
-        for ledger in found:
-            for other in tuple(ledger.kept):
+        for memory in found:
+            for other in tuple(memory.kept):
                 if other not in seen:
                     seen.add(other)
                     found.append(other)
@@ -51,7 +51,7 @@ cdef class Ledger:
     cpdef list reachable(self):
         """The closure, for those who follow its pointers: they would meet outdated elements."""
         cdef list found = self.closure()
-        cdef Ledger other
+        cdef TrackedMemory other
         for other in found:
             if other.outgrown and other is not self:
                 raise DataError(
@@ -67,22 +67,22 @@ cdef class Work:
     """One launch or copy, and the memory that it uses."""
 
     def __cinit__(self):
-        self.ledgers, self.accesses = [], []
+        self.used, self.accesses = [], []
 
     cpdef int use(
-        self, Ledger ledger, Access access, bint through_pointers=False, Access beyond=READ
+        self, TrackedMemory memory, Access access, bint through_pointers=False, Access beyond=READ
     ) except -1:
-        """`beyond` is the access to the memory that `ledger` keeps."""
-        self.ledgers.append(ledger)
+        """`beyond` is the access to the memory that `memory` keeps."""
+        self.used.append(memory)
         self.accesses.append(<int>access)
-        if ledger.guard is not None:
+        if memory.guard is not None:
             self.guards = self.guards or set()
-            self.guards.add(ledger.guard)
-        if through_pointers and ledger.kept:
-            for other in ledger.reachable()[1:]:
+            self.guards.add(memory.guard)
+        if through_pointers and memory.kept:
+            for other in memory.reachable()[1:]:
                 self.use(other, beyond)
-                if ledger in (<Ledger>other).kept:  # so it may point back at the rows
-                    self.use(ledger, beyond)
+                if memory in (<TrackedMemory>other).kept:  # so it may point back at the rows
+                    self.use(memory, beyond)
         return 0
 
     cpdef run(self, queue, enqueue, tuple arguments):
@@ -95,21 +95,21 @@ cdef class Work:
             return self.run_in_order(queue, enqueue, arguments)
 
     cdef run_in_order(self, queue, enqueue, tuple arguments):
-        cdef Ledger ledger
+        cdef TrackedMemory memory
         cdef Py_ssize_t i
         cdef int access
         cdef list partners = []
         lock = locks.get(type(queue)) or locks.setdefault(type(queue), threading.RLock())
         with lock:
-            for i in range(len(self.ledgers)):
-                ledger, access = <Ledger>self.ledgers[i], self.accesses[i]
-                if ledger.written is not None:
-                    queue.wait_for(ledger.written)
-                if access != READ and ledger.readers:
-                    for marker in ledger.readers.values():
+            for i in range(len(self.used)):
+                memory, access = <TrackedMemory>self.used[i], self.accesses[i]
+                if memory.written is not None:
+                    queue.wait_for(memory.written)
+                if access != READ and memory.readers:
+                    for marker in memory.readers.values():
                         queue.wait_for(marker)
-                if ledger.partner is not None:
-                    partner = ledger.partner()
+                if memory.partner is not None:
+                    partner = memory.partner()
                     if partner is not queue and partner not in partners:
                         partners.append(partner)
                         queue.wait_for(partner.mark())
@@ -117,17 +117,17 @@ cdef class Work:
                 enqueue(*arguments)
             finally:  # part of the work may have been enqueued
                 marker = queue.mark()
-                for i in range(len(self.ledgers)):
-                    ledger, access = <Ledger>self.ledgers[i], self.accesses[i]
+                for i in range(len(self.used)):
+                    memory, access = <TrackedMemory>self.used[i], self.accesses[i]
                     if access == READ:
-                        ledger.readers[queue] = marker
+                        memory.readers[queue] = marker
                     else:
-                        ledger.written = marker
-                        ledger.readers.clear()
-                        ledger.row_writes += access == WRITE  # last, so that it can be waited for
-            for ledger in self.ledgers:
-                if len(ledger.readers) > MOST_READERS:
-                    ledger.readers = {q: m for q, m in ledger.readers.items() if not m.done()}
+                        memory.written = marker
+                        memory.readers.clear()
+                        memory.row_writes += access == WRITE  # last, so that it can be waited for
+            for memory in self.used:
+                if len(memory.readers) > MOST_READERS:
+                    memory.readers = {q: m for q, m in memory.readers.items() if not m.done()}
             for partner in partners:
                 partner.wait_for(marker)
         return marker

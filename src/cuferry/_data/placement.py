@@ -10,13 +10,13 @@ import numpy as np
 from cuferry._backends.protocol import Backend, Memory, Part, Queue
 from cuferry._data import copies
 from cuferry._data.arena import Arena
-from cuferry._data.moving import transplant
+from cuferry._data.moving import copy_regions
 from cuferry._data.row_headers import HeaderBuilder
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
-from cuferry._packing.misfit import Misfit
-from cuferry._packing.pack import Packer
-from cuferry._packing.regions import Contents
+from cuferry._packing.packer import Packer
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.storage.regions import Contents
 from cuferry._schema.layouts import Layout, Struct, round_up
 from cuferry._schema.limits import MOST_AXES
 
@@ -63,8 +63,8 @@ class Upload:
         if self.borrower.headers:
             try:
                 self.borrower.build(arena, packer.image)
-            except Misfit as misfit:
-                raise packer.explained(misfit) from None
+            except BadValue as bad:
+                raise packer.explained(bad) from None
         if packer.separate:
             arena = self._separated(arena)
             address = arena.contents.regions[0].address
@@ -95,7 +95,7 @@ class Upload:
         contents = replace(whole.contents, regions=self.packer.separate_regions())
         whole.wait(through_pointers=False)
         to = self.destination
-        arena, _ = transplant(whole, contents, to.backend, to.memory, separate=True)
+        arena, _ = copy_regions(whole, contents, to.backend, to.memory, separate=True)
         arena.kept = whole.kept
         return arena
 

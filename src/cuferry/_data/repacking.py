@@ -12,8 +12,8 @@ from cuferry._data.moving import move
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
-from cuferry._packing.misfit import Misfit
-from cuferry._packing.plan import plan_for
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.node import plan_for
 from cuferry._schema.layouts import Layout, Pointer
 
 
@@ -29,8 +29,8 @@ def upload_again(
         return copy
     try:
         shape = elements_of(copy, layout)
-    except Misfit as misfit:
-        raise DataError(misfit.reason) from None
+    except BadValue as bad:
+        raise DataError(bad.reason) from None
     if not copy.is_contiguous:
         return copy
     return Selection.packed(copy.arena, layout, copy.address, shape, is_whole=True)

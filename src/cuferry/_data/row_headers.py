@@ -18,11 +18,11 @@ from cuferry._data.device import backend_of
 from cuferry._data.download import download
 from cuferry._data.ordering import Access, Work
 from cuferry._data.selection import Selection
-from cuferry._packing.columns import BadRow
-from cuferry._packing.device_values import DeviceHeaders
-from cuferry._packing.image import Image
-from cuferry._packing.misfit import Misfit, bad_length, uncountable
-from cuferry._packing.plan import Extent
+from cuferry._packing.inputs.columns import BadRow
+from cuferry._packing.inputs.device import DeviceHeaders
+from cuferry._packing.plan.errors import BadValue, bad_length, uncountable
+from cuferry._packing.plan.node import Extent
+from cuferry._packing.storage.image import Image
 from cuferry._schema.layouts import Scalar
 
 BLOCK = 256
@@ -55,7 +55,7 @@ class HeaderBuilder(Borrower):
         return download(offsets.index((0,))), download(offsets.index((-1,)))
 
     def build(self, arena: Arena, image: Image) -> None:
-        """Once the rest of the rows is on its way. Waits, to raise a Misfit for bad offsets."""
+        """Once the rest of the rows is on its way. Waits, to raise a BadValue for bad offsets."""
         kernel, _ = _kernel(self.backend.name)
         status, failures = copies.scratch(arena, 8 * len(self.headers))
 
@@ -75,7 +75,7 @@ class HeaderBuilder(Borrower):
         found = copies.read(status, failures, 8 * len(self.headers)).view(np.int64)
         for headers, from_the_end in zip(self.headers, found.tolist(), strict=True):
             if from_the_end:
-                raise _misfit(headers, len(headers.offsets) - 1 - from_the_end, arena, image)
+                raise _bad_value(headers, len(headers.offsets) - 1 - from_the_end, arena, image)
 
 
 def _parameters(headers: DeviceHeaders, image: Image, failure: int) -> bytes:
@@ -92,7 +92,7 @@ def _parameters(headers: DeviceHeaders, image: Image, failure: int) -> bytes:
     return struct.pack(f"{len(values)}q", *values)
 
 
-def _misfit(headers: DeviceHeaders, row: int, arena: Arena, image: Image) -> Misfit:
+def _bad_value(headers: DeviceHeaders, row: int, arena: Arena, image: Image) -> BadValue:
     node, place = headers.node, headers.place + row * headers.stride
     start, stop = download(headers.offsets.index((slice(row, row + 2),))).tolist()
     if not (node.counter and headers.low <= start <= stop <= headers.high):
@@ -103,4 +103,4 @@ def _misfit(headers: DeviceHeaders, row: int, arena: Arena, image: Image) -> Mis
         address = image.address_of(place) - node.offset + node.counter.offset
         given = download(Selection(arena, node.counter.layout, address, (), ()))
         reason = bad_length(node, given, stop - start)
-    return Misfit(reason, node, place)
+    return BadValue(reason, node, place)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from cuferry._data.arena import Arena
 from cuferry._errors import ArgumentError, DataError, OutOfRangeError, UnknownNameError, suggest
-from cuferry._packing.misfit import describe
+from cuferry._packing.plan.errors import describe
 from cuferry._schema.layouts import Field, FixedArray, Layout, Opaque, Struct
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import leaves

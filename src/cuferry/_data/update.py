@@ -16,12 +16,12 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.placement import Destination, Upload, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
-from cuferry._packing import values
-from cuferry._packing.overwrite import apply_patches, plan_overwrite
-from cuferry._packing.plan import Form, Node, plan_for
-from cuferry._packing.reader import Reader
-from cuferry._packing.regions import merge
-from cuferry._packing.source import HostBytes
+from cuferry._host.source import HostBytes
+from cuferry._packing.inputs import containers
+from cuferry._packing.plan.node import Form, Node, plan_for
+from cuferry._packing.reading.overwrite import apply_patches, plan_overwrite
+from cuferry._packing.reading.reader import Reader
+from cuferry._packing.storage.regions import merge
 
 NEARBY = 1 << 16  # bytes between writes that are cheaper to read and write back than to skip
 
@@ -69,7 +69,7 @@ def _repeated(number: Any, target: Selection) -> NDArray[Any]:
 
 
 def _flattened(value: Any, shape: tuple[int, ...]) -> Any:
-    array = values.as_host_array(value) if len(shape) > 1 else None
+    array = containers.as_host_array(value) if len(shape) > 1 else None
     if array is not None:
         if array.shape[: len(shape)] != shape:
             raise DataError(

@@ -15,8 +15,8 @@ from cuferry._data.placement import Upload
 from cuferry._data.selection import OnDevice, Selection, as_integer
 from cuferry._data.vector_header import VectorHeader
 from cuferry._errors import ArgumentError, CapacityError, DataError
-from cuferry._packing.regions import INCOMPLETE
-from cuferry._packing.relocate import Relocation
+from cuferry._packing.storage.regions import INCOMPLETE
+from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema import stored
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.classes import dtype_for

@@ -15,7 +15,7 @@ from cuferry._data.live import is_view
 from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import OnDevice, Selection
-from cuferry._packing.misfit import Misfit, describe
+from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
 from cuferry._schema.traversal import holds_pointers, parts, reachable, refusal
 
@@ -59,7 +59,7 @@ class Binding:
         return Use(Access.WRITE_POOLS if beyond else Access.READ, bool(pointers), beyond)
 
     def bind(self, value: Any, work: Work, queue: Queue) -> bytes:
-        """Raises a Misfit or a DataError if the value does not suit the parameter."""
+        """Raises a BadValue or a DataError if the value does not suit the parameter."""
         takes_vector = isinstance(value, OnDevice) and is_vector(self.element)
         header = value._select_header() if takes_vector else None
         array = selection_of(value, self.backend, queue) if header is None else header
@@ -80,24 +80,30 @@ class Binding:
             return bytes(self.layout.size)
         if array is None:
             if value is None or isinstance(value, int | float | complex):
-                raise Misfit(f"needs a device array, but got {describe(value)}.")
+                raise BadValue(f"needs a device array, but got {describe(value)}.")
             if is_view(value):
-                raise Misfit("needs a device array, but got a view. Pass the array that it shows.")
-            raise Misfit(
+                raise BadValue(
+                    "needs a device array, but got a view. Pass the array that it shows."
+                )
+            raise BadValue(
                 f"needs memory that the device can read, but got {describe(value)} on the host. "
                 f"Pass cuferry.upload({self.name})."
             )
         array, const = passed_as(array, self.element), getattr(self.layout, "const", False)
         if is_vector(self.element) and not isinstance(array.layout, Span):
-            raise Misfit(f"needs a cuferry.Vector, or a row's vector, but got {array.describe()}.")
+            raise BadValue(
+                f"needs a cuferry.Vector, or a row's vector, but got {array.describe()}."
+            )
         if isinstance(self.element, Pointer) and isinstance(array.layout, Span):
-            raise Misfit(
+            raise BadValue(
                 f"takes bare pointers, but got {array.describe()}, which carry their lengths. "
                 f"Declare it as `{array.layout.name}*`, which is indexed in the same way."
             )
         address, count, _ = pointer_to(array, self.element, const, self.backend)
         if self.parameter.is_reference and count != 1:
-            raise Misfit(f"refers to one element, but got {array.describe()}. Pass one: array[0].")
+            raise BadValue(
+                f"refers to one element, but got {array.describe()}. Pass one: array[0]."
+            )
         data = struct.pack("=QQ", address, count)[: self.layout.size]
         use = self.use
         if use.access == Access.WRITE and not (array.in_rows or use.through_pointers):
@@ -108,15 +114,15 @@ class Binding:
 
     def _refuse_by_value(self) -> None:
         if reason := refusal(self.layout):
-            raise Misfit(f"{reason} Objects that a kernel built can be passed by pointer.")
+            raise BadValue(f"{reason} Objects that a kernel built can be passed by pointer.")
         for part in reachable([self.layout], through_pointers=False):
             if isinstance(part, Struct) and not (part.trivially_copyable or _holds_half2(part)):
-                raise Misfit(
+                raise BadValue(
                     f"`{part.name}` has a copy constructor or a destructor, which a launch cannot "
                     "run, so it cannot be passed by value. Take it by pointer or by reference."
                 )
         if vector := _vector_within(self.layout):
-            raise Misfit(
+            raise BadValue(
                 f"the kernel would get a copy of {vector}, and appends to it would be lost. "
                 f"Declare the parameter as `{self.layout.name}&`, and pass an uploaded one."
             )
@@ -124,7 +130,7 @@ class Binding:
     def _bind_stored_value(self, array: Selection, work: Work) -> bytes:
         check_device(array, self.backend)
         if elements_of(array, self.layout) or not array.is_contiguous:
-            raise Misfit(f"takes one `{self.layout.name}` by value, but got {array.describe()}.")
+            raise BadValue(f"takes one `{self.layout.name}` by value, but got {array.describe()}.")
         if holds_pointers(self.layout):
             work.use(array.arena, *self.use)
         return _read_value(array, self.layout.size)

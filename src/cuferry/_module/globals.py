@@ -22,10 +22,10 @@ from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import ArgumentError, DataError, UnknownNameError, suggest
-from cuferry._packing.misfit import Misfit
-from cuferry._packing.plan import Kind, plan_for
-from cuferry._packing.regions import NO_SEQUENCES, Contents, Region
-from cuferry._packing.source import HostBytes
+from cuferry._host.source import HostBytes
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.node import Kind, plan_for
+from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
 from cuferry._schema.traversal import difference, holds_pointers, reachable
 
@@ -37,7 +37,7 @@ class Globals(Mapping[str, Any]):
         self._infos = {info.name: info for info in infos}
         self._program, self._backend = program, backend
         self._lock = threading.Lock()
-        # One ledger for all of them, since any kernel may use any, or swap their pointers.
+        # One arena for all of them, since any kernel may use any, or swap their pointers.
         self._arena = Arena(backend, "device", program)
         self._located: dict[str, Selection] = {}
         self._targets: dict[str, set[Arena]] = {}  # by the name of each that has been assigned
@@ -157,12 +157,12 @@ class Globals(Mapping[str, Any]):
             try:
                 if array.arena.backend is to.backend and array.is_contiguous:
                     if elements_of(array, target.layout):
-                        raise Misfit(
+                        raise BadValue(
                             f"expected one `{target.layout.name}`, but got {array.describe()}."
                         )
                     return array, {array.arena} if node.has_pointers else set()
-            except Misfit as misfit:
-                raise DataError(f"{target.label}: {misfit.reason}") from None
+            except BadValue as bad:
+                raise DataError(f"{target.label}: {bad.reason}") from None
             value = download(array)
         upload = Upload(target.layout, to, name=target.label)
         upload.packer.add_one(value)

@@ -3,12 +3,12 @@
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.string cimport memcpy, memset
 
-from cuferry._data.ordering cimport Ledger, Work
-from cuferry._packing.numbers cimport Number, number_of, store
+from cuferry._data.ordering cimport TrackedMemory, Work
+from cuferry._packing.plan.numbers cimport Number, number_of, store
 
 from cuferry._data.array import Array
 from cuferry._errors import ArgumentError, DataError, suggest
-from cuferry._packing.misfit import Misfit
+from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import Enum, Scalar
 
 
@@ -73,7 +73,7 @@ cdef class Launcher:
             if accepted is not None:
                 data = <bytes>accepted[0]
                 try:
-                    work.use(<Ledger>accepted[1], accepted[2], accepted[3], accepted[4])
+                    work.use(<TrackedMemory>accepted[1], accepted[2], accepted[3], accepted[4])
                 except DataError as error:
                     raise ArgumentError(f"{self.signature}: `{slot.binding.name}`: {error}") from None
             elif slot.is_number and store(value, &slot.number, out + slot.offset):
@@ -86,9 +86,9 @@ cdef class Launcher:
     cdef bytes bind(self, binding, value, Work work, queue):
         try:
             return binding.bind(value, work, queue)
-        except Misfit as misfit:
-            separator = " " if misfit.reason.startswith(("needs", "takes", "refers")) else ": "
-            reason = f"`{binding.name}`{separator}{misfit.reason}"
+        except BadValue as bad:
+            separator = " " if bad.reason.startswith(("needs", "takes", "refers")) else ": "
+            reason = f"`{binding.name}`{separator}{bad.reason}"
         except (ArgumentError, DataError) as error:
             path, _, rest = str(error).partition(": ")
             is_path = path.startswith(binding.name) and " " not in path

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cuferry._errors import ArgumentError, DataError
-from cuferry._packing.columns import Blank, Ragged, offsets_from
-from cuferry._packing.members import member_named, pointer_named
-from cuferry._packing.misfit import Misfit
-from cuferry._packing.pack import Packer, as_paths
-from cuferry._packing.plan import Extent, Kind, Node
+from cuferry._packing.inputs.columns import Blank, Ragged, offsets_from
+from cuferry._packing.packer import Packer, as_paths
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.node import Extent, Kind, Node
+from cuferry._packing.plan.paths import member_named, pointer_named
 
 
 def blank_rows(packer: Packer, count: int, lengths: Any) -> Any:
@@ -25,8 +25,8 @@ def blank_rows(packer: Packer, count: int, lengths: Any) -> Any:
             tuple(filter(None, path.split("."))): packer.counts(given, f"lengths[{path!r}]")
             for path, given in paths.items()
         }
-    except Misfit as misfit:
-        raise DataError(misfit.reason) from None
+    except BadValue as bad:
+        raise DataError(bad.reason) from None
     return _blank(packer.plan.root, count, counts)
 
 

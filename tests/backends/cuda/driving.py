@@ -7,7 +7,7 @@ import numpy as np
 
 from cuferry._compiler import build
 from cuferry._compiler.model import Recipe
-from cuferry._packing.source import HostBytes
+from cuferry._host.source import HostBytes
 
 MIB = 1 << 20
 ONE = (1, 1, 1)

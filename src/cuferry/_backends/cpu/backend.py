@@ -16,7 +16,7 @@ from cuferry._backends.cpu.system_memory import free_bytes
 from cuferry._backends.protocol import Advice, Backend, Block, Marker, Memory, Part, Queue
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._errors import OutOfMemoryError
-from cuferry._packing.source import HostBytes, Source
+from cuferry._host.source import HostBytes, Source
 
 # Linux promises more memory than it has, and kills the process that comes to use it.
 _ASK_FIRST_BYTES = 64 << 20

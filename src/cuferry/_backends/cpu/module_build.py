@@ -33,7 +33,7 @@ def _build(recipe: Recipe, reflection: Reflection) -> tuple[bytes, set[str]]:
         CHECK_FLAGS,
         CODE_FLAGS,
         FAST_FLAGS,
-        Workshop,
+        BuildDirectory,
         link_flags,
     )
     from cuferry._backends.cpu.translation.outline import c_names, outline
@@ -48,24 +48,24 @@ def _build(recipe: Recipe, reflection: Reflection) -> tuple[bytes, set[str]]:
         Includes(job, number)
     host_code = reflection.compiler == "nvcc"
     with TemporaryDirectory(prefix="cuferry-") as directory:
-        workshop = Workshop(directory, recipe, host_code=host_code)
+        build_dir = BuildDirectory(directory, recipe, host_code=host_code)
         try:
             units = []
             for number, source in enumerate(recipe.sources):
                 implied = reflection.implied_headers[number]
-                tokens = Tokens(workshop.preprocess(source, implied, device=True))
+                tokens = Tokens(build_dir.preprocess(source, implied, device=True))
                 names = dict(c_names(tokens, outline(tokens, 0, tokens.end)))
                 entries = entries_text(reflection, number, names).encode().decode("latin-1")
                 text = translate(tokens, "dropped" if host_code else "absent")
-                units.append(workshop.write(f"{number}.ii", f"{text}\n{entries}"))
-            workshop.run(
+                units.append(build_dir.write(f"{number}.ii", f"{text}\n{entries}"))
+            build_dir.run(
                 *CODE_FLAGS,
                 *(CHECK_FLAGS if recipe.check else FAST_FLAGS),
                 *(["-fwhole-program"] if len(units) == 1 else []),
                 *("-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-fno-threadsafe-statics"),
                 *("-ffunction-sections", "-fdata-sections", "-pipe", *units),
                 *("-shared", "-o", "module.so", "-Wl,--gc-sections", "-Wl,-Bsymbolic"),
-                *("-T", workshop.write("module.ld", _NO_INITIALISERS)),
+                *("-T", build_dir.write("module.ld", _NO_INITIALISERS)),
                 *link_flags(recipe.check),
                 runtime.__file__,
             )
@@ -74,5 +74,5 @@ def _build(recipe: Recipe, reflection: Reflection) -> tuple[bytes, set[str]]:
                 f"The source does not compile for the CPU back end:\n{error}"
             ) from None
         ours = map(str, [*_HERE.rglob("*.py"), runtime.__file__])
-        inputs = job.dependencies.union(workshop.inputs, ours)
-        return (workshop.directory / "module.so").read_bytes(), inputs
+        inputs = job.dependencies.union(build_dir.inputs, ours)
+        return (build_dir.directory / "module.so").read_bytes(), inputs

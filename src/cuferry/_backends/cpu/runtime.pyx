@@ -7,10 +7,10 @@ from libc.string cimport memmove, memset
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
+from cuferry._host.threads cimport Task, run_parallel
 
-# Cython copies the headers that it finds beside this file, but not those that they include. This
-# path leads to the original, from the directory of the thread pool.
-cdef extern from "../_backends/cpu/native/python.h" namespace "cuferry::cpu" nogil:
+
+cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu" nogil:
     cdef struct Index:
         unsigned x, y, z
 
@@ -25,6 +25,7 @@ cdef extern from "../_backends/cpu/native/python.h" namespace "cuferry::cpu" nog
         string fault, output
 
     const size_t most_shared_bytes
+    void (*run_on_threads)(int workers, Task task, void* context) noexcept
 
     void submit(uintptr_t entry, const char* parameters, Request& request)
     uintptr_t native_allocate "cuferry::cpu::allocate"(size_t, int, vector[Part]&) except +
@@ -32,6 +33,8 @@ cdef extern from "../_backends/cpu/native/python.h" namespace "cuferry::cpu" nog
     void native_trim "cuferry::cpu::trim"()
     int usable_cores "cuferry::usable_cores"()
 
+
+run_on_threads = run_parallel
 
 MOST_SHARED_BYTES = most_shared_bytes
 cdef dict SPACES = {"device": 0, "managed": 1, "pinned": 2}

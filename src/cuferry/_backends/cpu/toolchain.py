@@ -84,7 +84,7 @@ def _user_flags(recipe: Recipe) -> Iterator[str]:
             yield f"-{letter}{os.path.abspath(value) if letter == 'I' else value}"
 
 
-class Workshop:
+class BuildDirectory:
     """A directory in which the sources of one recipe are built."""
 
     def __init__(self, directory: str, recipe: Recipe, *, host_code: bool) -> None:

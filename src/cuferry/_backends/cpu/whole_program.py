@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cuferry._backends.cpu import runtime
 from cuferry._backends.cpu.symbols import is_library
-from cuferry._backends.cpu.toolchain import CHECK_FLAGS, CODE_FLAGS, Workshop, link_flags
+from cuferry._backends.cpu.toolchain import CHECK_FLAGS, CODE_FLAGS, BuildDirectory, link_flags
 from cuferry._backends.cpu.translation.host_side import device_variables, is_extern
 from cuferry._backends.cpu.translation.merge import merge_passes
 from cuferry._backends.cpu.translation.outline import outline, walk
@@ -54,35 +54,37 @@ def is_cuda(path: str) -> bool:
 
 def build_program(recipe: Recipe, directory: Path) -> Path:
     """Returns the executable, which needs the rest of `directory`. Its addresses are fixed."""
-    workshop = Workshop(str(directory), replace(recipe, check=True), host_code=True)
+    build_dir = BuildDirectory(str(directory), replace(recipe, check=True), host_code=True)
     paths = [str(source) for source in recipe.sources]
     with ThreadPoolExecutor(runtime.cores()) as pool:
         library = pool.submit(_runtime_library, directory)
-        texts = {path: Tokens(_read(workshop, path)) for path in filter(is_cuda, paths)}
+        texts = {path: Tokens(_read(build_dir, path)) for path in filter(is_cuda, paths)}
         linked = any(map(_declares_extern_variable, texts.values()))
         # The runtime knows Thrust's functions by their addresses, so none may be inlined.
-        thrust = any("/thrust/" in path for path in workshop.inputs)
+        thrust = any("/thrust/" in path for path in build_dir.inputs)
         flags = [*CODE_FLAGS, *CHECK_FLAGS, "-fno-pie", "-pipe"]
         flags += ["-ffunction-sections", "-fdata-sections"]
         flags += ["-fno-inline"] if thrust else []
-        threads = ["-fopenmp" if any(p.endswith("/omp.h") for p in workshop.inputs) else "-pthread"]
+        threads = [
+            "-fopenmp" if any(p.endswith("/omp.h") for p in build_dir.inputs) else "-pthread"
+        ]
 
         def compile_one(number: int, path: str) -> str:
             if path in texts:
                 source = [
-                    workshop.write(f"{number}.ii", translate(texts[path], "run", linked=linked))
+                    build_dir.write(f"{number}.ii", translate(texts[path], "run", linked=linked))
                 ]
             else:
-                source = workshop.plain(path, _HOST_LANGUAGES[Path(path).suffix])
-            workshop.run(*flags, *threads, *source, "-c", "-o", f"{number}.o")
+                source = build_dir.plain(path, _HOST_LANGUAGES[Path(path).suffix])
+            build_dir.run(*flags, *threads, *source, "-c", "-o", f"{number}.o")
             return f"{number}.o"
 
         objects = list(pool.map(compile_one, range(len(paths)), paths))
         (directory / "runtime.so").write_bytes(library.result())
     try:
-        workshop.run(
+        build_dir.run(
             *("-no-pie", *threads, "-o", "program", *objects, str(directory / "runtime.so")),
-            *("-T", workshop.write("sections.ld", _SECTIONS), "-Wl,--gc-sections"),
+            *("-T", build_dir.write("sections.ld", _SECTIONS), "-Wl,--gc-sections"),
             "-Wl,--export-dynamic-symbol=cuferry_thrust_*",
             "-Wl,--export-dynamic-symbol=cuferry_vtables_*",
             *link_flags(check=True, also=_REPLACED_ON_HOST),
@@ -92,13 +94,13 @@ def build_program(recipe: Recipe, directory: Path) -> Path:
     return directory / "program"
 
 
-def _read(workshop: Workshop, path: str) -> str:
-    host = workshop.preprocess(path, device=False)
+def _read(build_dir: BuildDirectory, path: str) -> str:
+    host = build_dir.preprocess(path, device=False)
     own = [
         file for file in included_files(host) if Path(file).is_absolute() and not is_library(file)
     ]
     differs = any(b"__CUDA_ARCH__" in Path(file).read_bytes() for file in (path, *own))
-    return merge_passes(host, workshop.preprocess(path, device=True) if differs else host)
+    return merge_passes(host, build_dir.preprocess(path, device=True) if differs else host)
 
 
 def _declares_extern_variable(tokens: Tokens) -> bool:
@@ -125,7 +127,7 @@ def _runtime_library(directory: Path) -> bytes:
             ],
             str(directory),
         )
-        inputs = [*(_HERE / "native").rglob("*.*"), _HERE.parents[1] / "_packing/thread_pool.h"]
+        inputs = [*(_HERE / "native").rglob("*.*"), _HERE.parents[1] / "_host/thread_pool.h"]
         inputs += [Path(own_include_dir(), "cuferry/cpu/abi.h"), Path(__file__)]
         inputs += [Path(cuda_include_dirs()[0], "cuda_runtime_api.h")]
         return (directory / "fresh.so").read_bytes(), [str(path) for path in inputs]

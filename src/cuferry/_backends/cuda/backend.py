@@ -24,7 +24,7 @@ from cuferry._backends.cuda.staging import Staging
 from cuferry._backends.protocol import Advice, Marker, Memory, Part
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._errors import ArgumentError, DeviceError
-from cuferry._packing.source import HostBytes, Source
+from cuferry._host.source import HostBytes, Source
 
 _OLDEST_CAPABILITY = (7, 5)
 

@@ -42,10 +42,10 @@ public:
     std::atomic<bool> refused{false};  // by `fill`
 
     // The task of each thread. When all have returned, no copy is in flight.
-    static void work(void* transfer, int seat) {
+    static void work(void* transfer, int worker) {
         Transfer& self = *static_cast<Transfer*>(transfer);
         Status status = self.driver->inside([&](Status& status) {
-            if (!(self.out ? self.receive(self.lanes[seat], status) : self.send(status))) {
+            if (!(self.out ? self.receive(self.lanes[worker], status) : self.send(status))) {
                 self.stopped_ = true;
                 CUFERRY_CALL(status, *self.driver, cuStreamSynchronize, self.stream());
             }

@@ -19,7 +19,7 @@ from cuferry._backends.cuda.staging import Staging
 from cuferry._backends.protocol import Extent, LoadedKernel, Queue
 from cuferry._compiler.model import GlobalInfo, KernelInfo, Recipe, Reflection
 from cuferry._errors import KernelError
-from cuferry._packing.source import HostBytes
+from cuferry._host.source import HostBytes
 
 _FAULT = struct.Struct("I3I3IQQ")  # CuferryFault in containers.h
 _DEFAULT_HEAP_BYTES = 8 << 20

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._backends.cuda.context import Context
-from cuferry._packing.source import Source
+from cuferry._host.source import Source
 
 class Staging:
     def __init__(self, context: Context) -> None: ...

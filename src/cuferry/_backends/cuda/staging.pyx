@@ -11,8 +11,8 @@ from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status
-from cuferry._packing.source cimport Source
-from cuferry._packing.threads cimport copy_workers, run_parallel
+from cuferry._host.source cimport Source
+from cuferry._host.threads cimport copy_workers, run_parallel
 
 from cuferry._backends.cuda.driver import CU
 from cuferry._errors import OutOfMemoryError
@@ -38,7 +38,7 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         atomic[bool] refused
 
     const int SENDING_LANES "cuferry::kSendingLanes"
-    void work "cuferry::Transfer::work"(void* transfer, int seat) noexcept
+    void work "cuferry::Transfer::work"(void* transfer, int worker) noexcept
 
 # Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send the
 # bytes through main memory instead of the cache.

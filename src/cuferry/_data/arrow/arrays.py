@@ -14,9 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cuferry._data.arrow.records import Record
-from cuferry._packing.arrow_columns import LIST_VIEW_TYPES, VIEW_TYPES, offset_dtype
-from cuferry._packing.arrow_rows import copy_numbers
-from cuferry._packing.columns import Flags, Integers
+from cuferry._packing.inputs.arrow import LIST_VIEW_TYPES, VIEW_TYPES, offset_dtype
+from cuferry._packing.inputs.columns import Flags, Integers
+from cuferry._packing.reading.columns import copy_numbers
 
 _LARGEST_OFFSET = 2**31 - 1  # of the types that are not "large"
 _LARGE_STRINGS = (pa.large_binary(), pa.large_string())

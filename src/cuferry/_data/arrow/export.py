@@ -15,11 +15,11 @@ from cuferry._data.arrow import arrays
 from cuferry._data.arrow.records import record_of
 from cuferry._data.selection import Selection
 from cuferry._errors import CapacityError, DataError
-from cuferry._packing.arrow_rows import Targets, bit_field
-from cuferry._packing.columns import Flags, Integers, both, indices_in, offsets_from
-from cuferry._packing.misfit import Misfit
-from cuferry._packing.plan import Extent, Form, Kind, Node, plan_for
-from cuferry._packing.reader import Reader
+from cuferry._packing.inputs.columns import Flags, Integers, both, indices_in, offsets_from
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.node import Extent, Form, Kind, Node, plan_for
+from cuferry._packing.reading.columns import Targets, bit_field
+from cuferry._packing.reading.reader import Reader
 from cuferry._schema.layouts import Struct
 from cuferry._schema.scalars import CHAR
 from cuferry._schema.traversal import parts, reachable
@@ -123,10 +123,10 @@ class _Exporter:
     def _pointers(self, node: Node, cells: _Cells, valid: Flags | None, kind: Any) -> Any:
         try:
             targets = Targets(self.reader, node, cells.rows, cells.mask, arrays.allocate)
-        except Misfit as misfit:
-            message = cells.error(misfit.place, misfit.reason)
+        except BadValue as bad:
+            message = cells.error(bad.place, bad.reason)
             raise (
-                CapacityError(message, misfit.needed) if misfit.needed else DataError(message)
+                CapacityError(message, bad.needed) if bad.needed else DataError(message)
             ) from None
         self.followed.append((node, targets))
         data, offsets = targets.fetch(arrays.allocate), targets.offsets

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cuferry._data.arrow.records import Record, remembering
 from cuferry._errors import DataError
-from cuferry._packing.arrow_columns import (
+from cuferry._packing.inputs.arrow import (
     BYTES_TYPES,
     LIST_TYPES,
     TEXT_TYPES,
@@ -20,7 +20,7 @@ from cuferry._packing.arrow_columns import (
     no_c_form,
     number_dtype,
 )
-from cuferry._packing.columns import Chunked, Columns, Fixed, Lists, Nullable, Table, select
+from cuferry._packing.inputs.columns import Chunked, Columns, Fixed, Lists, Nullable, Table, select
 from cuferry._schema.annotations import arrange, layout_of
 from cuferry._schema.layouts import Field, FixedArray, Layout, Optional, Scalar, Span, Struct
 from cuferry._schema.names import member_names, unused_name

@@ -1,18 +1,18 @@
 // Spreads a launch over the cores.
 #pragma once
 
-#include "../../../_packing/thread_pool.h"
+#include "../../../_host/thread_pool.h"
 #include "kernel_calls.h"
 #include "signals.h"
 
 namespace cuferry::cpu {
 
 // Returns when every block has run, or `launch.fault` says why not.
-inline void execute(Launch& launch) {
+inline void execute(Launch& launch, RunParallel run) {
     catch_faults();
     Worker::of_this_thread();  // throws here, if there is no memory for even one worker
     if (launch.blocks() > 1) launch.workers = std::min<Word>(usable_cores(), launch.blocks());
-    ThreadPool::instance().run(
+    run(
         launch.workers,
         [](void* launch, int) {
             try {

@@ -28,6 +28,7 @@ struct Request {
 };
 
 inline thread_local Request* current_request;
+static RunParallel run_on_threads;  // the pool of _host/threads.pyx, which transfers use too
 
 inline void submit(Address entry, const char* parameters, Request& request) {
     current_request = &request;
@@ -59,7 +60,7 @@ extern "C" void cuferry_launch(const Kernel* kernel, const void* arguments) {
     Launch launch{kernel, arguments, request.grid, request.extent, request.shared_bytes};
     if (launch.blocks() == 0) return;
     try {
-        execute(launch);
+        execute(launch, run_on_threads);
         if (launch.failed()) request.fault = launch.fault.json();
         request.output = printed_by(launch);
     } catch (const std::bad_alloc&) {

@@ -161,7 +161,7 @@ void cuferry_launch(const Kernel* kernel, const void* arguments) {
         launch.stamp = all.enqueue(stream, kernel->name);
     });
     if (error) return refuse_launch(*kernel, "a stream that does not exist", error);
-    execute(launch);
+    execute(launch, run_on_own_pool);
 
     LockedOrdering ordering;
     std::string output = printed_by(launch);

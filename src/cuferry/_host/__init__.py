@@ -1,0 +1,1 @@
+"""Threads, pages, tables and byte sources: what packing and the back ends share."""

@@ -1,0 +1,67 @@
+"""Bytes that are made on demand, so that a transfer needs no host copy of the whole."""
+
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy
+
+from cuferry._host.threads cimport in_shares
+
+cdef int64_t PIECE_BYTES = 2 << 20  # a huge page, so that one thread takes each page fault
+
+
+cdef struct Job:
+    PyObject* source
+    char* out
+    bint failed
+
+
+cdef void fill_piece(void* context, int64_t start, int64_t stop) noexcept nogil:
+    cdef Job* job = <Job*>context
+    if not job.failed and not (<Source>job.source).fill(start, stop, job.out + start):
+        job.failed = True
+
+
+cdef class Source:
+    cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil:
+        return False
+
+    def raise_failure(self):
+        """Raises the error that made `fill` return False."""
+        raise NotImplementedError
+
+    def copy_to(self, uintptr_t address):
+        """Writes all the bytes to memory that the host can reach, on all cores."""
+        cdef Job job = Job(<PyObject*>self, <char*>address, False)
+        if self.nbytes <= PIECE_BYTES:
+            fill_piece(&job, 0, self.nbytes)
+        else:
+            with nogil:
+                in_shares(self.nbytes, PIECE_BYTES, fill_piece, &job)
+        if job.failed:
+            self.raise_failure()
+
+
+cdef class HostBytes(Source):
+    """Bytes that already lie in host memory, kept there by `owner`."""
+
+    cdef const char* data
+    cdef object owner
+
+    def __init__(self, uintptr_t address, int64_t nbytes, owner=None):
+        self.data = <const char*>address
+        self.nbytes = nbytes
+        self.owner = owner
+
+    @staticmethod
+    def of(buffer):
+        """The contents of a contiguous buffer."""
+        view = memoryview(buffer)
+        if not view.c_contiguous:
+            raise ValueError("the buffer is not contiguous")
+        cdef Py_buffer* data = PyMemoryView_GET_BUFFER(view)
+        return HostBytes(<uintptr_t>data.buf, data.len, view)
+
+    cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil:
+        memcpy(out, self.data + start, stop - start)
+        return True

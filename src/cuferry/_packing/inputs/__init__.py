@@ -1,0 +1,1 @@
+"""Brings what users give, from any library, into a few forms."""

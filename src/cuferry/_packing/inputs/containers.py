@@ -1,0 +1,163 @@
+"""Brings the less common kinds of host value into the few forms that the walk reads."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuferry._errors import suggest
+from cuferry._packing.inputs.columns import Column
+from cuferry._packing.inputs.libraries import as_column
+from cuferry._packing.plan.errors import BadValue, describe
+from cuferry._packing.plan.node import Kind, Node
+from cuferry._schema.scalars import BFLOAT16, dtype_of
+
+
+def is_one_struct(value: object) -> bool:
+    """Whether a value that may be iterable is nevertheless one element."""
+    return (
+        isinstance(value, Mapping | np.void)
+        or dataclasses.is_dataclass(value)
+        or (isinstance(value, tuple) and hasattr(value, "_fields"))
+        or (isinstance(value, np.ndarray) and value.ndim == 0)
+    )
+
+
+def as_host_array(value: Any) -> NDArray[Any] | None:
+    """`value` as an array, if it is one or offers one. A masked array stays masked."""
+    if isinstance(value, np.ndarray):
+        return value if is_masked(value) else np.asarray(value)
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
+    if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # which it will not give to NumPy
+        return np.asarray(value.detach().view(sys.modules["torch"].int16)).view(dtype_of(BFLOAT16))
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        return np.asarray(value.detach() if getattr(value, "requires_grad", False) else value)
+    try:
+        return None if isinstance(value, np.generic) else np.asarray(memoryview(value))
+    except TypeError:
+        return None
+
+
+def is_masked(array: object) -> bool:
+    module = sys.modules.get("numpy.ma")  # slow to import, and nothing is masked until it is
+    return module is not None and isinstance(array, module.MaskedArray)
+
+
+def as_numbers(array: NDArray[Any]) -> NDArray[Any] | None:
+    """The array in a dtype that the compiled loops read; None if it does not hold numbers."""
+    if is_masked(array):
+        if np.ma.is_masked(array):
+            raise BadValue("the array has masked values. Fill them, or make the type optional.")
+        array = np.asarray(array)
+    if array.dtype.type in (np.longdouble, np.clongdouble):
+        raise BadValue("a GPU has no `long double`. Convert the array to float64 (`double`).")
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
+        return None
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_sequence(element: Node, value: Any) -> Any:
+    """A list, an array or a `Column` with the elements of `value`; None if it has none."""
+    value = as_column(value)
+    return value if isinstance(value, Column) else _as_list_or_array(element, value)
+
+
+def _as_list_or_array(element: Node, value: Any) -> Any:
+    if isinstance(value, str) or is_one_struct(value):
+        return None
+    if isinstance(value, bytes) and not (element.dense and element.size == 1):
+        return None
+    array = as_host_array(value)
+    if array is None:
+        if isinstance(value, Set):
+            raise BadValue("a set has no order. Give sorted(...) of it.")
+        return list(value) if isinstance(value, Iterable) else None
+    if array.ndim == 0:
+        return None
+    if array.dtype.kind in "OUT":
+        return list(array.flat) if element.kind == Kind.NUMBER else array.tolist()
+    if array.dtype.names:
+        return array.reshape(-1)
+    numbers = as_numbers(array) if element.dense else None
+    if numbers is None:
+        return array
+    inner = len(element.shape)
+    if numbers.size == 0:
+        return []
+    if numbers.ndim > inner and numbers.shape[numbers.ndim - inner :] == element.shape:
+        return numbers.reshape(-1, *element.shape)
+    return numbers
+
+
+def as_fixed_array(node: Node, value: Any) -> Any:
+    """The elements of a fixed array, as a list or an array."""
+    elements = None
+    if not isinstance(value, Column):
+        array = as_host_array(value) if node.dense else None
+        elements = as_numbers(array) if array is not None and array.ndim else None
+        if elements is None:
+            elements = _as_list_or_array(node.element, value)
+    if elements is None:
+        raise BadValue(
+            f"expected the elements of a `{node.layout.name}`, but got {describe(value)}."
+        )
+    if len(elements) > node.count:
+        raise BadValue(f"`{node.layout.name}` has {node.count} elements, but got {len(elements)}.")
+    return elements
+
+
+def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
+    """A struct's fields by name; None if they are the attributes of `value`."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.void | np.ndarray) and value.dtype.names and value.ndim == 0:
+        require_fields(node, value.dtype.names)
+        return {name: value[name] for name in value.dtype.names}
+    if isinstance(value, tuple) and hasattr(value, "_fields") and hasattr(value, "_asdict"):
+        # Not by attribute, since every tuple has a `count` and an `index`.
+        fields = value._asdict()
+        if missing := [m for m in node.members if m.name not in fields and not m.may_be_none]:
+            raise BadValue(not_a_struct(node, value, missing[0]))
+        return {m.name: fields[m.name] for m in node.members if m.name in fields}
+    plain = (int, float, complex, str, bytes, list, np.generic, np.ndarray)
+    if value is None or type(value) is tuple or isinstance(value, plain):
+        raise BadValue(_expected_struct(node, value) + ".")
+    return None
+
+
+def require_fields(node: Node, names: Iterable[str]) -> None:
+    """Unlike a mapping, a NumPy record must have every field but the lengths."""
+    present = set(names)
+    for member in node.members:
+        if not member.may_be_none and not {member.name, member.c_name} & present:
+            unknown = unknown_key(node, present)
+            raise BadValue(unknown or f"the records have no field `{member.name}`.")
+
+
+def _expected_struct(node: Node, value: object) -> str:
+    return (
+        f"expected a {node.layout.name} (an instance, an object with its fields, a mapping or a "
+        f"NumPy record), but got {describe(value)}"
+    )
+
+
+def not_a_struct(node: Node, value: object, member: Node) -> str:
+    return f"{_expected_struct(node, value)}, which has no `{member.name}`."
+
+
+def unknown_key(node: Node, keys: Iterable[object]) -> str:
+    """Names the first key that is no field, or that names one twice; empty if there is none."""
+    unused = {member.name: member.c_name for member in node.members}
+    names = list(unused)
+    for key in keys:
+        name = next((n for n, c_name in unused.items() if key in (n, c_name)), None)
+        if name is None:
+            return f"{node.layout.name} has no field `{key}`. {suggest(key, names)}"
+        del unused[name]
+    return ""

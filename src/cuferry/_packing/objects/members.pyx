@@ -1,0 +1,92 @@
+"""Reads one member at a time from a batch of structs, whatever kind of object each is."""
+
+cimport cython
+from cpython.ref cimport PyObject
+
+from cuferry._packing.cpython.batch cimport object_of, replace
+from cuferry._packing.plan.node cimport applies_to, locate_attribute
+from cuferry._packing.objects.runs cimport alike
+from cuferry._host.scan cimport Scan
+
+from cuferry._packing.inputs import containers
+from cuferry._packing.plan.errors import BadValue
+
+cdef enum:
+    WORTH_LOCATING = 16  # instances; finding where a class keeps an attribute costs a few getattrs
+
+cdef object MISSING = object()
+
+
+cdef object bad_value(reason, Node node, Structs* structs, int index):
+    return BadValue(reason, node, structs.place + index * structs.stride)
+
+
+@cython.final
+cdef class MemberReader:
+    """For each batch: `begin`, then `gather` for every member, then `end`."""
+
+    def __cinit__(self, Py_ssize_t nodes):
+        self.duck_types = [None] * nodes  # the last other class found to be read by attribute
+        self.read_by_name.resize(nodes)
+
+    cdef int begin(self, Node node, Structs* structs) except -1:
+        """Leaves dicts, and objects with the members as attributes."""
+        cdef Scan scan
+        cdef Value* value
+        cdef int i = 0
+        while i < structs.count:
+            value = structs.values + i
+            if value.type not in (
+                <PyObject*>node.python_class, <PyObject*>dict, <PyObject*>self.duck_types[node.index]
+            ):
+                try:
+                    mapping = containers.as_mapping(node, object_of(value))
+                except BadValue as error:
+                    raise bad_value(error.reason, node, structs, i) from None
+                if mapping is None:
+                    self.duck_types[node.index] = type(<object>value.object)
+                else:
+                    replace(value, mapping)
+            i += alike(&scan, value, structs.count - i, 0)
+            structs.unused_keys += scan.totals.total
+        return 0
+
+    cdef int gather(self, Node member, Structs* structs, Batch items) except -1:
+        cdef PyObject* first = structs.values[0].object
+        cdef int i
+        if not applies_to(member.attribute, first):
+            self.read_by_name[member.index] += structs.count
+            if self.read_by_name[member.index] >= WORTH_LOCATING:
+                self.read_by_name[member.index] = 0
+                member.attribute = locate_attribute(first.ob_type, member.name)
+        if items.take_members(structs.values, structs.count, member, &structs.unused_keys):
+            for i in range(structs.count):
+                if not items.values[i].type and items.values[i].summary:
+                    self.read_slowly(member, structs, i, items.values + i)
+        return 0
+
+    cdef int read_slowly(self, Node member, Structs* structs, int index, Value* out) except -1:
+        value = <object>structs.values[index].object
+        if type(value) is dict:
+            found = (<dict>value).get(member.name, MISSING)
+            if found is MISSING and member.name is not member.c_name:
+                found = (<dict>value).get(member.c_name, MISSING)
+            structs.unused_keys -= found is not MISSING
+        else:
+            found = getattr(value, member.name, MISSING)
+            if found is MISSING and not member.may_be_none:
+                reason = containers.not_a_struct(member.parent, value, member)
+                raise bad_value(reason, member.parent, structs, index)
+        if found is not MISSING:
+            replace(out, found)
+        return 0
+
+    cdef int end(self, Node node, Structs* structs) except -1:
+        cdef int i
+        if not structs.unused_keys:
+            return 0
+        for i in range(structs.count):
+            value = <object>structs.values[i].object
+            if type(value) is dict and (reason := containers.unknown_key(node, list(value))):
+                raise bad_value(reason, node, structs, i)
+        raise bad_value("a mapping changed size during the upload.", node, structs, 0)

@@ -1,0 +1,279 @@
+"""One upload: walks a value, lays its pools out in an arena, and offers the bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuferry._errors import ArgumentError, DataError, Error, OutOfMemoryError
+from cuferry._host.source import Source
+from cuferry._packing.columns.compiler import ColumnCompiler, RaggedOrigin
+from cuferry._packing.inputs import containers
+from cuferry._packing.inputs.columns import Blank
+from cuferry._packing.inputs.device import DeviceColumn, DeviceValues
+from cuferry._packing.objects.walk import Walker
+from cuferry._packing.plan.errors import BadValue, Run, describe
+from cuferry._packing.plan.node import Extent, Kind, Node, plan_for
+from cuferry._packing.plan.paths import leads_to, pointer_named
+from cuferry._packing.reading.unpack import decode_member
+from cuferry._packing.storage.image import Image, split_place
+from cuferry._packing.storage.program import ColumnProgram
+from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region, capacity_hint
+from cuferry._schema.layouts import Layout
+from cuferry._schema.limits import MOST_BYTES
+from cuferry._schema.scalars import CHAR, scalar_of
+
+UNLIMITED = 2**59  # entries of a capacity that is the same for every row
+
+
+class Packer:
+    """Use in order: `add_rows` or `add_one`, then allocate for `image`, then `send`."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        device: DeviceValues,
+        *,
+        capacities: Any = None,
+        default_capacities: bool = True,
+        separate: bool = False,
+        name: str = "",
+    ) -> None:
+        """`name` starts the path in an error about a single value."""
+        self.plan, self.device, self.separate, self.name = plan_for(layout), device, separate, name
+        self.walker = Walker(self.plan, separate)
+        self.device_columns: list[DeviceColumn] = []
+        self.borrowed_sequences: list[NDArray[np.int64]] = []
+        self.ragged_origins: list[RaggedOrigin] = []
+        self._lists: dict[int, tuple[object, Any]] = {}
+        self._is_rows = True
+        self._counted_rooms: list[Node] = []
+        self._roomy_pointers: set[str] = set()  # raw ones, which cannot hold their capacity
+        for node in self.plan.vectors if default_capacities else ():
+            if node.layout.default_capacity:
+                self._set_rooms(node, node.layout.default_capacity)
+        if capacities is not None:
+            self._set_capacities(capacities)
+
+    # Walking.
+
+    def add_one(self, value: object) -> None:
+        self._is_rows = False
+        self._walk([value])
+
+    def add_rows(self, rows: object) -> int:
+        if type(rows) is list or self.device.recognise(rows) is not None:
+            return self._walk(rows)
+        try:
+            sequence = containers.as_sequence(self.plan.root, rows)
+        except BadValue as bad:
+            raise self.explained(bad) from None
+        if sequence is None:
+            name = self.plan.root.layout.name
+            raise DataError(f"expected rows of `{name}`, but got {describe(rows)}.")
+        return self._walk(sequence)
+
+    def _walk(self, sequence: Any) -> int:
+        walker = self.walker
+        if self.plan.root.refusal and not isinstance(sequence, Blank):
+            raise DataError(self.plan.root.refusal)
+        try:
+            count = walker.walk(sequence, self)
+        except BadValue as bad:
+            raise self.explained(bad) from None
+        except MemoryError as error:
+            if isinstance(error, Error):
+                raise
+            nbytes = sum(pool.nbytes for pool in walker.pools)
+            raise OutOfMemoryError(
+                f"The host has no memory left to pack {nbytes:,} bytes. Upload the rows in parts."
+            ) from error
+        for node in self._counted_rooms:
+            if spare := walker.capacities_left(node):
+                raise DataError(f"capacities: {node.key} was given {spare} entries too many.")
+        self.image = Image(walker.pools, walker.references, bool(self.plan.pointers))
+        return count
+
+    def _set_capacities(self, capacities: Any) -> None:
+        given: dict[Node, tuple[str, int | NDArray[np.int64]]] = {}
+        for path, counts in as_paths(capacities).items():
+            node = pointer_named(self.plan.root, path, "capacities")
+            if node.extent not in (Extent.COUNTED, Extent.VECTOR):
+                raise ArgumentError(
+                    f"capacities: `{node.key}` cannot grow, since nothing would record its new "
+                    "length. Make it a cf::vector, or give the pointer an entry in `lengths`."
+                )
+            try:
+                rooms = self.counts(counts, f"capacities[{path!r}]")
+            except BadValue as bad:
+                raise self.explained(bad) from None
+            first_path, first_rooms = given.setdefault(node, (path, rooms))
+            if not np.array_equal(rooms, first_rooms):
+                raise ArgumentError(
+                    f"capacities: `{first_path}` and `{path}` are both {node.key}, which has one "
+                    "setting wherever pointers lead to it. Give one of them, with the larger room."
+                )
+            self._set_rooms(node, rooms)
+
+    def _set_rooms(self, node: Node, rooms: int | NDArray[np.int64]) -> None:
+        if isinstance(rooms, int):
+            rooms = np.broadcast_to(np.int64(rooms), (UNLIMITED,))
+        else:
+            self._counted_rooms.append(node)
+        if node.extent == Extent.COUNTED:
+            self._roomy_pointers.add(node.key)
+        self.walker.set_capacities(node, rooms)
+
+    def counts(self, given: Any, what: str) -> int | NDArray[np.int64]:
+        """A number, or one for each row, from the host or the device."""
+        one = isinstance(given, int | float | np.generic) or getattr(given, "shape", None) == ()
+        counts = self.host_integers(given, what, flatten=True)
+        if counts.size and not 0 <= counts.min() <= counts.max() < MOST_BYTES // counts.size:
+            wrong = counts.min() if counts.min() < 0 else counts.max()
+            if wrong < 0 or counts.sum(dtype=float) >= MOST_BYTES:
+                raise BadValue(
+                    f"{what}: {wrong} is {'negative' if wrong < 0 else 'far too large'}."
+                )
+        return int(counts[0]) if one else counts
+
+    def host_integers(self, given: Any, what: str, *, flatten: bool = False) -> NDArray[np.int64]:
+        if (array := self.device.recognise(given)) is not None:
+            given = self.device.fetch(array)
+        numbers = np.asarray(given)
+        if (numbers.size and numbers.dtype.kind not in "iu") or not (flatten or numbers.ndim == 1):
+            raise BadValue(f"{what} must be a row of integers, but got {describe(numbers)}.")
+        return np.ascontiguousarray(numbers.reshape(-1), np.int64)
+
+    # What the walker asks for.
+
+    @property
+    def flag(self) -> Node:
+        return plan_for(scalar_of(np.bool_)).root
+
+    def compile_columns(self, program: ColumnProgram, columns: Any) -> None:
+        ColumnCompiler(self, program).emit(program.element, 0, columns)
+
+    def refuse_capacities_by_column(self, array: Node) -> None:
+        """Columns fill a fixed array one index at a time, but capacities are listed row by row."""
+        for node in self._counted_rooms if array.count > 1 else ():
+            if leads_to(array, node):
+                raise ArgumentError(
+                    f"capacities: {node.key} lies in a fixed array, `{array.layout.name}`, so with "
+                    "Arrow data it takes one number for all. Give that, or upload Python objects."
+                )
+
+    def classify(self, node: Node, value: Any) -> tuple[str, Any]:
+        """What a pointer was given: a "sequence", one "struct", or "device" memory."""
+        element = node.element
+        if (array := self.device.recognise(value)) is not None:
+            if node.extent == Extent.VECTOR and array.header is not None:
+                raise BadValue(
+                    f"a `{node.layout.name}` cannot share another vector, since appends to one "
+                    f"would not reach the other. Declare it as `{node.layout.name}*`, or give it "
+                    "what the vector holds."
+                )
+            layout = element.layout if element else None
+            borrowed = self.device.borrow(array, layout, node.layout.const)
+            if node.extent == Extent.SINGLE and borrowed.elements != 1:
+                raise BadValue(f"expected one {element.layout.name}, but got {borrowed.elements}.")
+            if element and node.extent == Extent.BY_ADDRESS and not borrowed.is_single:
+                row = [borrowed.address, borrowed.elements * element.size]
+                self.borrowed_sequences.append(np.array([row] if row[1] else NO_SEQUENCES))
+            return "device", borrowed
+        if not element:
+            raise BadValue(f"`void*` takes only None or a device array, but got {describe(value)}.")
+        if (
+            node.extent != Extent.SINGLE
+            and (sequence := self._sequence(element, value)) is not None
+        ):
+            return "sequence", sequence
+        if element.kind == Kind.STRUCT and node.extent < Extent.SPAN:
+            return "struct", value
+        if element.refusal:
+            raise BadValue(element.refusal)
+        remedy = " Give an empty one, or make the type optional." if value is None else ""
+        what = "a str or a sequence" if element.layout == CHAR else "a sequence"
+        raise BadValue(
+            f"expected {what} of `{element.layout.name}`, but got {describe(value)}.{remedy}"
+        )
+
+    def _sequence(self, element: Node, value: Any) -> Any:
+        """One list for each object, so that an iterator is read once and a cycle is seen as one."""
+        if id(value) in self._lists:
+            return self._lists[id(value)][1]
+        sequence = containers.as_sequence(element, value)
+        if isinstance(sequence, list) and (isinstance(value, Iterator) or not element.dense):
+            self._lists[id(value)] = value, sequence
+        return sequence
+
+    def read_back(self, members: list[Node], address: int) -> list[bytes]:
+        return [self.walker.encode(m, decode_member(m, address + m.offset)) for m in members]
+
+    # The arena.
+
+    def member_with_host_data(self) -> str:
+        return next((pool.label for pool in self.walker.pools[1:] if pool.nbytes), "")
+
+    def send(
+        self, write: Callable[[Source], None], address: int, rows_address: int = 0
+    ) -> Contents:
+        """Has `write` put the image at `address`. The caller clears the pools that are blank.
+
+        If the rows will be copied on to `rows_address`, references to them lead there.
+        """
+        image = self.image
+        try:
+            image.bind(address, rows_address or address)
+            if image.nbytes:
+                write(image)
+        except BadValue as bad:
+            raise self.explained(bad) from None
+        for index, column in enumerate(self.device_columns):
+            self.device_columns[index] = column._replace(place=image.address_of(column.place))
+        tables = self.borrowed_sequences
+        for pool in image.pools if self.plan.has_bare_pointers or self._roomy_pointers else ():
+            if pool.records_sequences:
+                columns = slice(0, 3, 2) if pool.label in self._roomy_pointers else slice(2)
+                tables = [*tables, np.add(pool.recorded_sequences()[:, columns], (pool.address, 0))]
+        sequences = np.concatenate(tables) if tables else NO_SEQUENCES
+        hints = self.walker.hints().union(map(capacity_hint, self._roomy_pointers))
+        return Contents(image.regions(), sequences, frozenset(hints))
+
+    def separate_regions(self) -> list[Region]:
+        """After `send`: the regions, with one for each sequence."""
+        regions = self.image.regions()
+        for pool, whole in zip(self.image.pools, list(regions), strict=False):
+            if pool.records_sequences:
+                regions.remove(whole)
+                regions += [
+                    whole._replace(address=whole.address + start, nbytes=room)
+                    for start, _, room in pool.recorded_sequences().tolist()
+                ]
+        return regions
+
+    # Errors.
+
+    def explained(self, bad: BadValue) -> Error:
+        return bad.error(lambda place: self._run_at(place, bad))
+
+    def _run_at(self, place: int, bad: BadValue) -> Run | None:
+        number, offset = split_place(place)
+        element = self.walker.pools[number].element
+        if number == 0:
+            indexed = self._is_rows and not (bad.whole_column and place == bad.place)
+            return Run(place - offset, element, element.size, indexed, 0, self.name)
+        for origin in self.ragged_origins:
+            if run := origin.run_at(place):
+                return run
+        if bad.sequence and place == bad.place:
+            owner = self.image.owner_of(bad.sequence)
+            return Run(bad.sequence, element, element.size, True, owner)
+        return self.walker.run_at(place)
+
+
+def as_paths(given: Any) -> Mapping[str, Any]:
+    """`lengths=` or `capacities=` by member. A bare value is for rows that are sequences."""
+    return given if isinstance(given, Mapping) else {"": given}

@@ -1,0 +1,1 @@
+"""Layouts as nodes for the compiled loops, and the rules for values."""

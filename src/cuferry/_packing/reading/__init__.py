@@ -1,0 +1,1 @@
+"""From checked bytes back to objects and columns."""

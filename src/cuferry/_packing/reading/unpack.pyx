@@ -1,0 +1,265 @@
+"""Builds Python objects from packed memory, with a work list in place of recursion."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject, PyObject_GenericSetAttr, PyTypeObject
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.string cimport memchr
+
+from cuferry._packing.plan.numbers cimport load
+from cuferry._packing.plan.node cimport (
+    ARRAY, AS_ARRAY, AS_BYTES, AS_STR, BY_ADDRESS, NUMBER, OPTIONAL, POINTER, STRUCT, Node,
+)
+from cuferry._packing.reading.reader cimport Reader, Target, Window
+from cuferry._host.tables cimport IdentityMap, Table, import_pages
+
+import gc
+
+from cuferry._packing.plan.errors import BadValue, Run
+
+cnp.import_array()
+import_pages()
+
+cdef extern from "Python.h":
+    """
+    // Like unpickling, this runs neither __new__ nor __init__.
+    static PyObject* blank_instance(PyObject* cls, PyObject* no_arguments) {
+        return PyBaseObject_Type.tp_new((PyTypeObject*)cls, no_arguments, NULL);
+    }
+    """
+    object blank_instance(object cls, tuple no_arguments)
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(
+        PyTypeObject* subtype, cnp.dtype descr, int nd, cnp.npy_intp* dims, cnp.npy_intp* strides,
+        void* data, int flags, void* obj,
+    )
+
+cdef enum:
+    SIGNAL_INTERVAL = 0xffff
+    MOST_AXES = 64
+
+
+# A list to be filled, or one struct whose fields are to be set.
+cdef struct Job:
+    PyObject* container
+    PyObject* node
+    uint64_t address, owner
+    int64_t count  # -1 for one struct
+    Py_ssize_t area
+
+
+def unpack(Reader reader, rows):
+    """The rows as a list. Arrays of numbers in it share the buffers that `reader` fetched."""
+    cdef Builder builder = Builder(reader)
+    collecting = gc.isenabled()
+    gc.disable()  # it would walk the growing result again and again, and find nothing
+    try:
+        return builder.build(rows)
+    except BadValue as bad:
+        raise bad.error(lambda place: rows.run_at(place) or builder.run_at(place)) from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def decode_member(Node node, uintptr_t at):
+    """The value of a member that holds no pointers, from host memory."""
+    return Builder(None).value(node, <char*>at, 0, None)
+
+
+cdef class Builder:
+    cdef Reader reader
+    cdef Table[Job] jobs
+    cdef IdentityMap identities
+    cdef list known  # the structs with an identity, by number
+    cdef int64_t ticks
+
+    def __cinit__(self, Reader reader):
+        self.reader, self.known = reader, []
+
+    def __dealloc__(self):
+        cdef int64_t i
+        for i in range(self.jobs.size()):
+            Py_DECREF(<object>self.jobs[i].container)
+
+    cdef list build(self, rows):
+        cdef Node node = rows.node
+        cdef Job job
+        cdef Window window
+        cdef int64_t done = 0
+        cdef list result = [None] * rows.count
+        self.fill(
+            result, node, <char*><uintptr_t>rows.host, rows.host_stride, rows.address, rows.stride,
+            rows.buffer,
+        )
+        while done < self.jobs.size():
+            job = self.jobs[done]
+            done += 1
+            node = <Node>job.node
+            window = self.reader.window(job.area, job.address, abs(job.count) * node.size)[0]
+            at = window.data + (job.address - window.start)
+            if job.count < 0:
+                self.set_fields(<object>job.container, node, at, job.address, <object>window.owner)
+                self.tick()
+            else:
+                self.fill(
+                    <list>job.container, node, at, node.size, job.address, node.size,
+                    <object>window.owner,
+                )
+        self.reader.raise_overflow()
+        return result
+
+    cdef inline int tick(self) except -1:
+        self.ticks += 1
+        return PyErr_CheckSignals() if self.ticks & SIGNAL_INTERVAL == 0 else 0
+
+    cdef int fill(
+        self, list items, Node node, char* at, int64_t host_stride, uint64_t place, int64_t stride,
+        buffer,
+    ) except -1:
+        cdef int64_t i
+        for i in range(len(items)):
+            items[i] = self.value(node, at + i * host_stride, place + i * stride, buffer)
+            self.tick()
+        return 0
+
+    cdef int defer(self, container, Node element, Target* target, uint64_t owner) except -1:
+        self.jobs.push(Job(
+            <PyObject*>container, <PyObject*>element, target.address, owner,
+            -1 if target.single else target.count, target.area,
+        ))
+        Py_INCREF(container)
+        return 0
+
+    cdef object value(self, Node node, char* at, uint64_t place, buffer):
+        """`at` lies in `buffer`, and is a copy of `place`. With no buffer, arrays are copied."""
+        if node.kind == NUMBER:
+            number = load(at, &node.number)
+            return number if node.enum_members is None else node.enum_members.get(number, number)
+        if node.kind == POINTER:
+            return self.pointee(node, at, place)
+        if node.kind == STRUCT:
+            count = len(self.known)
+            instance = self.instance(node, place)
+            if not (node.identity and place) or len(self.known) > count:
+                self.set_fields(instance, node, at, place, buffer)
+            return instance
+        if node.kind == OPTIONAL:
+            return self.value(node.element, at, place, buffer) if at[node.element.size] else None
+        if node.kind != ARRAY:
+            return None  # a pointer in a union
+        if node.form == AS_STR and not (self.reader is not None and node.key in self.reader.hints):
+            return text(node, at, node.count, place, True)
+        if node.form == AS_ARRAY or node.form == AS_STR:
+            return numbers(node.element, node.count, at, buffer)
+        cdef list items = [None] * node.count
+        self.fill(items, node.element, at, node.element.size, place, node.element.size, buffer)
+        return items
+
+    cdef object instance(self, Node node, uint64_t place):
+        """The struct at `place`. If that is new, `known` grows and the caller sets its fields."""
+        cdef Py_ssize_t number = len(self.known)
+        cdef bint tracked = node.identity and place
+        if tracked:
+            number = self.identities.number(place >> node.alignment_bits, node.identity, number)
+            if number < len(self.known):
+                return self.known[number]
+        if node.is_tuple:
+            instance = tuple.__new__(node.python_class, (None,) * len(node.members))
+        else:
+            instance = blank_instance(node.python_class, ())
+        if tracked:
+            self.known.append(instance)
+        return instance
+
+    cdef int set_fields(self, instance, Node node, char* at, uint64_t place, buffer) except -1:
+        cdef Node member
+        cdef Py_ssize_t index = 0
+        for member in node.members:
+            item = self.value(
+                member, at + member.offset, place and place + member.offset,
+                None if member.in_union else buffer,
+            )
+            if node.is_tuple:
+                Py_INCREF(item)
+                Py_XDECREF(PyTuple_GET_ITEM(instance, index))
+                PyTuple_SET_ITEM(instance, index, item)
+            elif member.slot:
+                Py_INCREF(item)
+                (<PyObject**>(<char*><PyObject*>instance + member.slot))[0] = <PyObject*>item
+            else:
+                PyObject_GenericSetAttr(instance, member.name, item)
+            index += 1
+        return 0
+
+    cdef object pointee(self, Node node, char* at, uint64_t place):
+        cdef Target target
+        cdef Window* window
+        cdef Node element = node.element
+        if not self.reader.follow(node, at, place, &target):
+            return None
+        if target.single:
+            count = len(self.known)
+            instance = self.instance(element, target.address)
+            if len(self.known) > count:
+                self.defer(instance, element, &target, place)
+            return instance
+        if not (target.text or node.form == AS_ARRAY or node.form == AS_BYTES):
+            items = [None] * target.count
+            if target.count:
+                self.defer(items, element, &target, place)
+            return items
+        buffer = None
+        if target.count:
+            window = self.reader.window(target.area, target.address, target.count * element.size)
+            at, buffer = window.data + (target.address - window.start), <object>window.owner
+        if target.text:
+            return text(node, at, target.count, place, node.extent == BY_ADDRESS)
+        if node.form == AS_BYTES:
+            return at[:target.count]
+        return numbers(element, target.count, at, buffer)
+
+    def run_at(self, uint64_t place):
+        """The earliest job that holds `place`, whose owner is therefore in an earlier one."""
+        cdef Job* job
+        cdef Node node
+        cdef int64_t i
+        for i in range(self.jobs.size()):
+            job = &self.jobs[i]
+            node = <Node>job.node
+            if job.address <= place < job.address + abs(job.count) * node.size:
+                return Run(job.address, node, node.size, job.count >= 0, job.owner)
+
+
+cdef object text(Node node, const char* at, int64_t count, uint64_t place, bint ends_at_nul):
+    cdef const char* end = <const char*>memchr(at, 0, count) if ends_at_nul else NULL
+    try:
+        return PyUnicode_DecodeUTF8(at, end - at if end else count, NULL)
+    except UnicodeDecodeError as error:
+        raise BadValue(
+            f"the text is not UTF-8 at byte {error.start}. For other bytes use `unsigned char`.",
+            node, place,
+        ) from None
+
+
+cdef object numbers(Node element, int64_t count, char* at, buffer):
+    cdef cnp.npy_intp[MOST_AXES + 1] shape
+    cdef int axis, rank = 1 + len(element.shape)
+    shape[0] = count
+    for axis in range(1, min(rank, MOST_AXES + 1)):
+        shape[axis] = element.shape[axis - 1]
+    Py_INCREF(element.dtype)
+    cdef cnp.ndarray array = PyArray_NewFromDescr(
+        <PyTypeObject*>cnp.ndarray, <cnp.dtype>element.dtype, rank, shape, NULL,
+        at if count else NULL, cnp.NPY_ARRAY_WRITEABLE if count else 0, NULL,
+    )
+    if not count:
+        return array
+    if buffer is None:
+        return array.copy()
+    cnp.set_array_base(array, buffer)
+    return array

@@ -1,0 +1,1 @@
+"""Packed bytes: pools, places, images and relocation."""
