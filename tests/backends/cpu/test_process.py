@@ -48,6 +48,20 @@ def test_a_collected_module_is_unloaded():
     assert loaded() == before
 
 
+def test_it_works_on_a_python_that_was_built_for_an_old_c_library(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # as on conda-forge
+    module = cf.Module.from_file(HERE / "mistakes.cu")
+    with pytest.raises(cf.KernelError, match=r"mistakes\.cu:\d+: fill"):
+        module.fill[1, 2](cf.zeros(1, np.int32))
+
+
+def test_modules_of_one_source_have_their_own_globals():
+    modules = [cf.Module("__device__ int number;") for _ in range(9)]
+    for number, module in enumerate(modules):
+        module.globals["number"] = number
+    assert [module.globals["number"] for module in modules] == list(range(9))
+
+
 def test_a_forked_child_launches():
     assert scenario("fork").stdout == "0 True\n"
 

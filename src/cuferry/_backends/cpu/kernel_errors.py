@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from tempfile import NamedTemporaryFile
+import os
 
 from cuferry._backends.cpu.faults import REMEDIES, Fault
+from cuferry._backends.cpu.loading import memory_file
 from cuferry._backends.cpu.symbols import Place, find_places
 from cuferry._compiler.model import KernelInfo
 from cuferry._errors import Error, KernelError, OutOfMemoryError
@@ -25,10 +26,9 @@ def kernel_error(
     fault = Fault.read(record)
     if fault.kind == "out-of-memory":
         return OutOfMemoryError(f"{kernel.signature} cannot run: {fault.event}.")
-    with NamedTemporaryFile(prefix="cuferry-") as file:
-        file.write(image)
-        file.flush()
-        places = find_places(file.name, base, [fault.trace]).of(fault.trace)
+    with memory_file(image) as descriptor:
+        path = f"/proc/{os.getpid()}/fd/{descriptor}"  # another process reads it
+        places = find_places(path, base, [fault.trace]).of(fault.trace)
     place, *callers = places or [Place(fault.file, fault.line)]
     subject = "it " if fault.action else ""
     lines = [

@@ -4,44 +4,20 @@ from __future__ import annotations
 
 import _ctypes
 import ctypes
-import os
 import weakref
 
 from cuferry._backends.cpu import runtime
 from cuferry._backends.cpu.entries import exported_name
+from cuferry._backends.cpu.loading import load_library
 from cuferry._backends.protocol import Extent, Queue
 from cuferry._compiler.model import GlobalInfo, KernelInfo
-from cuferry._compiler.names import demangle
-from cuferry._errors import CompileError, Error, OutOfMemoryError
-
-
-def _load(image: bytes) -> ctypes.CDLL:
-    """A new copy of the library, even where the temporary directory may not hold programs."""
-    from tempfile import TemporaryDirectory
-
-    with (
-        open(os.memfd_create("cuferry module"), "wb") as file,
-        TemporaryDirectory(prefix="cuferry-") as directory,
-    ):
-        file.write(image)
-        file.flush()
-        # The loader takes a path that it has seen before for the same library.
-        path = os.path.join(directory, "module.so")
-        os.symlink(f"/proc/self/fd/{file.fileno()}", path)
-        try:
-            return ctypes.CDLL(path, os.RTLD_NOW)
-        except OSError as error:
-            reason = str(error).removeprefix(f"{path}: ")
-            if symbol := reason.partition("undefined symbol: ")[2]:
-                name = demangle(symbol)
-                raise CompileError(f"The CPU back end has no `{name}` for kernels.") from None
-            raise OutOfMemoryError(f"The module cannot be loaded: {reason}.") from None
+from cuferry._errors import CompileError, Error
 
 
 class CpuProgram:
     def __init__(self, image: bytes, checked: bool) -> None:
         self._image, self._checked = image, checked
-        self._library = _load(image)
+        self._library = load_library(image)
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
 
     def kernel(self, info: KernelInfo) -> CpuKernel:
