@@ -1,9 +1,8 @@
-"""`upload` and `zeros`."""
+"""`upload`."""
 
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,16 +16,12 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.inference import infer_layout, is_one_element, read_arrow
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.repacking import upload_again
-from cuferry._errors import ArgumentError, DataError
-from cuferry._packing.blanks import blank_rows
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Column, Ragged
 from cuferry._packing.inputs.libraries import is_arrow
 from cuferry._packing.plan.node import Kind, Node
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import Layout, Span
-from cuferry._schema.limits import MOST_ELEMENTS
-from cuferry._schema.traversal import refusal
 
 
 def destination(
@@ -107,38 +102,3 @@ def _leading_shape(array: Any, element: Node) -> tuple[int, ...]:
     ):
         return shape[: len(shape) - inner]
     return shape[:1]
-
-
-def zeros(
-    shape: int | tuple[int, ...],
-    dtype: Any,
-    *,
-    lengths: Any = None,
-    capacities: Any = None,
-    memory: Memory = "device",
-    device: DeviceLike | None = None,
-    stream: StreamLike | None = None,
-    oversubscribe: bool = False,
-) -> Array:
-    """Zeroed elements, for a kernel to fill.
-
-    `lengths={"field": counts}` makes each row's sequence that long, and sets its length field.
-    `capacities` has the same form, and gives the total room. `counts` is a number or an array.
-    """
-    to, layout = destination(memory, device, stream, oversubscribe), layout_of(dtype)
-    extents = _extents(shape)
-    if not layout.size:
-        raise DataError(refusal(layout) or f"`{layout.name}` has no size.")
-    job = Upload(layout, to, capacities=capacities)
-    job.packer.add_rows(blank_rows(job.packer, math.prod(extents), lengths))
-    return Array(job.place(extents))
-
-
-def _extents(shape: Any) -> tuple[int, ...]:
-    try:
-        extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
-    except TypeError:
-        extents = (-1,)
-    if any(extent < 0 for extent in extents) or math.prod(extents) >= MOST_ELEMENTS:
-        raise ArgumentError(f"a shape is a count, or a tuple of counts, but got {shape!r}.")
-    return extents
