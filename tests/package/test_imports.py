@@ -1,7 +1,12 @@
 """What `import cuferry` leaves alone, and what a missing extra says."""
 
+import re
+from pathlib import Path
+
 import pytest
 from module.support import run_python
+
+import cuferry as cf
 
 HEAVY = {"cuda", "cupy", "dask", "distributed", "elftools", "ml_dtypes", "pyarrow", "torch"}
 
@@ -31,3 +36,17 @@ def test_a_missing_extra_is_one_sentence_with_the_remedy(absent, use, extra):
     assert f"cuferry[{extra}]" in message
     assert ". " not in message
     assert errors.stderr.count("Traceback") == 1
+
+
+def test_only_the_registry_names_a_back_end():
+    """`cuferry check` is left out, since it is the CPU back end's own command."""
+    package = Path(cf.__file__).parent
+    naming = re.compile(r"""_backends\.(cpu|cuda)|["'](cpu|cuda)(:[{\d].*)?["']""")
+    found = [
+        f"{path.relative_to(package)}: {line.strip()}"
+        for path in [*package.rglob("*.py"), *package.rglob("*.pyx")]
+        if path.relative_to(package).parts[0] not in ("_backends", "_cli")
+        for line in re.sub(r'(?s)""".*?"""', "", path.read_text()).splitlines()
+        if naming.search(line)
+    ]
+    assert found == []

@@ -86,7 +86,19 @@ class Program(Protocol):
 class Backend(Protocol):
     @property
     def name(self) -> str:
-        """Either "cpu" or such as "cuda:0"."""
+        """As users write it. Only the registry interprets it."""
+
+    @property
+    def ordinal(self) -> int | None:
+        """The number by which CUDA and other libraries know it; None if it is no GPU."""
+
+    @property
+    def is_host(self) -> bool:
+        """Whether its addresses, in every space, are the host's own."""
+
+    @property
+    def checks_by_default(self) -> bool:
+        """Whether a module gets memory checks unless it says otherwise."""
 
     @property
     def description(self) -> str:

@@ -6,13 +6,12 @@ import argparse
 import platform
 import shlex
 from collections.abc import Callable
-from ctypes import c_int
 from functools import partial
 
 import numpy as np
 
 from cuferry import __version__
-from cuferry._backends.cuda import driver
+from cuferry._backends import registry
 from cuferry._compiler.cache import cache_directory
 from cuferry._compiler.headers import cuda_include_dirs, own_include_dir
 from cuferry._data.device import Device, default_device
@@ -34,8 +33,7 @@ def run(options: argparse.Namespace) -> int:
     print(f"cuferry {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
     print("\nDevices")
     usable = _show("default", lambda: str(default_device()))
-    gpus = driver.gpu_count() if _show("driver", _driver) else 0
-    for name in [*(f"cuda:{ordinal}" for ordinal in range(gpus)), "cpu"]:
+    for name in registry.names(with_gpus=_show("driver", registry.describe_driver)):
         _show(name, partial(_hardware, name))
     print("\nCompilers")
     _show("NVRTC", _nvrtc)
@@ -56,13 +54,6 @@ def _show(name: str, ask: Callable[[], str]) -> bool:
         answer, works = f"unusable: {error}", False
     print(f"  {name:<12}  {answer}", flush=True)
     return works
-
-
-def _driver() -> str:
-    if not driver.gpu_count():
-        return "no GPU found"
-    number = driver.get(c_int, "cuDriverGetVersion")
-    return f"CUDA {number // 1000}.{number % 1000 // 10}"
 
 
 def _hardware(device: str) -> str:

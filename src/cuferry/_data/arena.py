@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import get_args
 
+from cuferry._backends import registry
 from cuferry._backends.protocol import Backend, Block, Memory, Part
-from cuferry._data.device import started_backends
 from cuferry._data.ordering import TrackedMemory
 from cuferry._errors import ArgumentError
 from cuferry._host import pages
@@ -187,7 +187,7 @@ def memory_stats() -> MemoryStats:
 
     def use(memories: Iterable[Memory]) -> tuple[int, int, int]:
         sizes = [nbytes for memory, nbytes in live if memory in memories]
-        pooled = sum(b.pooled_bytes(memory) for b in started_backends() for memory in memories)
+        pooled = sum(b.pooled_bytes(memory) for b in registry.started() for memory in memories)
         return len(sizes), sum(sizes), pooled
 
     return MemoryStats(*use(MEMORIES), *(MemoryUse(*use([memory])) for memory in MEMORIES))
@@ -197,5 +197,5 @@ def trim() -> None:
     """Returns pooled memory to the system, after the work that is pending on it."""
     release_exported()
     pages.trim()
-    for backend in started_backends():
+    for backend in registry.started():
         backend.trim()

@@ -2,67 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import os
-import re
-import sys
-import threading
-from typing import Any, NoReturn, Protocol, TypeAlias, get_args
+from typing import Any, NoReturn, Protocol, TypeAlias
 
-from cuferry._backends.protocol import Backend, Memory, Queue
+from cuferry._backends import registry
+from cuferry._backends.protocol import Backend, Queue
 from cuferry._errors import ArgumentError
 from cuferry._packing.plan.errors import describe
-
-_backends: dict[str, Backend] = {}
-_starting = threading.Lock()
-
-
-def started_backends() -> list[Backend]:
-    return list(_backends.values())
-
-
-def _start(name: str) -> Backend:
-    with _starting:
-        if name not in _backends and name == "cpu":
-            from cuferry._backends.cpu.backend import CpuBackend
-
-            _backends[name] = CpuBackend()
-        elif name not in _backends:
-            from cuferry._backends.cuda.backend import CudaBackend
-
-            _backends[name] = CudaBackend(int(name.removeprefix("cuda:")))
-        return _backends[name]
-
-
-@functools.lru_cache(maxsize=64)
-def _named(name: str, origin: str) -> Backend:
-    match = re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", name.strip().lower())
-    if not match:
-        remedy = f' Write memory="{name}".' if name in get_args(Memory) else ""
-        raise ArgumentError(
-            f'{origin} must be "cpu", "cuda" or such as "cuda:1", not {name!r}.{remedy}'
-        )
-    return _start("cpu" if match[0] == "cpu" else f"cuda:{int(match[1] or 0)}")
-
-
-@functools.cache
-def _first_present() -> Backend:
-    from cuferry._backends.cuda.driver import gpu_count
-
-    if gpu_count():
-        return _start("cuda:0")
-    notice = (
-        "cuferry: no GPU found, so kernels run on the CPU. CUFERRY_DEVICE=cpu hides this notice."
-    )
-    print(notice, file=sys.stderr)
-    return _start("cpu")
 
 
 def backend_of(device: DeviceLike | None) -> Backend:
     if device is None:
-        setting = os.environ.get("CUFERRY_DEVICE")
-        return _named(setting, "CUFERRY_DEVICE") if setting else _first_present()
-    return device._backend if isinstance(device, Device) else _named(str(device), "device")
+        return registry.default()
+    return device._backend if isinstance(device, Device) else registry.named(str(device))
 
 
 class Device:
@@ -110,7 +61,7 @@ def default_device() -> Device:
 
 def synchronize() -> None:
     """Waits for all work on every device in use."""
-    for backend in started_backends():
+    for backend in registry.started():
         backend.synchronize()
 
 

@@ -1,3 +1,10 @@
+VERSION: tuple[int, int]
+CPU: int
+CUDA: int
+PINNED: int
+MANAGED: int
+TYPE_CODES: dict[str, int]
+
 class Imported:
     address: int
     shape: tuple[int, ...]

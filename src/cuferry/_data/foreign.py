@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from cuferry._backends import registry
 from cuferry._backends.protocol import Backend, Queue
 from cuferry._data import dlpack, libraries
 from cuferry._data.arena import Arena
-from cuferry._data.device import backend_of
+from cuferry._data.dlpack import CUDA, MANAGED, TYPE_CODES
 from cuferry._data.ordering import Access, Work
 from cuferry._data.selection import OnDevice, Selection, packed_strides
 from cuferry._errors import ArgumentError
@@ -18,13 +19,11 @@ from cuferry._packing.storage.regions import Contents, Region
 from cuferry._schema.layouts import Scalar
 from cuferry._schema.scalars import BFLOAT16, scalar_of
 
-CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13  # DLPack's device types
-TYPE_CODES = {"int": 0, "char": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6}
-_NUMPY_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _SCALARS = {  # by DLPack's code and bits
     (TYPE_CODES[scalar.kind], 8 * scalar.size): scalar
     for scalar in [*map(scalar_of, "?bhiqBHIQefdFD"), BFLOAT16]
 }
+_NUMPY_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex", "b": "bool"}
 NO_ORDERING = -1  # as DLPack's stream
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 _HOST_TYPES = frozenset({np.ndarray, list, tuple, dict, int, float, str, bytes, type(None)})
@@ -55,7 +54,7 @@ def _unshared(value: object, error: Exception) -> ArgumentError:
 
 
 def _import_dlpack(value: Any, gpu: int, backend: Backend, queue: Queue) -> Selection:
-    home = backend_of(f"cuda:{gpu}")
+    home = registry.gpu(gpu)
     # A producer whose stream is unknown is asked to put ours after its work.
     partner = libraries.partner_for(value, home)
     ready = partner() if partner else queue if home is backend else home.default_queue
@@ -63,7 +62,7 @@ def _import_dlpack(value: Any, gpu: int, backend: Backend, queue: Queue) -> Sele
     try:
         with libraries.shareable(value, gpu) as shared:
             try:
-                capsule = shared.__dlpack__(stream=stream, max_version=(1, 0))
+                capsule = shared.__dlpack__(stream=stream, max_version=dlpack.VERSION)
             except TypeError:  # a producer from before DLPack 1.0
                 capsule = shared.__dlpack__(stream=stream)
         tensor = dlpack.Imported(capsule)
@@ -79,12 +78,14 @@ def _import_dlpack(value: Any, gpu: int, backend: Backend, queue: Queue) -> Sele
 def _import_interface(value: Any, interface: dict[str, Any], backend: Backend) -> Selection:
     if interface.get("mask") is not None or interface["typestr"].startswith(">"):
         raise ArgumentError("a masked or big-endian device array cannot be used. Convert it.")
-    home = backend if backend.name != "cpu" else backend_of("cuda")
+    home = registry.gpu(backend.ordinal or 0)
     arena = _arena_for(value, home, _named_queue(interface, home))
     arena.partner = lambda: _named_queue(value.__cuda_array_interface__, home)
     address, arena.read_only = interface["data"]
     dtype = np.dtype(interface["typestr"])
-    scalar = _SCALARS.get((_NUMPY_CODES.get(dtype.kind, -1), 8 * dtype.itemsize))
+    scalar = _SCALARS.get(
+        (TYPE_CODES.get(_NUMPY_KINDS.get(dtype.kind, ""), -1), 8 * dtype.itemsize)
+    )
     shape = tuple(interface["shape"])
     return _adopt(value, arena, scalar, address, shape, interface.get("strides"))
 

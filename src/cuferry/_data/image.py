@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cuferry._backends import registry
 from cuferry._backends.protocol import Backend, Part
 from cuferry._data import copies
 from cuferry._data.arena import Arena, check_memory
@@ -51,7 +52,7 @@ def home_for(device: str) -> Backend:
 def store(selection: Selection, **more_facts: Any) -> Record:
     """Waits for pending work. The record's buffers are a snapshot."""
     source = selection.arena
-    copy = move(selection.origin or selection, backend_of("cpu"), "device", False)
+    copy = move(selection.origin or selection, registry.host(), "device", False)
     ((block, nbytes),) = copy.arena.blocks.values()
     data = copies.host_bytes(block.address, nbytes, copy.arena)
     regions = copy.arena.contents.regions

@@ -17,17 +17,13 @@ _WITH_CURRENT_STREAMS = {
 }
 
 
-def ordinal_of(backend: Backend) -> int:
-    return int(backend.name.removeprefix("cuda:"))
-
-
 def _is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _current_queue(module: str, backend: Backend) -> Queue:
     _, function, handle = _WITH_CURRENT_STREAMS[module]
-    stream = getattr(sys.modules[module].cuda, function)(ordinal_of(backend))
+    stream = getattr(sys.modules[module].cuda, function)(backend.ordinal)
     return backend.foreign_queue(getattr(stream, handle), stream)
 
 
@@ -47,7 +43,7 @@ def consumer_queue(backend: Backend) -> Queue:
 
     The one that the consumer named on taking the memory may have been destroyed since.
     """
-    if backend.name == "cpu":
+    if backend.ordinal is None:
         return backend.default_queue
     torch = sys.modules.get("torch")
     in_use = {"torch": torch and torch.cuda.is_initialized(), "cupy": sys.modules.get("cupy")}

@@ -142,9 +142,9 @@ def _copy(source: Arena, region: Region, target: Arena, address: int) -> None:
     """Within one device the copy is left on the service queue."""
     if source.backend is target.backend:
         target.backend.copy(address, region.address, region.nbytes, target.backend.service_queue)
-    elif region.nbytes and source.backend.name == "cpu":
+    elif region.nbytes and source.backend.is_host:
         target.backend.write(address, HostBytes(region.address, region.nbytes), target.memory)
-    elif region.nbytes and target.backend.name == "cpu":
+    elif region.nbytes and target.backend.is_host:
         source.backend.read(
             region.address, copies.host_bytes(address, region.nbytes), source.memory
         )

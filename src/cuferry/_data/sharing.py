@@ -8,7 +8,8 @@ from typing import Any
 from cuferry._backends.protocol import Queue
 from cuferry._data import dlpack, libraries
 from cuferry._data.arena import Arena
-from cuferry._data.foreign import CPU, CUDA, MANAGED, NO_ORDERING, PINNED, TYPE_CODES
+from cuferry._data.dlpack import CPU, CUDA, MANAGED, PINNED, TYPE_CODES
+from cuferry._data.foreign import NO_ORDERING
 from cuferry._data.selection import Selection
 from cuferry._schema.layouts import Enum, Scalar
 from cuferry._schema.scalars import dtype_of
@@ -32,10 +33,10 @@ def _exportable(selection: Selection) -> tuple[Selection, Scalar]:
 
 def dlpack_device(selection: Selection) -> tuple[int, int]:
     arena = selection.arena
-    if arena.backend.name == "cpu":
+    if arena.backend.ordinal is None:
         return CPU, 0
     kind = {"device": CUDA, "managed": MANAGED, "pinned": PINNED}[arena.memory]
-    return kind, 0 if kind == PINNED else libraries.ordinal_of(arena.backend)
+    return kind, 0 if kind == PINNED else arena.backend.ordinal
 
 
 def export_dlpack(selection: Selection, stream: int | None, versioned: bool) -> object:
@@ -57,7 +58,7 @@ def export_dlpack(selection: Selection, stream: int | None, versioned: bool) -> 
 
 
 def export_interface(selection: Selection) -> dict[str, Any]:
-    if selection.arena.backend.name == "cpu":
+    if selection.arena.backend.ordinal is None:
         raise AttributeError("an array on the CPU has no __cuda_array_interface__")
     try:
         numbers, scalar = _exportable(selection)

@@ -73,7 +73,7 @@ class Module:
             defines=tuple((name, _macro(value)) for name, value in (defines or {}).items()),
             options=tuple(_several(options)),
             compiler=compiler,
-            check=backend.name == "cpu" if check is None else bool(check),
+            check=backend.checks_by_default if check is None else bool(check),
         )
         given_check = None if check is None else recipe.check
         self._origin = pickling.Origin(

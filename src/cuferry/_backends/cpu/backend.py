@@ -51,6 +51,9 @@ class CpuQueue:
 
 class CpuBackend:
     name = "cpu"
+    ordinal = None
+    is_host = True
+    checks_by_default = True
     arch = "sm_90"
 
     def __init__(self) -> None:

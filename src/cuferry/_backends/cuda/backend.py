@@ -32,6 +32,9 @@ _OLDEST_CAPABILITY = (7, 5)
 class CudaBackend:
     """See `protocol.Backend` for what each method promises."""
 
+    is_host = False
+    checks_by_default = False
+
     def __init__(self, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"
         count = gpu_count()
@@ -57,7 +60,7 @@ class CudaBackend:
                 f"{self.name} ({self.description}) is too old: CUDA 13 compiles only for sm_75 "
                 f"and later. {driver.USE_THE_CPU}"
             )
-        self._ordinal = ordinal
+        self.ordinal = ordinal
         self._concurrent = bool(attribute(CU.DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS))
         block_shared_bytes = attribute(CU.DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         self._max_pitch = attribute(CU.DEVICE_ATTRIBUTE_MAX_PITCH)
@@ -235,4 +238,4 @@ class CudaBackend:
             return CUmemLocation(CU.MEM_LOCATION_TYPE_HOST, 0)
         if not where._concurrent:
             return None
-        return CUmemLocation(CU.MEM_LOCATION_TYPE_DEVICE, where._ordinal)
+        return CUmemLocation(CU.MEM_LOCATION_TYPE_DEVICE, where.ordinal)

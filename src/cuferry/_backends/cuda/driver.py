@@ -203,13 +203,18 @@ def gpu_count() -> int:
     if status:
         raise _unusable(explain(status, "cuInit"))
     _started_in = os.getpid()
-    version = get(c_int, "cuDriverGetVersion")
-    if version < OLDEST_VERSION:
+    if get(c_int, "cuDriverGetVersion") < OLDEST_VERSION:
         raise DeviceError(
-            f"cuferry needs CUDA 13, but the NVIDIA driver supports only {version // 1000}."
-            f"{version % 1000 // 10}: install driver 580 or later, or set CUFERRY_DEVICE=cpu."
+            f"cuferry needs CUDA 13, but the NVIDIA driver supports only {version()}: install "
+            "driver 580 or later, or set CUFERRY_DEVICE=cpu."
         )
     return get(c_int, "cuDeviceGetCount")
+
+
+def version() -> str:
+    """The newest CUDA that the driver supports."""
+    number = get(c_int, "cuDriverGetVersion")
+    return f"{number // 1000}.{number % 1000 // 10}"
 
 
 def _count_without_driver(reason: str) -> int:
