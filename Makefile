@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo ,nvcc)
+# Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
+STRICT := -Wswitch-enum
 
 .PHONY: example test lint sanitize clean
 
@@ -28,7 +30,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev$(NVCC_EXTRA)]'
+	CPPFLAGS='$(CPPFLAGS) $(STRICT)' $(BIN)/python -m pip install --quiet --editable '.[dev$(NVCC_EXTRA)]'
 	touch $@ .venv/installed
 
 clean:
