@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from cuferry._compiler import storage
+from cuferry._compiler import model
 from cuferry._compiler.cache import cached
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._compiler.toolchain import Job, Rejected
 from cuferry._errors import CompileError
-from cuferry._schema import layouts
+from cuferry._schema import descriptions, layouts
 from cuferry._schema.layouts import Enum, Struct
 from cuferry._schema.limits import DEEPEST_NESTING
 
@@ -31,9 +33,9 @@ def reflect(recipe: Recipe, arch: str) -> Reflection:
     def build(job: Job) -> bytes:
         from cuferry._compiler.reflection import read_reflection
 
-        return storage.dumps(read_reflection(job))
+        return _dumps(read_reflection(job))
 
-    reflection: Reflection = storage.loads(_cached(replace(recipe, check=False), arch, build))
+    reflection: Reflection = _loads(_cached(replace(recipe, check=False), arch, build))
     return reflection
 
 
@@ -47,12 +49,12 @@ def reflect_type(recipe: Recipe, arch: str, name: str) -> Struct | Enum | None:
     def build(job: Job) -> bytes:
         from cuferry._compiler.reflection import read_type
 
-        return storage.dumps(read_type(job, reflect(recipe, arch), name))
+        return _dumps(read_type(job, reflect(recipe, arch), name))
 
     if not is_name(name):
         return None
     product = _cached(replace(recipe, check=False), arch, build, "type", name)
-    layout: Struct | Enum | None = storage.loads(product)
+    layout: Struct | Enum | None = _loads(product)
     return layout
 
 
@@ -67,6 +69,15 @@ def cubin(recipe: Recipe, reflection: Reflection, arch: str) -> bytes:
     choices = reflection.compiler, reflection.implied_headers, reflection.standard_stand_ins
     symbols = [kernel.symbol for kernel in reflection.kernels]
     return _cached(recipe, arch, build, "cubin", repr(choices), *symbols)
+
+
+def _dumps(value: object) -> bytes:
+    description, _ = descriptions.describe_types([value])
+    return json.dumps(description, separators=(",", ":")).encode()
+
+
+def _loads(product: bytes) -> Any:
+    return descriptions.rebuild_types(json.loads(product), home=model)[0]
 
 
 def _cached(recipe: Recipe, arch: str, build: Callable[[Job], bytes], *request: str) -> bytes:
@@ -85,7 +96,7 @@ def _cached(recipe: Recipe, arch: str, build: Callable[[Job], bytes], *request: 
                 "The source has a type that is nested too deeply to read. The limit for data is "
                 f"{DEEPEST_NESTING} levels of members."
             ) from None
-        own_code = [layouts.__file__, *Path(__file__).parent.glob("*.py")]
+        own_code = [layouts.__file__, descriptions.__file__, *Path(__file__).parent.glob("*.py")]
         own_headers = Path(__file__).parent.rglob("*.h")
         return product, job.dependencies.union(map(str, [*own_code, *own_headers]))
 

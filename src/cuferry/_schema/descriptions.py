@@ -1,28 +1,28 @@
-"""Layouts as plain data, for storing.
+"""Layouts, and records that hold them, as plain data: for pickles and for the compiler's cache.
 
 Everything is written by name, and a field that has its default is left out, so a field that is
 added to a layout changes nothing in the data that does not use it. The names of the classes in
 `layouts` and of their fields are therefore part of the stored format.
+
+Structs go in a table and are referred to by number, so cycles survive and a long chain of them
+needs no deep stack.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import enum
-import warnings
+import functools
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 from typing import Any
 
 from cuferry._errors import DataError
 from cuferry._schema import layouts
-from cuferry._schema.layouts import Enum, Layout, Struct
-
-_RECORDS: dict[str, Any] = {
-    name: value for name, value in vars(layouts).items() if dataclasses.is_dataclass(value)
-}
+from cuferry._schema.edited_classes import drop_edited_classes, without_edited_enum
+from cuferry._schema.layouts import Enum, Struct
 
 
-def describe_types(roots: Iterable[Layout]) -> tuple[dict[str, Any], tuple[type, ...]]:
+def describe_types(roots: Iterable[object]) -> tuple[dict[str, Any], tuple[type, ...]]:
     """The description, and the user's own classes, to which it refers by number."""
     structs: list[Struct] = []
     numbers: dict[Struct, int] = {}
@@ -30,11 +30,11 @@ def describe_types(roots: Iterable[Layout]) -> tuple[dict[str, Any], tuple[type,
 
     def record(value: Any) -> dict[str, Any]:
         found = {"is": type(value).__name__}
-        for field in dataclasses.fields(value):
-            item = getattr(value, field.name)
+        for name, default in _defaults(value.__class__).items():
+            item = getattr(value, name)
             is_generated = isinstance(item, type) and "__cuferry_layout__" in vars(item)
-            if item != field.default and not is_generated:
-                found[field.name] = encode(item)
+            if item != default and not is_generated:
+                found[name] = encode(item)
         return found
 
     def encode(value: Any) -> Any:
@@ -48,6 +48,8 @@ def describe_types(roots: Iterable[Layout]) -> tuple[dict[str, Any], tuple[type,
             return record(value)
         if isinstance(value, tuple | list):
             return [encode(item) for item in value]
+        if isinstance(value, dict):
+            return {"items": encode(list(value.items()))}
         return {"bytes": value.hex()} if isinstance(value, bytes) else value
 
     encoded = [encode(root) for root in roots]
@@ -55,19 +57,24 @@ def describe_types(roots: Iterable[Layout]) -> tuple[dict[str, Any], tuple[type,
     return {"roots": encoded, "structs": table}, tuple(classes)
 
 
-def rebuild_types(description: dict[str, Any], classes: Sequence[type]) -> list[Layout]:
+def rebuild_types(
+    description: dict[str, Any], classes: Sequence[type] = (), home: ModuleType = layouts
+) -> list[Any]:
+    """The roots. Records other than layouts are looked for in the module `home`."""
+    known = _records(home)
     structs = [Struct("") for _ in description["structs"]]
 
     def record(entry: dict[str, Any]) -> Any:
         given = {name: decode(item) for name, item in entry.items() if name != "is"}
-        cls = _RECORDS.get(entry["is"])
-        unknown = given.keys() - {f.name for f in dataclasses.fields(cls)} if cls else {entry["is"]}
+        cls = known.get(entry["is"])
+        unknown = given.keys() - _defaults(cls).keys() if cls else {entry["is"]}
         if cls is None or unknown:
             raise DataError(
                 f"this pickle's types use `{min(unknown)}`, so a newer cuferry wrote it. Upgrade "
                 "with `pip install --upgrade cuferry`."
             )
-        return _with_fitting_class(cls(**given))
+        made = cls(**given)
+        return without_edited_enum(made) if isinstance(made, Enum) else made
 
     def decode(value: Any) -> Any:
         match value:
@@ -79,6 +86,8 @@ def rebuild_types(description: dict[str, Any], classes: Sequence[type]) -> list[
                 return structs[number]
             case {"class": number}:
                 return classes[number]
+            case {"items": pairs}:
+                return dict(decode(pairs))
             case {"bytes": digits}:
                 return bytes.fromhex(digits)
         return value
@@ -86,26 +95,16 @@ def rebuild_types(description: dict[str, Any], classes: Sequence[type]) -> list[
     for struct, entry in zip(structs, description["structs"], strict=True):
         vars(struct).update(vars(record(entry)))
         struct.fields = list(struct.fields)
+    drop_edited_classes(structs, classes)
     return list(decode(description["roots"]))
 
 
-def _with_fitting_class(layout: Any) -> Any:
-    """Data stays readable when its class has been edited: it then gets a generated one."""
-    cls: Any = layout.python_class if isinstance(layout, Struct | Enum) else None
-    if cls is None:
-        return layout
-    if isinstance(layout, Enum):
-        members: Any = cls.__members__ if isinstance(cls, enum.EnumType) else {}
-        fits = all(members.get(name) == value for name, value in layout.members)
-    else:
-        is_dataclass = dataclasses.is_dataclass(cls)
-        names = [f.name for f in dataclasses.fields(cls)] if is_dataclass else None
-        fits = list(getattr(cls, "_fields", names) or ()) == [f.name for f in layout.fields]
-    if fits:
-        return layout
-    warnings.warn(
-        f"the class {layout.name} has changed since this data was pickled, so the data downloads "
-        "as a generated class with the members that it had then.",
-        stacklevel=2,
-    )
-    return dataclasses.replace(layout, python_class=None)
+@functools.cache
+def _records(home: ModuleType) -> dict[str, type]:
+    found = vars(layouts) | vars(home)
+    return {n: v for n, v in found.items() if isinstance(v, type) and dataclasses.is_dataclass(v)}
+
+
+@functools.cache
+def _defaults(cls: type) -> dict[str, object]:
+    return {field.name: field.default for field in dataclasses.fields(cls)}
