@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from cuferry._compiler.headers import own_include_dir as get_include
-from cuferry._data.arena import memory_stats, trim
 from cuferry._data.array import Array
 from cuferry._data.creation import upload
 from cuferry._data.device import Device, Stream, default_device, synchronize
+from cuferry._data.usage import memory_stats, trim
 from cuferry._data.vector import Vector
 from cuferry._data.zeros import zeros
 from cuferry._errors import (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,10 @@ class Part(NamedTuple):
 class Block(Protocol):
     @property
     def address(self) -> int: ...
+
+    @property
+    def pending(self) -> Marker | None:
+        """The end of its last owner's work, if it was allocated for that work's queue."""
 
 
 class Marker(Protocol):
@@ -129,10 +133,12 @@ class Backend(Protocol):
         *,
         exact: bool = False,
         oversubscribe: bool = False,
+        queue: Queue | None = None,
     ) -> Block:
-        """Uninitialised memory at a multiple of BLOCK_ALIGNMENT, with no work pending on it.
+        """Uninitialised memory at a multiple of BLOCK_ALIGNMENT. Only `queue` may still use it.
 
-        `nbytes` is at least 1. An `exact` block is neither rounded up nor pooled.
+        `nbytes` is at least 1. An `exact` block is neither rounded up nor pooled. It is compiled,
+        as are `release` and `hold`, since Ctrl-C could otherwise lose a block.
         """
 
     def release(self, block: Block, pending: Sequence[Marker]) -> None:
@@ -147,8 +153,25 @@ class Backend(Protocol):
     def write(self, address: int, source: Source, memory: Memory) -> None:
         """Returns when the bytes have arrived. It waits for no queue."""
 
-    def read(self, address: int, out: NDArray[np.uint8], memory: Memory) -> None:
-        """Fills the contiguous `out`. It waits for no queue."""
+    def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:
+        """Writes after the work on `queue`. The source is free on return.
+
+        Up to 512 KiB are left on the queue. For more, it waits for the queue and then the write.
+        """
+
+    def read(
+        self, address: int, out: NDArray[Any], memory: Memory, pending: Sequence[Marker] = ()
+    ) -> None:
+        """Fills the contiguous `out`. It waits only for `pending`."""
+
+    def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        """Uninitialised bytes that `read` fills quickly."""
+
+    def spare_host_bytes(self) -> int:
+        """Of such buffers, those that it keeps for reuse."""
+
+    def is_pinned(self, host: int, nbytes: int) -> bool:
+        """Whether `copy` can take these host bytes where they lie. `write` and `read` ask too."""
 
     def zero(self, address: int, nbytes: int, queue: Queue) -> None: ...
 

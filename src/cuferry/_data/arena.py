@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import bisect
-import collections
-import itertools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import itemgetter
-from typing import get_args
+from typing import Any, get_args
 
-from cuferry._backends import registry
-from cuferry._backends.protocol import Backend, Block, Memory, Part
-from cuferry._data.ordering import TrackedMemory
+from numpy.typing import NDArray
+
+from cuferry._backends.protocol import Memory, Queue
+from cuferry._data.allocations import Allocations
 from cuferry._errors import ArgumentError
-from cuferry._host import pages
 from cuferry._packing.storage.regions import Contents, Region, merge
 from cuferry._schema.layouts import Layout
 
 MEMORIES: tuple[Memory, ...] = get_args(Memory)
 
-# Changed by single dict and deque operations, which are safe in a destructor.
-_live_blocks: dict[int, tuple[Memory, int]] = {}
-_exported_and_dropped: collections.deque[tuple[Backend, list[Block]]] = collections.deque()
-_NOTHING = Contents()
-_block_numbers = itertools.count()
+# Memory that Vectors have moved out of, for as long as something keeps it.
+_outgrown: weakref.WeakSet[Arena] = weakref.WeakSet()
 
 
 def check_memory(memory: object) -> Memory:
@@ -34,70 +30,30 @@ def check_memory(memory: object) -> Memory:
     raise ArgumentError(f'memory must be "device", "managed" or "pinned", not {memory!r}.')
 
 
-class Arena(TrackedMemory):
+class Arena(Allocations):
     """The allocations of one upload, or memory that `owner` holds."""
 
     kept: set[Arena]
     is_changeable = False  # whether the elements that it leads to may move or change in number
-
-    def __init__(self, backend: Backend, memory: Memory, owner: object = None) -> None:
-        self.blocks: dict[int, tuple[Block, int]] = {}
-        self.backend, self.memory, self.owner = backend, memory, owner
-        self.contents = _NOTHING
-        self.read_only = False
-        self.exported = False  # other libraries may use it without our knowing
-        # Host copies of rows by address and size, each with the `row_writes` that it reflects.
-        self.cached_rows: dict[tuple[int, int], tuple[int, bytes]] = {}
-        self._merged: tuple[list[Contents], Contents] = [], self.contents
-
-    def allocate(
-        self,
-        nbytes: int,
-        parts: Sequence[Part],
-        *,
-        exact: bool = False,
-        oversubscribe: bool = False,
-    ) -> int:
-        if _exported_and_dropped:
-            release_exported()
-        nbytes = max(nbytes, 1)
-        block = self.backend.allocate(
-            nbytes, self.memory, parts, exact=exact, oversubscribe=oversubscribe
-        )
-        number = next(_block_numbers)
-        self.blocks[number], _live_blocks[number] = (block, nbytes), (self.memory, nbytes)
-        return block.address
+    _merged: tuple[Sequence[Contents], Contents] = (), Contents()
 
     def allocate_rows(
-        self, element: Layout, count: int, label: str, oversubscribe: bool = False
+        self,
+        element: Layout,
+        count: int,
+        label: str,
+        oversubscribe: bool = False,
+        queue: Queue | None = None,
     ) -> int:
         """Uninitialised elements as the whole contents of an empty arena."""
         nbytes = count * element.size
-        address = self.allocate(nbytes, [Part(0, nbytes, label)], oversubscribe=oversubscribe)
-        self.contents = Contents([Region(address, nbytes, element, label)])
+        address = self.allocate(nbytes, ((0, nbytes, label),), False, oversubscribe, queue)
+        self.describe_later(lambda: Contents([Region(address, nbytes, element, label)]))
         return address
 
     def disown_rows(self) -> None:
         """Its rows were copied elsewhere, so from now on pointers may lead only to its pools."""
         self.contents = replace(self.contents, regions=self.contents.regions[1:])
-
-    def __del__(
-        self,
-        # Bound now, since module globals may be gone when the interpreter exits.
-        forget: Callable[[int], object] = _live_blocks.pop,
-        postpone: Callable[[tuple[Backend, list[Block]]], None] = _exported_and_dropped.append,
-    ) -> None:
-        pending = self.pending()
-        blocks = [block for block, _ in self.blocks.values()]
-        for number in self.blocks:
-            forget(number)
-        if self.owner is not None and pending:
-            self.backend.hold(self.owner, pending)
-        if self.exported and blocks:
-            postpone((self.backend, blocks))
-            return
-        for block in blocks:
-            self.backend.release(block, pending)
 
     def reachable_contents(self) -> Contents:
         """Everything that a pointer in this arena may lead to."""
@@ -116,7 +72,13 @@ class Arena(TrackedMemory):
 
     def keep(self, others: Iterable[Arena]) -> None:
         """Keeping a Vector again says that the pointers to its earlier memory are replaced."""
-        self.kept = {arena for arena in self.kept if not arena.outgrown}.union(others) - {self}
+        forget_outgrown(self.kept)
+        self.kept.update(others)
+        self.kept.discard(self)
+
+    def mark_outgrown(self) -> None:
+        self.outgrown = True
+        _outgrown.add(self)
 
     def holders(self) -> Callable[[int], Arena]:
         """A look-up of the arena, this one or a kept one, that a checked pointer leads into."""
@@ -148,54 +110,13 @@ class Arena(TrackedMemory):
             if arena.partner:
                 arena.partner().mark().wait()
 
-
-def release_exported() -> None:
-    """Another library's kernels may still use exported memory, so its reuse waits for them all."""
-    while _exported_and_dropped:
-        try:
-            backend, blocks = _exported_and_dropped.popleft()
-        except IndexError:  # another thread took it
-            return
-        try:
-            backend.synchronize()
-        except BaseException:
-            _exported_and_dropped.append((backend, blocks))
-            raise
-        for block in blocks:
-            backend.release(block, ())
+    def read_into(self, address: int, out: NDArray[Any]) -> None:
+        """Waits for pending work, and fills the contiguous `out`."""
+        if self.exported or self.partner:
+            self.wait(through_pointers=False)
+        self.backend.read(address, out, self.memory, self.pending())
 
 
-@dataclass(frozen=True)
-class MemoryUse:
-    allocations: int
-    bytes: int
-    pooled_bytes: int  # free, and kept for reuse
-
-
-@dataclass(frozen=True)
-class MemoryStats(MemoryUse):
-    """The totals, and the same figures for each memory space."""
-
-    device: MemoryUse
-    managed: MemoryUse
-    pinned: MemoryUse
-
-
-def memory_stats() -> MemoryStats:
-    """The allocations that arrays and vectors hold now, over all devices."""
-    live = _live_blocks.copy().values()
-
-    def use(memories: Iterable[Memory]) -> tuple[int, int, int]:
-        sizes = [nbytes for memory, nbytes in live if memory in memories]
-        pooled = sum(b.pooled_bytes(memory) for b in registry.started() for memory in memories)
-        return len(sizes), sum(sizes), pooled
-
-    return MemoryStats(*use(MEMORIES), *(MemoryUse(*use([memory])) for memory in MEMORIES))
-
-
-def trim() -> None:
-    """Returns pooled memory to the system, after the work that is pending on it."""
-    release_exported()
-    pages.trim()
-    for backend in registry.started():
-        backend.trim()
+def forget_outgrown(arenas: set[Arena]) -> None:
+    fewer = list(_outgrown) if len(_outgrown) < len(arenas) else list(arenas)
+    arenas.difference_update(arena for arena in fewer if arena.outgrown)

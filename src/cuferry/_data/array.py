@@ -116,8 +116,13 @@ class Array(OnDevice):
 
     # To the host.
 
-    def download(self) -> Any:
-        """Waits for pending work. Gives a NumPy array of numbers, a list, or the one element."""
+    def download(self, out: NDArray[Any] | None = None) -> Any:
+        """Waits for pending work. Gives a NumPy array of numbers, a list, or the one element.
+
+        For numbers, `out` is a NumPy array of the same type and shape to fill and return.
+        """
+        if out is not None:
+            return download.download_into(self._selection, out)
         return download.download(self._selection)
 
     def to_numpy(self) -> NDArray[Any]:
@@ -233,7 +238,7 @@ class Array(OnDevice):
         return [
             (arena, block.address, nbytes)
             for arena in self._selection.arena.closure()
-            for block, nbytes in arena.blocks.values()
+            for block, nbytes in arena.blocks
             if arena.memory == "managed"
         ]
 

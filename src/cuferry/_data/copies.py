@@ -45,9 +45,13 @@ def address_of(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
+def host_buffer(source: Arena, nbytes: int) -> NDArray[np.uint8]:
+    return source.backend.host_buffer(nbytes) if source.memory == "device" else pages.empty(nbytes)
+
+
 def read(arena: Arena, address: int, nbytes: int) -> NDArray[np.uint8]:
     """The caller has waited for the arena."""
-    out = pages.empty(nbytes)
+    out = host_buffer(arena, nbytes)
     if nbytes:
         arena.backend.read(address, out, arena.memory)
     return out
@@ -59,7 +63,7 @@ def gather(selection: Selection, before: int = 0, width: int = 0) -> NDArray[np.
     The caller has waited for the arena.
     """
     arena, width = selection.arena, width or selection.layout.size
-    out = pages.empty(selection.count * width).reshape(selection.count, width)
+    out = host_buffer(arena, selection.count * width).reshape(selection.count, width)
     for start, stride, blocks in _runs(selection, out):
         (count, size), start = blocks.shape, start - before
         span = (count - 1) * stride + size

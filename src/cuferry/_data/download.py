@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from cuferry._data import copies
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
-from cuferry._errors import DataError
+from cuferry._errors import ArgumentError, DataError
+from cuferry._packing.plan.errors import describe
 from cuferry._packing.plan.node import Node, plan_for
 from cuferry._packing.reading.reader import Reader
 from cuferry._packing.reading.rows import Rows
@@ -80,7 +81,7 @@ def download(selection: Selection) -> Any:
         selection = selection.origin
     node = movable_node(selection.layout)
     if node.numeric:
-        numbers = to_numpy(selection)
+        numbers = _fetch(selection, selection.shape + node.shape, node.dtype)
         return numbers if numbers.ndim else numbers.item()
     items = elements(selection)
     for extent, outer in _levels(selection.shape):
@@ -104,6 +105,46 @@ def _levels(shape: tuple[int, ...]) -> list[tuple[int, int]]:
 def to_numpy(selection: Selection) -> NDArray[Any]:
     if reason := refusal(selection.layout):
         raise DataError(reason)
-    dtype = record_dtype(selection.layout)
-    selection.arena.wait(through_pointers=False)
-    return np.ndarray(selection.shape, dtype, copies.gather(selection))
+    return _fetch(selection, selection.shape, record_dtype(selection.layout))
+
+
+def _fetch(selection: Selection, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    arena = selection.arena
+    if selection.is_contiguous:
+        data = copies.host_buffer(arena, selection.count * selection.layout.size)
+        arena.read_into(selection.address, data)
+    else:
+        arena.wait(through_pointers=False)
+        data = copies.gather(selection)
+    return np.ndarray(shape, dtype, data)
+
+
+def download_into(selection: Selection, out: object) -> NDArray[Any]:
+    node = movable_node(selection.layout)
+    if not node.numeric or selection.origin is not None:
+        raise ArgumentError(
+            "download(out=) is for numbers, and this is "
+            f"{(selection.origin or selection).describe()}. Take a column of them, or its .values."
+        )
+    shape = selection.shape + node.shape
+    if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
+        raise ArgumentError(f"download: out must be a plain NumPy array, not {describe(out)}.")
+    if (out.dtype, out.shape) != (node.dtype, shape):
+        raise ArgumentError(
+            f"download: out must have the type {node.dtype} and the shape {shape}, but has "
+            f"{out.dtype} and {out.shape}."
+        )
+    if not out.flags.writeable:
+        raise ArgumentError("download: out is read-only.")
+    # It may be a live view of the very memory that is read.
+    if out.flags.c_contiguous and selection.is_contiguous and not _overlaps(selection, out):
+        selection.arena.read_into(selection.address, out)
+    else:
+        out[...] = _fetch(selection, shape, node.dtype)
+    return out
+
+
+def _overlaps(selection: Selection, out: NDArray[Any]) -> bool:
+    if selection.arena.memory == "device" and not selection.arena.backend.is_host:
+        return False
+    return abs(copies.address_of(out) - selection.address) < out.nbytes

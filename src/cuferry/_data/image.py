@@ -53,7 +53,7 @@ def store(selection: Selection, **more_facts: Any) -> Record:
     """Waits for pending work. The record's buffers are a snapshot."""
     source = selection.arena
     copy = move(selection.origin or selection, registry.host(), "device", False)
-    ((block, nbytes),) = copy.arena.blocks.values()
+    ((block, nbytes),) = copy.arena.blocks
     data = copies.host_bytes(block.address, nbytes, copy.arena)
     regions = copy.arena.contents.regions
     offsets = [region.address - block.address for region in regions]

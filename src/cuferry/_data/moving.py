@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from cuferry._backends.protocol import BLOCK_ALIGNMENT, Backend, Memory, Part, Queue
-from cuferry._data import copies
+from cuferry._data import copies, plain
 from cuferry._data.arena import Arena
 from cuferry._data.download import movable_node
 from cuferry._data.following import pointee
@@ -17,7 +15,7 @@ from cuferry._host.source import HostBytes
 from cuferry._packing.plan.node import Kind, Node, plan_for
 from cuferry._packing.storage.regions import Contents, Region
 from cuferry._packing.storage.relocate import Relocation
-from cuferry._schema.layouts import Struct, round_up
+from cuferry._schema.layouts import round_up
 
 PIECE_BYTES = 32 << 20  # of host memory that a copy through the host takes
 
@@ -61,14 +59,9 @@ def _move_flat(
     source: Selection, backend: Backend, memory: Memory, oversubscribe: bool, queue: Queue
 ) -> Selection:
     """Elements that lead nowhere need only their own bytes."""
-    arena, nbytes = Arena(backend, memory), source.count * source.layout.size
-    address = arena.allocate_rows(source.layout, source.count, "the rows", oversubscribe)
-    arena.contents.hints = source.arena.contents.hints
-    if not isinstance(source.layout, Struct):
-        arena.contents.sequences = np.array([[address, nbytes]], np.int64)
-    target = Selection.packed(
-        arena, source.layout, address, source.shape, is_whole=True, key=source.key
-    )
+    target = plain.allocate(backend, memory, source.layout, source.shape, None, oversubscribe)
+    arena, address, nbytes = target.arena, target.address, source.count * source.layout.size
+    arena.contents.hints, target.key = source.arena.contents.hints, source.key
     if backend is source.arena.backend:
         copies.copy_elements(target, source, queue)
         return target

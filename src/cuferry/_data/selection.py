@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from cuferry._data.arena import Arena
@@ -17,8 +17,8 @@ from cuferry._schema.scalars import leaves
 
 
 def packed_strides(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
-    if len(shape) == 1:
-        return (size,)
+    if len(shape) < 2:
+        return (size,) * len(shape)
     return tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
@@ -77,11 +77,19 @@ class Selection:
     @property
     def is_contiguous(self) -> bool:
         packed = packed_strides(self.shape, self.layout.size)
+        if packed == self.strides:
+            return True
         pairs = zip(self.shape, self.strides, packed, strict=True)
         return not self.count or all(extent == 1 or a == b for extent, a, b in pairs)
 
     def derive(self, **changes: Any) -> Selection:
-        return replace(self, is_whole=False, origin=None, header=None, **changes)
+        part = Selection(
+            self.arena, self.layout, self.address, self.shape, self.strides, self.label, self.key
+        )
+        part.in_rows = self.in_rows
+        for name, value in changes.items():
+            setattr(part, name, value)
+        return part
 
     def axes(self) -> list[tuple[int, int]]:
         """The extents and strides of the fewest axes that give the same elements in order."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, SupportsIndex
 
+from numpy.typing import NDArray
+
 from cuferry._backends.protocol import Memory
 from cuferry._data import copies, download, image, live
 from cuferry._data.arena import Arena
@@ -87,9 +89,9 @@ class Vector(OnDevice):
             f"in {self.memory} memory on {self.device}>"
         )
 
-    def download(self) -> Any:
+    def download(self, out: NDArray[Any] | None = None) -> Any:
         """What it holds now: a NumPy array of numbers, or a list."""
-        return download.download(self._select())
+        return Array(self._select()).download(out)
 
     def view(self) -> Any:
         """Live access to what it holds now. After growth, an older view shows the old copy."""
@@ -141,7 +143,8 @@ class Vector(OnDevice):
                 self._storage = self._allocate(self._capacity)
                 self._storage.kept, self._pools = old.kept - self._pools, set()
             self._publish(0)
-            old.outgrown = old is not self._storage
+            if old is not self._storage:
+                old.mark_outgrown()
 
     def keep(self, other: object) -> Vector:
         """Says that kernels append pointers to `other`, as `Array.keep` does. Returns itself."""
@@ -224,7 +227,7 @@ class Vector(OnDevice):
         new.kept, new.contents.hints = set(old.kept), old.contents.hints
         self._storage, self._capacity = new, capacity
         self._publish(wanted | INCOMPLETE if overflowed else wanted)
-        old.outgrown = True
+        old.mark_outgrown()
 
 
 def _open(record: stored.Record) -> Vector:

@@ -8,14 +8,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from cuferry._backends.protocol import Memory
+from cuferry._data import plain
 from cuferry._data.array import Array
 from cuferry._data.creation import destination
 from cuferry._data.device import DeviceLike, StreamLike
 from cuferry._data.placement import Upload
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.blanks import blank_rows
+from cuferry._packing.plan.node import plan_for
 from cuferry._schema.annotations import layout_of
-from cuferry._schema.limits import MOST_ELEMENTS
+from cuferry._schema.layouts import Layout, Scalar
+from cuferry._schema.limits import MOST_AXES, MOST_ELEMENTS
 from cuferry._schema.traversal import refusal
 
 
@@ -39,12 +42,22 @@ def zeros(
     extents = _extents(shape)
     if not layout.size:
         raise DataError(refusal(layout) or f"`{layout.name}` has no size.")
+    if lengths is None and capacities is None and len(extents) <= MOST_AXES and _is_plain(layout):
+        rows = plain.allocate(to.backend, to.memory, layout, extents, to.queue, oversubscribe)
+        plain.clear(rows, to.queue)
+        return Array(rows)
     job = Upload(layout, to, capacities=capacities)
     job.packer.add_rows(blank_rows(job.packer, math.prod(extents), lengths))
     return Array(job.place(extents))
 
 
+def _is_plain(layout: Layout) -> bool:
+    return type(layout) is Scalar or not plan_for(layout).root.has_pointers
+
+
 def _extents(shape: Any) -> tuple[int, ...]:
+    if type(shape) is int and 0 <= shape < MOST_ELEMENTS:
+        return (shape,)
     try:
         extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     except TypeError:

@@ -45,7 +45,7 @@ cdef enum:
 cdef size_t HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 cdef vector[Pages] spares  # the oldest first
-cdef size_t spare_bytes = 0
+cdef size_t kept_bytes = 0
 spares.reserve(MOST_SPARES + 1)
 
 cdef PageSource source = PageSource(grow, give_back, clear)
@@ -63,6 +63,10 @@ def empty(cnp.npy_intp nbytes):
     array = cnp.PyArray_SimpleNewFromData(1, &nbytes, cnp.NPY_UINT8, owner.pages.data)
     cnp.set_array_base(array, owner)
     return array
+
+
+def spare_bytes():
+    return kept_bytes
 
 
 def trim():
@@ -97,10 +101,10 @@ cdef Pages take_spare(size_t nbytes) noexcept:
 
 
 cdef Pages remove(size_t index) noexcept:
-    global spare_bytes
+    global kept_bytes
     cdef Pages pages = spares[index]
     spares.erase(spares.begin() + index)
-    spare_bytes -= pages.bytes
+    kept_bytes -= pages.bytes
     return pages
 
 
@@ -132,7 +136,7 @@ cdef bool grow(Pages* pages, size_t nbytes) noexcept:
 
 
 cdef void give_back(Pages pages, size_t used) noexcept:
-    global spare_bytes
+    global kept_bytes
     cdef rlimit address_space
     getrlimit(RLIMIT_AS, &address_space)
     cdef size_t most = min(HOST_BYTES, <size_t>address_space.rlim_cur) // SPARE_SHARE
@@ -140,18 +144,18 @@ cdef void give_back(Pages pages, size_t used) noexcept:
         munmap(pages.data, pages.bytes)
         return
     spares.push_back(pages)
-    spare_bytes += pages.bytes
+    kept_bytes += pages.bytes
     keep_at_most(most)
 
 
 cdef bint keep_at_most(size_t nbytes) noexcept:
     """Returns whether it unmapped any."""
-    cdef size_t before = spare_bytes
+    cdef size_t before = kept_bytes
     cdef Pages oldest
-    while spare_bytes > nbytes or spares.size() > MOST_SPARES:
+    while kept_bytes > nbytes or spares.size() > MOST_SPARES:
         oldest = remove(0)
         munmap(oldest.data, oldest.bytes)
-    return spare_bytes < before
+    return kept_bytes < before
 
 
 cdef void clear(char* data, size_t nbytes) noexcept:

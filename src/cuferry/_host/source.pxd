@@ -7,3 +7,8 @@ cdef class Source:
     # Writes bytes [start, stop) to `out`. Any range, from several threads at once. False means that
     # a value does not fit: stop, and call raise_failure() with the GIL.
     cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil
+
+
+cdef class HostBytes(Source):
+    cdef const char* data
+    cdef object owner

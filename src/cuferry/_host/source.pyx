@@ -45,9 +45,6 @@ cdef class Source:
 cdef class HostBytes(Source):
     """Bytes that already lie in host memory, kept there by `owner`."""
 
-    cdef const char* data
-    cdef object owner
-
     def __init__(self, uintptr_t address, int64_t nbytes, owner=None):
         self.data = <const char*>address
         self.nbytes = nbytes

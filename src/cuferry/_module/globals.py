@@ -13,7 +13,7 @@ import numpy as np
 from cuferry._backends.protocol import Backend, Program
 from cuferry._compiler.model import GlobalInfo
 from cuferry._data import copies
-from cuferry._data.arena import Arena
+from cuferry._data.arena import Arena, forget_outgrown
 from cuferry._data.array import arenas_of
 from cuferry._data.borrowing import elements_of
 from cuferry._data.download import download, movable_node
@@ -54,8 +54,9 @@ class Globals(Mapping[str, Any]):
         """Says that kernels store pointers to `other` in the variables, as `Array.keep` does."""
         arenas = arenas_of(other, self._backend)
         with self._lock:
-            self._kept = {arena for arena in self._kept if not arena.outgrown} | arenas
-            self._arena.kept = self._kept.union(*self._targets.values())
+            forget_outgrown(self._kept)
+            self._kept |= arenas
+            self._arena.keep(arenas.union(*self._targets.values()))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._infos)

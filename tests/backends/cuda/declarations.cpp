@@ -29,5 +29,8 @@ int main() {
     using cuferry::Address, cuferry::Handle;
     CUFERRY_DRIVER_CALLS(CHECK_NATIVE)
     CHECK(cuferry::not_ready == CUDA_ERROR_NOT_READY);
+    CHECK(cuferry::memory_type_attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+    CHECK(cuferry::buffer_id_attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID);
+    CHECK(cuferry::host_memory_type == CU_MEMORYTYPE_HOST);
 #include "claims.h"
 }

@@ -54,8 +54,8 @@ class FakeDriver:
 
     Settings: version, gpus, capability, memory, concurrent, max_pitch, heap, heap_in_use,
     static_shared, next_kernel_fault, logging, frozen (no stream advances). Counts: allocations,
-    device_bytes, managed_bytes, pinned_bytes, streams, events, libraries, waiting (threads that a
-    stall blocks).
+    device_bytes, managed_bytes, pinned_bytes, registered_bytes, streams, events, libraries, waiting
+    (threads that a stall blocks).
     """
 
     def __init__(self, path="libcuda.so.1"):

@@ -4,27 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._backends.cpu import runtime
+from cuferry._backends.cpu.blocks import Allocator
 from cuferry._backends.cpu.module_build import build_library
 from cuferry._backends.cpu.program import CpuProgram
-from cuferry._backends.cpu.system_memory import free_bytes
-from cuferry._backends.protocol import Advice, Backend, Block, Marker, Memory, Part, Queue
+from cuferry._backends.protocol import Advice, Backend, Marker, Memory, Queue
 from cuferry._compiler.model import Recipe, Reflection
-from cuferry._errors import OutOfMemoryError
+from cuferry._host import pages
 from cuferry._host.source import HostBytes, Source
-
-# Linux promises more memory than it has, and kills the process that comes to use it.
-_ASK_FIRST_BYTES = 64 << 20
-
-
-@dataclass(frozen=True, slots=True)
-class CpuBlock:
-    address: int
 
 
 class CpuQueue:
@@ -49,7 +41,7 @@ class CpuQueue:
     def synchronize(self) -> None: ...
 
 
-class CpuBackend:
+class CpuBackend(Allocator):
     name = "cpu"
     ordinal = None
     is_host = True
@@ -69,33 +61,25 @@ class CpuBackend:
     def foreign_queue(self, handle: int, owner: object) -> CpuQueue:
         return self.default_queue
 
-    def allocate(
-        self,
-        nbytes: int,
-        memory: Memory,
-        parts: Sequence[Part],
-        *,
-        exact: bool = False,
-        oversubscribe: bool = False,
-    ) -> CpuBlock:
-        fits = nbytes < _ASK_FIRST_BYTES or nbytes <= (2**56 if oversubscribe else free_bytes())
-        if fits and (address := runtime.allocate(nbytes, memory, parts)):
-            return CpuBlock(address)
-        raise OutOfMemoryError(
-            f"Cannot allocate {nbytes:,} bytes of {memory} memory on cpu: {free_bytes():,} bytes "
-            "are free. Delete arrays that are no longer needed, or work on the data in parts."
-        )
-
-    def release(self, block: Block, pending: Sequence[Marker]) -> None:
-        runtime.release(block.address)
-
-    def hold(self, owner: object, pending: Sequence[Marker]) -> None: ...
-
     def write(self, address: int, source: Source, memory: Memory) -> None:
         source.copy_to(address)
 
-    def read(self, address: int, out: NDArray[np.uint8], memory: Memory) -> None:
+    def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:
+        source.copy_to(address)
+
+    def read(
+        self, address: int, out: NDArray[Any], memory: Memory, pending: Sequence[Marker] = ()
+    ) -> None:
         HostBytes(address, out.nbytes).copy_to(out.ctypes.data)
+
+    def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        return pages.empty(nbytes)
+
+    def spare_host_bytes(self) -> int:
+        return 0
+
+    def is_pinned(self, host: int, nbytes: int) -> bool:
+        return False
 
     def zero(self, address: int, nbytes: int, queue: Queue) -> None:
         runtime.zero(address, nbytes)

@@ -39,7 +39,8 @@ class Region:
             case "registered":
                 return f"{sized} of registered host memory"
             case _ if self.name and not self.origin:
-                return f"`{self.name}` ({sized} of {self.space} memory)"
+                name = self.name if self.name.startswith("an ") else f"`{self.name}`"
+                return f"{name} ({sized} of {self.space} memory)"
         return f"{sized} of {self.space} memory"
 
     def locate(self, address: int) -> str:

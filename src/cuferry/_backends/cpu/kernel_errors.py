@@ -35,7 +35,9 @@ def kernel_error(
         f"{place}: {kernel.signature}, {fault.position}: {subject}{fault.event} [{fault.kind}].",
         *(f"  called from {caller}" for caller in callers[:8]),
     ]
-    if remedy := fault.remedy or _REMEDIES.get(fault.kind):
+    # No Python object owns what a kernel allocated, so `keep` would not help.
+    remedies = REMEDIES if fault.memory and fault.memory.space == "heap" else _REMEDIES
+    if remedy := fault.remedy or remedies.get(fault.kind):
         lines.append(remedy)
     if not checked and fault.thread is None:
         lines.append(

@@ -8,20 +8,21 @@ import threading
 import weakref
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
-from typing import cast, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._backends import protocol
-from cuferry._backends.cuda import driver
+from cuferry._backends.cuda import driver, ring
 from cuferry._backends.cuda.context import Context
 from cuferry._backends.cuda.driver import CU, CUDA_MEMCPY2D, CUmemLocation, gpu_count
-from cuferry._backends.cuda.pool import Block, Pool
+from cuferry._backends.cuda.pool import Allocator
 from cuferry._backends.cuda.program import Loader, Program
 from cuferry._backends.cuda.queues import Queue
+from cuferry._backends.cuda.results import Results
 from cuferry._backends.cuda.staging import Staging
-from cuferry._backends.protocol import Advice, Marker, Memory, Part
+from cuferry._backends.protocol import Advice, Marker, Memory
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._errors import ArgumentError, DeviceError
 from cuferry._host.source import HostBytes, Source
@@ -29,7 +30,7 @@ from cuferry._host.source import HostBytes, Source
 _OLDEST_CAPABILITY = (7, 5)
 
 
-class CudaBackend:
+class CudaBackend(Allocator):
     """See `protocol.Backend` for what each method promises."""
 
     is_host = False
@@ -71,9 +72,8 @@ class CudaBackend:
         self._deferred = self._context.deferred
         self._staging = Staging(self._context)
         self._loader = Loader(self._context, self._staging, total_bytes, block_shared_bytes)
-        self._pools: dict[Memory, Pool] = {
-            memory: Pool(self._context, memory, total_bytes) for memory in get_args(Memory)
-        }
+        self._ring, self._results = ring.Ring(self._context), Results(self._context)
+        super().__init__(self._context, total_bytes)
         self.default_queue = Queue(self._context, CU.STREAM_LEGACY)
         self._foreign_queues = weakref.WeakValueDictionary[tuple[int, int], Queue]()
 
@@ -104,31 +104,6 @@ class CudaBackend:
             )
         return self._foreign_queues.setdefault(key, Queue(self._context, handle, owner))
 
-    def allocate(
-        self,
-        nbytes: int,
-        memory: Memory,
-        parts: Sequence[Part],
-        *,
-        exact: bool = False,
-        oversubscribe: bool = False,
-    ) -> Block:
-        self._collect()
-        pool = self._pools[memory]
-        block = pool.take(nbytes, exact, oversubscribe)
-        if block is None:
-            self.trim()
-            block = pool.take(nbytes, exact, oversubscribe)
-        if block is None:
-            raise pool.shortage(nbytes, oversubscribe)
-        return block
-
-    def release(self, block: protocol.Block, pending: Sequence[Marker]) -> None:
-        self._deferred.add(pending, cast(Block, block).pool.recycle, block)
-
-    def hold(self, owner: object, pending: Sequence[Marker]) -> None:
-        self._deferred.add(pending, None, owner)
-
     def write(self, address: int, source: Source, memory: Memory) -> None:
         if memory in self._host_reachable:
             self._context.require_usable()
@@ -136,16 +111,37 @@ class CudaBackend:
         else:
             self._staging.write(address, source)
 
-    def read(self, address: int, out: NDArray[np.uint8], memory: Memory) -> None:
+    def enqueue_write(
+        self, address: int, source: Source, memory: Memory, queue: protocol.Queue
+    ) -> None:
+        if source.nbytes <= ring.MOST_BYTES:
+            self._ring.write(address, source, queue)
+        else:
+            queue.synchronize()
+            self.write(address, source, memory)
+
+    def read(
+        self, address: int, out: NDArray[Any], memory: Memory, pending: Sequence[Marker] = ()
+    ) -> None:
         if memory in self._host_reachable:
             self._context.require_usable()
+            for marker in pending:
+                marker.wait()
             HostBytes(address, out.nbytes).copy_to(out.ctypes.data)
         else:
-            self._staging.read(address, out)
+            self._staging.read(address, out, pending)
+
+    def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        return self._results.empty(nbytes)
+
+    def spare_host_bytes(self) -> int:
+        return self._results.idle_bytes
+
+    def is_pinned(self, host: int, nbytes: int) -> bool:
+        return self._staging.is_pinned(host, nbytes)
 
     def zero(self, address: int, nbytes: int, queue: protocol.Queue) -> None:
-        if nbytes:
-            self._context.call("cuMemsetD8Async", address, 0, nbytes, queue.handle)
+        self._staging.zero(address, nbytes, queue)
 
     def copy(
         self,
@@ -199,7 +195,7 @@ class CudaBackend:
     ) -> None:
         if nbytes and (place := self._location(location)):
             code = CU[f"MEM_ADVISE_{'SET' if enable else 'UNSET'}_{advice.upper()}"]
-            self._pools["managed"].note_advice(address)
+            self.pools["managed"].note_advice(address)
             self._context.call("cuMemAdvise_v2", address, nbytes, code, place)
 
     def load(self, recipe: Recipe, reflection: Reflection) -> Program:
@@ -211,19 +207,21 @@ class CudaBackend:
     def synchronize(self) -> None:
         self.default_queue.synchronize(whole_device=True)
         self._loader.unload_collected()
-        for pool in self._pools.values():
+        for pool in self.pools.values():
             pool.shed()
 
     def pooled_bytes(self, memory: Memory) -> int:
         self._collect()
-        return self._pools[memory].idle_bytes
+        return self.pools[memory].idle_bytes
 
     def trim(self) -> None:
         self._context.require_usable()
         self._deferred.finish()
         self._loader.unload_collected()
-        for pool in self._pools.values():
+        for pool in self.pools.values():
             pool.trim()
+        self._ring.trim()
+        self._results.trim()
 
     def _collect(self) -> None:
         self._context.require_usable()

@@ -1,3 +1,6 @@
+from libc.stdint cimport uint64_t
+
+
 cdef extern from "native.h" namespace "cuferry" nogil:
     ctypedef void* Handle
     const int not_ready
@@ -16,6 +19,10 @@ cdef extern from "native.h" namespace "cuferry" nogil:
         Status wait(Handle event)
         Status order(Handle stream, Handle event)
         Status synchronize(Handle stream)
+        Status zero(uint64_t device, size_t nbytes, Handle stream)
+        Status send(uint64_t device, const void* host, size_t nbytes, Handle stream)
+        Status receive(void* host, uint64_t device, size_t nbytes, Handle stream)
+        Status find_pinned(uint64_t host, uint64_t& number)
         Status launch(
             Handle function, const unsigned* grid, const unsigned* block, unsigned shared_bytes,
             Handle stream, char* parameters, const size_t* offsets, size_t count,

@@ -10,7 +10,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable
-from ctypes import byref, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any
 
@@ -48,6 +48,7 @@ class CU(IntEnum):
     MEM_LOCATION_TYPE_HOST = 2
     MEMHOSTALLOC_PORTABLE = 1
     MEMHOSTALLOC_DEVICEMAP = 2
+    MEMHOSTREGISTER_PORTABLE = 1
     MEMORYTYPE_UNIFIED = 4
     STREAM_LEGACY = 1
     STREAM_PER_THREAD = 2
@@ -132,7 +133,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuMemHostAlloc": (c_void_p, c_size_t, c_uint),
     "cuMemFree_v2": (c_uint64,),
     "cuMemFreeHost": (c_void_p,),
-    "cuMemsetD8Async": (c_uint64, c_ubyte, c_size_t, c_void_p),
+    "cuMemHostRegister_v2": (c_void_p, c_size_t, c_uint),
+    "cuMemHostUnregister": (c_void_p,),
     "cuMemcpyAsync": (c_uint64, c_uint64, c_size_t, c_void_p),
     "cuMemcpy2DAsync_v2": (c_void_p, c_void_p),
     "cuMemPrefetchAsync_v2": (c_uint64, c_size_t, CUmemLocation, c_uint, c_void_p),

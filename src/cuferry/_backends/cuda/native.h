@@ -13,6 +13,8 @@ using Handle = void*;  // a context, a stream, an event or a function
 using Address = std::uint64_t;
 
 constexpr int not_ready = 600;  // CUDA_ERROR_NOT_READY
+constexpr int memory_type_attribute = 2, buffer_id_attribute = 7;
+constexpr unsigned host_memory_type = 1;
 
 #define CUFERRY_DRIVER_CALLS(X)                                                           \
     X(cuCtxGetCurrent, Handle*)                                                           \
@@ -23,6 +25,8 @@ constexpr int not_ready = 600;  // CUDA_ERROR_NOT_READY
     X(cuEventSynchronize, Handle)                                                         \
     X(cuStreamWaitEvent, Handle, Handle, unsigned)                                        \
     X(cuStreamSynchronize, Handle)                                                        \
+    X(cuPointerGetAttributes, unsigned, int*, void**, Address)                            \
+    X(cuMemsetD8Async, Address, unsigned char, std::size_t, Handle)                       \
     X(cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle)                    \
     X(cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, Handle)                          \
     X(cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
@@ -91,6 +95,25 @@ struct Driver {
         return CUFERRY_INSIDE(cuStreamWaitEvent, stream, event, 0);
     }
     Status synchronize(Handle stream) const { return CUFERRY_INSIDE(cuStreamSynchronize, stream); }
+    Status zero(Address device, std::size_t nbytes, Handle stream) const {
+        return CUFERRY_INSIDE(cuMemsetD8Async, device, 0, nbytes, stream);
+    }
+    Status send(Address device, const void* host, std::size_t nbytes, Handle stream) const {
+        return CUFERRY_INSIDE(cuMemcpyHtoDAsync_v2, device, host, nbytes, stream);
+    }
+    Status receive(void* host, Address device, std::size_t nbytes, Handle stream) const {
+        return CUFERRY_INSIDE(cuMemcpyDtoHAsync_v2, host, device, nbytes, stream);
+    }
+
+    // The number of the pinned allocation that holds `host`, or 0.
+    Status find_pinned(Address host, std::uint64_t& number) const {
+        unsigned type = 0;
+        int attributes[] = {memory_type_attribute, buffer_id_attribute};
+        void* values[] = {&type, &number};
+        Status status = CUFERRY_INSIDE(cuPointerGetAttributes, 2, attributes, values, host);
+        if (type != host_memory_type) number = 0;
+        return status;
+    }
 
     // The driver takes each parameter by its own address, and lays them out as the kernel wants.
     Status launch(Handle function, const unsigned* grid, const unsigned* block,

@@ -5,17 +5,22 @@ from contextlib import ExitStack
 from ctypes import c_void_p
 
 cimport cython
+cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.string cimport memcpy
 from libcpp cimport bool
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status
-from cuferry._host.source cimport Source
+from cuferry._backends.cuda.queues cimport Marker, Queue
+from cuferry._host.source cimport HostBytes, Source
 from cuferry._host.threads cimport copy_workers, run_parallel
 
 from cuferry._backends.cuda.driver import CU
 from cuferry._errors import OutOfMemoryError
+
+cnp.import_array()
 
 
 cdef extern from "pipeline.h" namespace "cuferry" nogil:
@@ -47,10 +52,16 @@ cdef size_t MOST_LANES = 16
 cdef int64_t SMALLEST_PIECE_BYTES = 256 << 10  # below it the driver's calls cost more than the copy
 cdef int64_t BYTES_PER_WORKER = 512 << 10  # less is done before another thread has woken
 cdef int64_t PIECES_PER_LANE = 2
+cdef int64_t SMALLEST_DIRECT_BYTES = 32 << 10  # less is copied before the driver says if it is pinned
 
 
 cdef bool fill_from(void* source, int64_t start, int64_t stop, char* out) noexcept nogil:
     return (<Source>source).fill(start, stop, out)
+
+
+cdef bint is_open(marker):
+    """Whether it still stands at the end of its queue."""
+    return type(marker) is Marker and (<Marker>marker).queue.open_marker is marker
 
 
 @cython.final
@@ -68,8 +79,29 @@ cdef class Staging:
         self.idle.reserve(MOST_LANES)
         self.returned = threading.Condition()
 
+    cpdef bint is_pinned(self, uint64_t host, int64_t nbytes) except -1:
+        cdef uint64_t first = 0, last = 0
+        self.context.require_usable()
+        if nbytes:
+            self.context.check(self.context.native.find_pinned(host, first))
+        if first:
+            self.context.check(self.context.native.find_pinned(host + nbytes - 1, last))
+        return first and first == last
+
+    def zero(self, uint64_t address, size_t nbytes, Queue queue not None):
+        cdef Status status
+        if nbytes:
+            self.context.require_usable()
+            with nogil:
+                status = self.context.native.zero(address, nbytes, queue.stream)
+            self.context.check(status)
+
     def write(self, uint64_t address, Source source not None):
         cdef Transfer transfer
+        cdef const char* host = (<HostBytes>source).data if type(source) is HostBytes else NULL
+        if host and self.goes_direct(host, source.nbytes):
+            self.write_direct(address, host, source.nbytes)
+            return
         transfer.device = address
         transfer.nbytes = source.nbytes
         transfer.fill = fill_from
@@ -78,12 +110,77 @@ cdef class Staging:
         if transfer.refused.load():
             source.raise_failure()
 
-    def read(self, uint64_t address, unsigned char[::1] out not None):
+    def read(self, uint64_t address, cnp.ndarray out not None, pending=()):
         cdef Transfer transfer
-        transfer.device = address
-        transfer.nbytes = out.shape[0]
-        transfer.out = <char*>&out[0] if out.shape[0] else NULL
+        if not (cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_ISWRITEABLE(out)):
+            raise ValueError("the buffer is not contiguous and writable")
+        cdef int64_t nbytes = cnp.PyArray_NBYTES(out)
+        cdef bint is_direct = self.goes_direct(out.data, nbytes)
+        cdef bint is_one_copy = is_direct or 0 < nbytes <= SMALLEST_PIECE_BYTES
+        cdef Queue queue = None
+        for marker in pending:
+            if is_one_copy and is_open(marker) and queue in (None, (<Marker>marker).queue):
+                queue = (<Marker>marker).queue  # following its work saves a round trip
+            else:
+                marker.wait()
+        if is_one_copy:
+            self.read_at_once(address, out.data, nbytes, is_direct, queue)
+            return
+        transfer.device, transfer.nbytes, transfer.out = address, nbytes, out.data
         self.run(transfer)
+
+    cdef bint goes_direct(self, const char* host, int64_t nbytes) except -1:
+        return nbytes >= SMALLEST_DIRECT_BYTES and self.is_pinned(<uintptr_t>host, nbytes)
+
+    cdef int write_direct(self, uint64_t address, const char* host, int64_t nbytes) except -1:
+        cdef vector[Lane] lanes
+        cdef Status status
+        try:
+            self.borrow(lanes, 1)
+            with nogil:
+                status = self.context.native.send(address, host, nbytes, lanes[0].stream)
+                if not status.code:
+                    status = self.finish(lanes[0].stream)
+        finally:
+            self.give_back(lanes)
+        return self.context.check(status)
+
+    cdef int read_at_once(
+        self, uint64_t address, char* out, int64_t nbytes, bint is_direct, Queue queue
+    ) except -1:
+        """On `queue`, or on a lane's stream for None."""
+        cdef vector[Lane] lanes
+        cdef Status status
+        cdef Handle stream
+        self.context.require_usable()
+        cdef Marker covered = None if queue is None else queue.open_marker
+        if covered is not None:
+            queue.open_marker = None
+        try:
+            self.borrow(lanes, 1)
+            stream = lanes[0].stream if queue is None else queue.stream
+            with nogil:
+                status = self.context.native.receive(
+                    out if is_direct else lanes[0].chunks[0], address, nbytes, stream
+                )
+                if not status.code:
+                    status = self.finish(stream)
+                if not (status.code or is_direct):
+                    memcpy(out, lanes[0].chunks[0], nbytes)
+        finally:
+            self.give_back(lanes)
+        self.context.check(status)
+        if covered is not None:
+            covered.reached = True
+            self.context.deferred.collect()
+        return 0
+
+    cdef Status finish(self, Handle stream) noexcept nogil:
+        """After a failure it waits once more, since the host's bytes are about to be let go."""
+        cdef Status status = self.context.native.synchronize(stream)
+        if status.code:
+            self.context.native.synchronize(stream)
+        return status
 
     cdef int run(self, Transfer& transfer) except -1:
         self.context.require_usable()

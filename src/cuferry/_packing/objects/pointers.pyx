@@ -20,6 +20,7 @@ from cuferry._packing.objects.worklist cimport IN_COLUMNS
 import numpy as np
 
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.storage.regions import rows_label
 
 cnp.import_array()
 import_pages()
@@ -31,7 +32,7 @@ cdef class PointerPacker:
         self.references, self.worklist = References(self.pools), Worklist(self.pools)
         self.state.resize(len(self.nodes))
         self.recorded = {n.element for n in plan.pointers if separate or n.extent == BY_ADDRESS}
-        self.new_pool(plan.root, "the rows", False, False)
+        self.new_pool(plan.root, rows_label(plan.root.layout), False, False)
 
     cdef object bad_value(self, reason, Node node, const char* at):
         return BadValue(reason, node, <uint64_t>at + self.shift)

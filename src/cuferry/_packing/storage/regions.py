@@ -48,6 +48,11 @@ class Contents:
         )
 
 
+def rows_label(element: Layout) -> str:
+    """What errors call an array's own elements, as opposed to those that its members lead to."""
+    return f"an array of {element.name}"
+
+
 def capacity_hint(member: str) -> str:
     return f"room in {member}"
 

@@ -131,6 +131,43 @@ CUresult cuMemFreeHost(void* address) {
     return release(lock, CUdeviceptr(address), true);
 }
 
+CUresult cuMemHostRegister(void* host, size_t size, unsigned flags) {
+    auto address = CUdeviceptr(host);
+    ENTER(context, address, size, flags);
+    auto next = allocations.lower_bound(address);
+    bool is_new =
+        !around(address, 1) && (next == allocations.end() || next->first >= address + size);
+    REQUIRE(is_new, HOST_MEMORY_ALREADY_REGISTERED);
+    allocations[address] = {size, Space::pinned, static_cast<char*>(host)};
+    numbers["registered_bytes"] += size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void* host) {
+    ENTER(context, CUdeviceptr(host));
+    REQUIRE(allocations.count(CUdeviceptr(host)), HOST_MEMORY_NOT_REGISTERED);
+    if (CUresult fault = wait_for_device(lock)) return fault;
+    numbers["registered_bytes"] -= allocations.extract(CUdeviceptr(host)).mapped().size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
+                                CUdeviceptr address) {
+    ENTER(context, address);
+    auto found = around(address, 1);
+    for (unsigned i = 0; i < count; i++) {
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
+            *static_cast<unsigned long long*>(values[i]) = found ? found->first : 0;
+        } else {
+            REQUIRE(attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, INVALID_VALUE);
+            unsigned type =
+                lies_in(Space::pinned, address, 1) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            *static_cast<unsigned*>(values[i]) = found ? type : 0;
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, CUstream handle) {
     ENTER(context, address, int(value), size, size_t(handle));
     char* out = bytes_at(address, size);
@@ -176,10 +213,8 @@ CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUmemLocation loca
 
 CUresult cuMemAdvise(CUdeviceptr address, size_t size, CUmem_advise advice,
                      CUmemLocation location) {
-#define NAMED(name)                 \
-    {                               \
-        CU_MEM_ADVISE_##name, #name \
-    }
+#define NAMED(name) \
+    { CU_MEM_ADVISE_##name, #name }
     static const std::map<CUmem_advise, const char*> names = {
         NAMED(SET_READ_MOSTLY),   NAMED(SET_PREFERRED_LOCATION),   NAMED(SET_ACCESSED_BY),
         NAMED(UNSET_READ_MOSTLY), NAMED(UNSET_PREFERRED_LOCATION), NAMED(UNSET_ACCESSED_BY),

@@ -1,0 +1,17 @@
+from collections.abc import Sequence
+
+from cuferry._backends.protocol import Block, Marker, Memory, Part, Queue
+
+class Allocator:
+    def allocate(
+        self,
+        nbytes: int,
+        memory: Memory,
+        parts: Sequence[Part],
+        *,
+        exact: bool = False,
+        oversubscribe: bool = False,
+        queue: Queue | None = None,
+    ) -> Block: ...
+    def release(self, block: Block, pending: Sequence[Marker]) -> None: ...
+    def hold(self, owner: object, pending: Sequence[Marker]) -> None: ...
