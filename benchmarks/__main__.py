@@ -1,27 +1,29 @@
-"""Time cuferry beside its peers, verify every result, and print each ratio beside its target."""
+"""Time cuferry beside its peers, verify every result, and print the medians as Markdown."""
 
 import argparse
 import gc
-import importlib.util
+import importlib
 import json
 import os
 import subprocess
 import sys
 from dataclasses import asdict
-from pathlib import Path
 
-from benchmarks import chart
 from benchmarks.figures import ROOT, Figure, Skipped, describe_machine
+from benchmarks.tables import markdown
 
-DEFAULT = ["upload", "download", "arrow", "host_memory", "tree", "launch", "cpu_upload"]
-SLOW = ["hand_written", "startup", "imports", "shapes", "threads", "libraries"]
-SLOW += ["cold", "cpu_kernels", "scaling"]
+DEFAULT = ["upload", "objects", "hand_written", "download", "small", "launch"]
+DEFAULT += ["arrow", "tree", "shapes"]
+SLOW = ["startup", "imports", "host_memory", "threads", "libraries", "cold", "scaling"]
+SLOW += ["cpu_upload", "cpu_kernels"]
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    parser.add_argument("--rows", type=positive, default=1_000_000, help="default: %(default)s")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of Markdown")
+    parser.add_argument(
+        "--rows", type=positive, default=1_000_000, help="the largest size; default: %(default)s"
+    )
     parser.add_argument("--threads", type=positive, help="threads that copy; default: all cores")
     parser.add_argument(
         "--only",
@@ -31,12 +33,8 @@ def parse_options() -> argparse.Namespace:
         metavar="FAMILY",
         help=f"default: {' '.join(DEFAULT)}; slower: {' '.join(SLOW)}; or all",
     )
-    parser.add_argument("--chart", type=Path, help="draw the ratios into this .svg or .png file")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.chart and not importlib.util.find_spec("matplotlib"):
-        parser.error("--chart needs matplotlib: pip install matplotlib")
-    return options
+    return parser.parse_args()
 
 
 def positive(text: str) -> int:
@@ -76,17 +74,15 @@ def main() -> int:
 
     table = sys.stderr if options.json else sys.stdout
     machine = {**describe_machine(), "rows": options.rows}
-    print("\n".join(f"{name}: {value}" for name, value in machine.items()), file=table)
-    families, found = {}, {}
+    print("\n".join(f"- {name}: {value}" for name, value in machine.items()), file=table)
+    families = {}
     for family in DEFAULT + SLOW if "all" in options.only else options.only:
         figures, status = run_family(family, options.rows)
-        found[family] = figures
-        print(f"\n{family}: {status}", *figures, sep="\n  ", file=table, flush=True)
+        heading = family if status == "ok" else f"{family} ({status})"
+        print(f"\n## {heading}\n\n{markdown(figures)}", file=table, flush=True)
         families[family] = {"status": status, "figures": [figure.record() for figure in figures]}
     if options.json:
         print(json.dumps({"machine": machine, "families": families}, indent=2))
-    if options.chart:
-        chart.draw(found, f"{machine['gpu']}; {machine['cpu']}", options.chart)
     return any(family["status"].startswith("failed") for family in families.values())
 
 

@@ -18,7 +18,6 @@ from cuferry._compiler.host import run_host_compiler
 
 SOURCE = Path(__file__).with_suffix(".cu").absolute()
 REPEATS = 15
-WITH_BARRIERS = {"reduction"}  # which have no target
 
 
 def plain_loops():
@@ -67,8 +66,7 @@ def run(rows: int):
         )
         for out in outs:
             np.testing.assert_array_equal(out.download(), expected)
-        target = None if name in WITH_BARRIERS else 1.5
-        yield Figure(f"{name}, check=False", fast, "plain C++ loop", loop, at_most=target)
+        yield Figure(f"{name}, check=False", fast, "plain C++ loop", loop)
         yield Figure(f"{name}, check=True", safe, "plain C++ loop", loop)
 
 

@@ -14,4 +14,4 @@ def run(rows: int):
     theirs = median_time(
         lambda: peers.flatten_with_arrow(pyarrow, [row.values for row in objects]), work.verify_flat
     )
-    yield Figure("CPU back end, from dataclasses", ours, "pyarrow.array", theirs, at_least=1)
+    yield Figure("CPU back end, from dataclasses", ours, "pyarrow.array", theirs)

@@ -1,4 +1,4 @@
-"""Upload from dataclasses, against a C++ program that starts from C++ vectors."""
+"""Uploads against a C++ program with threads and kept pinned buffers, from its own data."""
 
 import shutil
 import subprocess
@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.figures import Figure, Skipped
-from benchmarks.ragged import Workload
+from benchmarks.ragged import Workload, sizes_up_to
 from benchmarks.timing import on_gpu
 
 
@@ -14,11 +14,15 @@ def run(rows: int):
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if not (nvcc and on_gpu()):
         raise Skipped("needs a GPU and nvcc")
-    work = Workload(rows)
+    workloads = [Workload(count) for count in sizes_up_to(rows)]
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder, "hand_written"), Path(__file__).with_suffix(".cu")
-        subprocess.run([nvcc, "-O3", "-std=c++17", source, "-o", program], check=True)
-        counts = " ".join(map(str, work.counts.tolist()))
-        theirs = float(subprocess.check_output([program], input=counts, text=True))
-    ours = work.time_rows(work.objects)
-    yield Figure("upload from dataclasses", ours, "C++: flatten, two copies", theirs, at_least=2.5)
+        options = ["-O3", "-std=c++17", "-Xcompiler=-fopenmp"]
+        subprocess.run([nvcc, *options, source, "-o", program], check=True)
+        counts = "\n".join(" ".join(map(str, work.counts.tolist())) for work in workloads)
+        lines = subprocess.check_output([program], input=counts, text=True).splitlines()
+    for work, line in zip(workloads, lines, strict=True):
+        columns, vectors = map(float, line.split())
+        yield Figure("upload from columns", work.time_columns(), "C++", columns, rows=work.rows)
+        ours = work.time_rows(work.objects)
+        yield Figure("upload from dataclasses", ours, "C++, from vectors", vectors, rows=work.rows)

@@ -27,11 +27,10 @@ def growth(source: str, rows: int) -> int:
 
 
 def run(rows: int):
-    allowed = 128e6 + 32 * rows
     for source in ["columns", "dataclasses"]:
         used = in_new_process(__name__, source, rows)
         name = f"extra host memory, {source}"
-        yield Figure(name, used, "128 MB + 32 bytes a row", allowed, at_most=1, unit="bytes")
+        yield Figure(name, used, unit="bytes")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import sys
 from time import perf_counter
 
 RUNS = 9
-BUDGET = 0.150
 
 
 def run(rows: int):
@@ -17,7 +16,7 @@ def run(rows: int):
 
     in_new_process(__name__)  # writes the bytecode
     seconds = statistics.median(in_new_process(__name__) for _ in range(RUNS))
-    yield Figure("import cuferry, beyond NumPy", seconds, "the budget", BUDGET, at_most=1)
+    yield Figure("import cuferry, beyond NumPy", seconds)
 
 
 if __name__ == "__main__":

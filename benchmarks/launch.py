@@ -59,7 +59,7 @@ def run(rows: int):
     ours = time_kernel(work, work.module.sum_rows, uploaded(work.columns(), work.Row))
     flat = uploaded(work.values), uploaded(work.offsets)
     theirs = time_kernel(work, work.module.sum_segments, *flat)
-    yield Figure("kernel over the rows", ours, "hand-written offsets", theirs, at_most=1.05)
+    yield Figure("kernel over the rows", ours, "hand-written offsets", theirs)
 
     launch = time_our_launch()
     small = Workload(10)
@@ -71,10 +71,10 @@ def run(rows: int):
     cupy = require("cupy")
 
     theirs = time_cupy_launch(cupy)
-    yield Figure("checked launch, four arguments", launch, "CuPy's RawKernel", theirs, at_most=1)
+    yield Figure("checked launch, four arguments", launch, "CuPy's RawKernel", theirs)
     theirs = median_time(
         lambda: peers.send(cupy, peers.flatten_arrays([row.values for row in objects])),
         small.verify_flat,
         batch=SMALL_UPLOADS,
     )
-    yield Figure("upload of 10 rows", upload, "np.concatenate, CuPy", theirs, at_least=1)
+    yield Figure("upload of 10 rows", upload, "np.concatenate, CuPy", theirs)

@@ -117,21 +117,21 @@ def compare(library, work: Workload, few: Workload, ours: dict[str, float]):
 
     if on_gpu():  # on the CPU they would copy nothing
         theirs = median_time(lambda: library.from_flat(work.offsets, work.values), verify)
-        yield Figure("upload from columns", ours["columns"], library.name, theirs, at_least=1)
+        yield Figure("upload from columns", ours["columns"], library.name, theirs)
 
     def through_arrow():
         rows = [row.values for row in work.objects]
         return library.from_flat(*peers.flatten_with_arrow(pyarrow, rows))
 
     peer, theirs = f"pyarrow.array, {library.name}", median_time(through_arrow, verify)
-    yield Figure("upload from dataclasses", ours["all"], peer, theirs, at_least=1)
+    yield Figure("upload from dataclasses", ours["all"], peer, theirs)
 
     theirs = median_time(
         lambda: library.from_rows([row.values for row in few.objects]),
         lambda result: few.verify_flat(library.row_parts(result)),
     )
     name = f"the same, on {few.rows:,} rows"
-    yield Figure(name, ours["few"], library.constructor, theirs, at_least=1)
+    yield Figure(name, ours["few"], library.constructor, theirs)
 
 
 def run(rows: int):

@@ -4,11 +4,19 @@ from itertools import chain
 
 import numpy as np
 
+from benchmarks.timing import wait
+
 
 def send(cupy, arrays: list[np.ndarray]) -> list:
     sent = [cupy.asarray(array) for array in arrays]
-    cupy.cuda.runtime.deviceSynchronize()
+    wait()
     return sent
+
+
+def arrived(route):
+    result = route()
+    wait()
+    return result
 
 
 def flatten_with_arrow(pyarrow, rows: list, depth: int = 1) -> list[np.ndarray]:

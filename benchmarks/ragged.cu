@@ -22,3 +22,6 @@ __global__ void sum_segments(const unsigned long* values, const long* offsets, u
     for (unsigned k = 0; k < count; k++) sum += row[k];
     sums[i] = sum;
 }
+
+// For all that its caller knows, it changes the rows.
+__global__ void touch(Row* rows) {}

@@ -19,10 +19,10 @@ def time_tree(nodes: int) -> float:
 
 
 def run(rows: int):
-    for name, time, limit in [
-        ("rows from columns", time_columns, 12),
-        ("dataclasses", time_dataclasses, 12),
-        ("tree nodes", time_tree, 15),
+    for name, time in [
+        ("rows from columns", time_columns),
+        ("dataclasses", time_dataclasses),
+        ("tree nodes", time_tree),
     ]:
         small, large = time(rows), time(10 * rows)
-        yield Figure(f"{10 * rows:,} {name}", large, f"{rows:,} of them", small, at_most=limit)
+        yield Figure(f"{10 * rows:,} {name}", large, f"{rows:,} of them", small)

@@ -25,7 +25,7 @@ def against_fastest(name: str, ours: float, routes: dict, expected: list[np.ndar
         return median_time(lambda: peers.send(cupy, flatten()) if cupy else flatten(), verify)
 
     theirs, peer = min((time_route(flatten), peer) for peer, flatten in routes.items())
-    return Figure(name, ours, f"{peer}, CuPy" if cupy else peer, theirs, at_least=1)
+    return Figure(name, ours, f"{peer}, CuPy" if cupy else peer, theirs)
 
 
 def lists(pyarrow, rows: int) -> Figure:

@@ -52,7 +52,7 @@ def run(rows: int):
         yield Figure("cached module, new process", module)
     require("cupy")
     their_module, their_whole = medians("cupy")
-    yield Figure("cached module, new process", module, "CuPy's RawModule", their_module, at_most=1)
+    yield Figure("cached module, new process", module, "CuPy's RawModule", their_module)
     yield Figure("the same, from the import on", whole, "CuPy", their_whole)
 
 

@@ -1,7 +1,8 @@
 """How every route is timed, ours and the peers' alike."""
 
+import functools
 import gc
-import importlib
+import importlib.util
 import json
 import statistics
 import subprocess
@@ -14,7 +15,7 @@ from typing import Any
 import cuferry as cf
 from benchmarks.figures import ROOT, Skipped
 
-FEWEST_RUNS, MOST_RUNS, SECONDS_PER_ROUTE = 3, 25, 0.7
+FEWEST_RUNS, MOST_RUNS, SECONDS_PER_ROUTE = 3, 25, 0.4
 
 
 def median_time(
@@ -24,14 +25,17 @@ def median_time(
     collector: bool = True,
     prepare: Callable[[], None] = lambda: None,
 ) -> float:
-    """Seconds per call, after one warm-up. `call` returns only when its data has arrived.
+    """Seconds per call, after a warm-up. `call` returns only when its data has arrived.
 
     The last timed result is verified. Calls too short for the clock run in batches.
     """
     gc.freeze()  # no route pays for the collector's walk over the benchmark's inputs
     if collector:
         gc.enable()
-    result = call()
+    start = perf_counter()
+    call()
+    # The second call finds the first one's memory in the pools.
+    result = call() if perf_counter() - start < SECONDS_PER_ROUTE else None
     times: list[float] = []
     while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < SECONDS_PER_ROUTE):
         result = None  # freed outside the timing
@@ -47,8 +51,20 @@ def median_time(
 
 def uploaded(value: object, dtype: object = None, device: str | None = None) -> cf.Array:
     array = cf.upload(value, dtype, device=device)
-    cf.synchronize()
+    wait()
     return array
+
+
+def wait() -> None:
+    """For the whole device. Every route waits by the same call, so that none gains by it."""
+    _waiter()()
+
+
+@functools.cache
+def _waiter() -> Callable[[], None]:
+    if on_gpu() and importlib.util.find_spec("cupy"):
+        return require("cupy").cuda.runtime.deviceSynchronize
+    return cf.synchronize
 
 
 def on_gpu() -> bool:

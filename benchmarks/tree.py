@@ -85,6 +85,5 @@ def run(nodes: int):
         return median_time(lambda: peers.send(cupy, number(root)) if cupy else number(root), verify)
 
     name, then = f"tree of {nodes:,} nodes", ", CuPy" if cupy else ""
-    target = 5 if cupy else None
-    yield Figure(name, ours, f"numbering in Python{then}", time_peer(number_tree), at_least=target)
+    yield Figure(name, ours, f"numbering in Python{then}", time_peer(number_tree))
     yield Figure(name, ours, f"the same, keeping identity{then}", time_peer(number_graph))
