@@ -3,7 +3,7 @@ BIN := .venv/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo ,nvcc)
 # Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
-STRICT := -Wswitch-enum
+STRICT := -Werror=switch-enum
 
 .PHONY: example test lint sanitize clean
 

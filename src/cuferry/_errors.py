@@ -75,6 +75,17 @@ class OutOfRangeError(Error, IndexError):
     __module__ = "cuferry"
 
 
+class ConversionError(Exception):
+    """A logical type cannot convert a value, which is number `row` if it is one of a column.
+
+    Packing adds the path, and raises a DataError in its place.
+    """
+
+    def __init__(self, reason: str, row: int | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.row = reason, row
+
+
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or lists them."""
     from difflib import get_close_matches

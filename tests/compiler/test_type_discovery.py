@@ -34,7 +34,7 @@ def test_a_copy_constructor_is_noticed(refused):
 
 @pytest.mark.parametrize(
     ("member", "remedy"),
-    [("extended", "`double`"), ("huge", "64-bit"), ("function", "enum"), ("method", "enum")],
+    [("extended", "`double`"), ("function", "enum"), ("method", "enum")],
 )
 def test_members_with_no_host_form_carry_a_remedy(refused, member, remedy):
     layout = layouts(refused["Awkward"])[member]

@@ -75,15 +75,15 @@ def test_a_deep_type_in_cpp_is_refused():
 
 def test_a_type_may_have_16000_members():
     def with_members(count):
-        """Each struct counts too, and a struct that is embedded twice counts twice."""
+        """With the outermost struct. One that is embedded twice counts twice."""
         half = (count - 1) // 2
         return (
             struct_of(*map(cached, filter(None, [half, count - 1 - half]))) if count > 1 else bool
         )
 
     cached = functools.cache(with_members)
-    assert len(cf.zeros(1, cached(16_000)).download()) == 1
-    for count in (16_001, 2**40):
+    assert len(cf.zeros(1, cached(16_001)).download()) == 1
+    for count in (16_002, 2**40):
         with refused(cf.ArgumentError, "16000 members"):
             cf.zeros(1, cached(count))
 

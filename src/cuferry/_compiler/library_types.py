@@ -12,6 +12,7 @@ from cuferry._compiler.headers import own_include_dir
 from cuferry._compiler.names import demangle, last_component, readable
 from cuferry._compiler.toolchain import PRIVATE_INCLUDE_DIR
 from cuferry._schema.layouts import FixedArray, Layout, Opaque, Scalar, ScalarKind
+from cuferry._schema.logical.decimals import wide_integer
 
 COMPLEX_TYPEDEFS = {"cuComplex": 8, "cuFloatComplex": 8, "cuDoubleComplex": 16}
 NO_LONG_DOUBLE = "a GPU has no `long double`; use `double`"
@@ -62,6 +63,8 @@ def leaf_layout(record: Entry, library_dirs: Collection[str]) -> Layout | None:
         return None
     if not is_library("", record.file, library_dirs):
         return None
+    if name == "int256":
+        return wide_integer(record.size)
     if name in _HALVES:
         return _HALVES[name]
     if (vector := _VECTOR.fullmatch(name)) and record.members:
@@ -89,12 +92,14 @@ def leaf_layout(record: Entry, library_dirs: Collection[str]) -> Layout | None:
     return None
 
 
-def number(base_type: Entry) -> Scalar | Opaque:
+def number(base_type: Entry) -> Scalar | FixedArray | Opaque:
     name, size = base_type.name, base_type.size
     kind = _KINDS.get(base_type.attribute("encoding"))
     if kind == "float" and size > 8 and "128" not in name:
         # It has 16 bytes here, while the generated code steps by 8.
         return Opaque("long double", size, size, NO_LONG_DOUBLE)
+    if kind in ("int", "uint") and size == 16:
+        return wide_integer(size, signed=kind == "int")
     if kind is None or size > 8:
         remedy = "store it in 64-bit parts, and join them in the kernel"
         return Opaque(name, size, size, f"NumPy has no type like `{name}`; {remedy}")

@@ -20,8 +20,8 @@ from cuferry._data.selection import OnDevice, Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError
 from cuferry._packing.inputs.libraries import require_pyarrow
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import describe
-from cuferry._packing.plan.node import plan_for
 from cuferry._schema import stored
 from cuferry._schema.classes import dtype_for
 from cuferry._schema.layouts import Pointer, Span

@@ -12,8 +12,9 @@ from cuferry._data import copies
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import describe
-from cuferry._packing.plan.node import Node, plan_for
+from cuferry._packing.plan.node import Node
 from cuferry._packing.reading.reader import Reader
 from cuferry._packing.reading.rows import Rows
 from cuferry._packing.reading.unpack import unpack

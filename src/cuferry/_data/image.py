@@ -19,7 +19,7 @@ from cuferry._data.moving import PIECE_BYTES, move
 from cuferry._data.selection import Selection
 from cuferry._errors import DeviceError
 from cuferry._host.source import HostBytes
-from cuferry._packing.plan.node import plan_for
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.storage.regions import Contents, Region
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema.layouts import round_up

@@ -16,7 +16,8 @@ from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError, DataError
-from cuferry._packing.plan.node import Form, Kind, Node, plan_for
+from cuferry._packing.plan.builder import plan_for
+from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.unpack import decode_member
 from cuferry._schema.layouts import Field, Layout, Optional, Pointer, Struct
 from cuferry._schema.names import attribute_name
@@ -61,7 +62,7 @@ def _numbers(selection: Selection, node: Node) -> Any:
 class _FollowerCache:
     """What the views that came from one `view()` have learnt about where pointers may lead.
 
-    A survey takes time for each allocation, and a Vector may have one for each element.
+    Finding that out takes time for each allocation, and a Vector may have one for each element.
     """
 
     def __init__(self) -> None:
@@ -103,7 +104,7 @@ def _live(selection: Selection, followers: _FollowerCache) -> Any:
         return StructView(selection, followers)
     if node.kind == Kind.POINTER:
         return followers.follow(selection)
-    if node.kind == Kind.ARRAY and node.form != Form.AS_STR:
+    if node.kind == Kind.ARRAY and node.form != Form.AS_STR and not node.converts_downloads:
         return RowsView(selection.with_inner_axis(), followers)
     if isinstance(selection.layout, Optional):
         present = copies.host_bytes(selection.address + selection.layout.value.size, 1)[0]

@@ -12,7 +12,8 @@ from cuferry._data.following import pointee
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
-from cuferry._packing.plan.node import Kind, Node, plan_for
+from cuferry._packing.plan.builder import plan_for
+from cuferry._packing.plan.node import Kind, Node
 from cuferry._packing.storage.regions import Contents, Region
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema.layouts import round_up

@@ -12,8 +12,8 @@ from cuferry._data.moving import move
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
-from cuferry._packing.plan.node import plan_for
 from cuferry._schema.layouts import Layout, Pointer
 
 

@@ -20,8 +20,9 @@ from cuferry._data.ordering import Access, Work
 from cuferry._data.selection import Selection
 from cuferry._packing.inputs.columns import BadRow
 from cuferry._packing.inputs.device import DeviceHeaders
-from cuferry._packing.plan.errors import BadValue, bad_length, uncountable
+from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Extent
+from cuferry._packing.plan.rules import bad_length, uncountable
 from cuferry._packing.storage.image import Image
 from cuferry._schema.layouts import Scalar
 

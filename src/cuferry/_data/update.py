@@ -18,7 +18,8 @@ from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
 from cuferry._packing.inputs import containers
-from cuferry._packing.plan.node import Form, Node, plan_for
+from cuferry._packing.plan.builder import plan_for
+from cuferry._packing.plan.node import Form, Node
 from cuferry._packing.reading.overwrite import apply_patches, plan_overwrite
 from cuferry._packing.reading.reader import Reader
 from cuferry._packing.storage.regions import merge

@@ -16,7 +16,7 @@ from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
-from cuferry._packing.plan.node import plan_for
+from cuferry._packing.plan.builder import plan_for
 from cuferry._schema.layouts import Layout, Span, Struct
 
 _WORDS = struct.Struct("=QQQ")  # its data, the appends so far, and its capacity

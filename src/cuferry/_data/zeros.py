@@ -15,7 +15,7 @@ from cuferry._data.device import DeviceLike, StreamLike
 from cuferry._data.placement import Upload
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.blanks import blank_rows
-from cuferry._packing.plan.node import plan_for
+from cuferry._packing.plan.builder import plan_for
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import Layout, Scalar
 from cuferry._schema.limits import MOST_AXES, MOST_ELEMENTS

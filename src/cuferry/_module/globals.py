@@ -23,8 +23,9 @@ from cuferry._data.placement import Destination, Upload
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import ArgumentError, DataError, UnknownNameError, suggest
 from cuferry._host.source import HostBytes
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
-from cuferry._packing.plan.node import Kind, plan_for
+from cuferry._packing.plan.node import Kind
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
 from cuferry._schema.traversal import difference, holds_pointers, reachable

@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, assert_never
 
 from cuferry._errors import ArgumentError, CompileError, UnknownNameError, suggest
 from cuferry._schema.classes import class_of
-from cuferry._schema.layouts import Enum, FixedArray, Layout, Optional, Pointer, Span, Struct
+from cuferry._schema.layouts import (
+    Enum,
+    FixedArray,
+    Layout,
+    Opaque,
+    Optional,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+)
 from cuferry._schema.lengths import apply_lengths, split_key
 from cuferry._schema.traversal import difference, reachable
 
@@ -72,7 +82,9 @@ class Types(Mapping[str, Any]):
                 return Optional(self._swap(layout.value))
             case Pointer() if layout.target:
                 return replace(layout, target=self._swap(layout.target))
-        return layout
+            case Pointer() | Scalar() | Opaque():
+                return layout
+        assert_never(layout)
 
     def _names_of(self, struct: Struct) -> list[str]:
         """From the general to the particular: its bases, its template, its typedefs, itself."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,26 +10,25 @@ from numpy.typing import NDArray
 
 from cuferry._errors import ArgumentError, DataError, Error, OutOfMemoryError
 from cuferry._host.source import Source
-from cuferry._packing.columns.compiler import ColumnCompiler, RaggedOrigin
+from cuferry._packing.columns.compiler import ColumnCompiler
+from cuferry._packing.columns.context import Context
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Blank
-from cuferry._packing.inputs.device import DeviceColumn, DeviceValues
-from cuferry._packing.objects.walk import Walker
+from cuferry._packing.inputs.device import DeviceValues
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue, Run, describe
-from cuferry._packing.plan.node import Extent, Kind, Node, plan_for
-from cuferry._packing.plan.paths import leads_to, pointer_named
-from cuferry._packing.reading.unpack import decode_member
+from cuferry._packing.plan.node import Extent, Node
+from cuferry._packing.plan.paths import pointer_named
 from cuferry._packing.storage.image import Image, split_place
 from cuferry._packing.storage.program import ColumnProgram
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region, capacity_hint
 from cuferry._schema.layouts import Layout
 from cuferry._schema.limits import MOST_BYTES
-from cuferry._schema.scalars import CHAR, scalar_of
 
 UNLIMITED = 2**59  # entries of a capacity that is the same for every row
 
 
-class Packer:
+class Packer(Context):
     """Use in order: `add_rows` or `add_one`, then allocate for `image`, then `send`."""
 
     def __init__(
@@ -41,20 +40,15 @@ class Packer:
         default_capacities: bool = True,
         separate: bool = False,
         name: str = "",
+        is_inferred: bool = False,
     ) -> None:
         """`name` starts the path in an error about a single value."""
-        self.plan, self.device, self.separate, self.name = plan_for(layout), device, separate, name
-        self.walker = Walker(self.plan, separate)
-        self.device_columns: list[DeviceColumn] = []
-        self.borrowed_sequences: list[NDArray[np.int64]] = []
-        self.ragged_origins: list[RaggedOrigin] = []
-        self._lists: dict[int, tuple[object, Any]] = {}
-        self._is_rows = True
-        self._counted_rooms: list[Node] = []
-        self._roomy_pointers: set[str] = set()  # raw ones, which cannot hold their capacity
+        super().__init__(plan_for(layout), device, separate, is_inferred)
+        self.name, self._is_rows = name, True
+        self._raw_with_capacity: set[str] = set()  # pointers that cannot hold it themselves
         for node in self.plan.vectors if default_capacities else ():
             if node.layout.default_capacity:
-                self._set_rooms(node, node.layout.default_capacity)
+                self._set_member_capacities(node, node.layout.default_capacity)
         if capacities is not None:
             self._set_capacities(capacities)
 
@@ -81,7 +75,7 @@ class Packer:
         if self.plan.root.refusal and not isinstance(sequence, Blank):
             raise DataError(self.plan.root.refusal)
         try:
-            count = walker.walk(sequence, self)
+            count = walker.walk(sequence, self._compile)
         except BadValue as bad:
             raise self.explained(bad) from None
         except MemoryError as error:
@@ -91,11 +85,14 @@ class Packer:
             raise OutOfMemoryError(
                 f"The host has no memory left to pack {nbytes:,} bytes. Upload the rows in parts."
             ) from error
-        for node in self._counted_rooms:
+        for node in self.listed_capacities:
             if spare := walker.capacities_left(node):
                 raise DataError(f"capacities: {node.key} was given {spare} entries too many.")
         self.image = Image(walker.pools, walker.references, bool(self.plan.pointers))
         return count
+
+    def _compile(self, program: ColumnProgram, columns: Any) -> None:
+        ColumnCompiler(self, program).emit(program.element, 0, columns)
 
     def _set_capacities(self, capacities: Any) -> None:
         given: dict[Node, tuple[str, int | NDArray[np.int64]]] = {}
@@ -107,25 +104,25 @@ class Packer:
                     "length. Make it a cf::vector, or give the pointer an entry in `lengths`."
                 )
             try:
-                rooms = self.counts(counts, f"capacities[{path!r}]")
+                each = self.counts(counts, f"capacities[{path!r}]")
             except BadValue as bad:
                 raise self.explained(bad) from None
-            first_path, first_rooms = given.setdefault(node, (path, rooms))
-            if not np.array_equal(rooms, first_rooms):
+            first_path, first = given.setdefault(node, (path, each))
+            if not np.array_equal(each, first):
                 raise ArgumentError(
                     f"capacities: `{first_path}` and `{path}` are both {node.key}, which has one "
                     "setting wherever pointers lead to it. Give one of them, with the larger room."
                 )
-            self._set_rooms(node, rooms)
+            self._set_member_capacities(node, each)
 
-    def _set_rooms(self, node: Node, rooms: int | NDArray[np.int64]) -> None:
-        if isinstance(rooms, int):
-            rooms = np.broadcast_to(np.int64(rooms), (UNLIMITED,))
+    def _set_member_capacities(self, node: Node, capacities: int | NDArray[np.int64]) -> None:
+        if isinstance(capacities, int):
+            capacities = np.broadcast_to(np.int64(capacities), (UNLIMITED,))
         else:
-            self._counted_rooms.append(node)
+            self.listed_capacities.append(node)
         if node.extent == Extent.COUNTED:
-            self._roomy_pointers.add(node.key)
-        self.walker.set_capacities(node, rooms)
+            self._raw_with_capacity.add(node.key)
+        self.walker.set_capacities(node, capacities)
 
     def counts(self, given: Any, what: str) -> int | NDArray[np.int64]:
         """A number, or one for each row, from the host or the device."""
@@ -138,79 +135,6 @@ class Packer:
                     f"{what}: {wrong} is {'negative' if wrong < 0 else 'far too large'}."
                 )
         return int(counts[0]) if one else counts
-
-    def host_integers(self, given: Any, what: str, *, flatten: bool = False) -> NDArray[np.int64]:
-        if (array := self.device.recognise(given)) is not None:
-            given = self.device.fetch(array)
-        numbers = np.asarray(given)
-        if (numbers.size and numbers.dtype.kind not in "iu") or not (flatten or numbers.ndim == 1):
-            raise BadValue(f"{what} must be a row of integers, but got {describe(numbers)}.")
-        return np.ascontiguousarray(numbers.reshape(-1), np.int64)
-
-    # What the walker asks for.
-
-    @property
-    def flag(self) -> Node:
-        return plan_for(scalar_of(np.bool_)).root
-
-    def compile_columns(self, program: ColumnProgram, columns: Any) -> None:
-        ColumnCompiler(self, program).emit(program.element, 0, columns)
-
-    def refuse_capacities_by_column(self, array: Node) -> None:
-        """Columns fill a fixed array one index at a time, but capacities are listed row by row."""
-        for node in self._counted_rooms if array.count > 1 else ():
-            if leads_to(array, node):
-                raise ArgumentError(
-                    f"capacities: {node.key} lies in a fixed array, `{array.layout.name}`, so with "
-                    "Arrow data it takes one number for all. Give that, or upload Python objects."
-                )
-
-    def classify(self, node: Node, value: Any) -> tuple[str, Any]:
-        """What a pointer was given: a "sequence", one "struct", or "device" memory."""
-        element = node.element
-        if (array := self.device.recognise(value)) is not None:
-            if node.extent == Extent.VECTOR and array.header is not None:
-                raise BadValue(
-                    f"a `{node.layout.name}` cannot share another vector, since appends to one "
-                    f"would not reach the other. Declare it as `{node.layout.name}*`, or give it "
-                    "what the vector holds."
-                )
-            layout = element.layout if element else None
-            borrowed = self.device.borrow(array, layout, node.layout.const)
-            if node.extent == Extent.SINGLE and borrowed.elements != 1:
-                raise BadValue(f"expected one {element.layout.name}, but got {borrowed.elements}.")
-            if element and node.extent == Extent.BY_ADDRESS and not borrowed.is_single:
-                row = [borrowed.address, borrowed.elements * element.size]
-                self.borrowed_sequences.append(np.array([row] if row[1] else NO_SEQUENCES))
-            return "device", borrowed
-        if not element:
-            raise BadValue(f"`void*` takes only None or a device array, but got {describe(value)}.")
-        if (
-            node.extent != Extent.SINGLE
-            and (sequence := self._sequence(element, value)) is not None
-        ):
-            return "sequence", sequence
-        if element.kind == Kind.STRUCT and node.extent < Extent.SPAN:
-            return "struct", value
-        if element.refusal:
-            raise BadValue(element.refusal)
-        remedy = " Give an empty one, or make the type optional." if value is None else ""
-        what = "a str or a sequence" if element.layout == CHAR else "a sequence"
-        raise BadValue(
-            f"expected {what} of `{element.layout.name}`, but got {describe(value)}.{remedy}"
-        )
-
-    def _sequence(self, element: Node, value: Any) -> Any:
-        """One list for each object, so that an iterator is read once and a cycle is seen as one."""
-        if id(value) in self._lists:
-            return self._lists[id(value)][1]
-        sequence = containers.as_sequence(element, value)
-        if isinstance(sequence, list) and (isinstance(value, Iterator) or not element.dense):
-            self._lists[id(value)] = value, sequence
-        return sequence
-
-    def read_back(self, members: list[Node], address: int) -> list[bytes]:
-        return [self.walker.encode(m, decode_member(m, address + m.offset)) for m in members]
 
     # The arena.
 
@@ -233,13 +157,13 @@ class Packer:
             raise self.explained(bad) from None
         for index, column in enumerate(self.device_columns):
             self.device_columns[index] = column._replace(place=image.address_of(column.place))
-        tables = self.borrowed_sequences
-        for pool in image.pools if self.plan.has_bare_pointers or self._roomy_pointers else ():
+        tables = self.classifier.borrowed_sequences
+        for pool in image.pools if self.plan.has_bare_pointers or self._raw_with_capacity else ():
             if pool.records_sequences:
-                columns = slice(0, 3, 2) if pool.label in self._roomy_pointers else slice(2)
+                columns = slice(0, 3, 2) if pool.label in self._raw_with_capacity else slice(2)
                 tables = [*tables, np.add(pool.recorded_sequences()[:, columns], (pool.address, 0))]
         sequences = np.concatenate(tables) if tables else NO_SEQUENCES
-        hints = self.walker.hints().union(map(capacity_hint, self._roomy_pointers))
+        hints = self.walker.hints().union(map(capacity_hint, self._raw_with_capacity))
         return Contents(image.regions(), sequences, frozenset(hints))
 
     def separate_regions(self) -> list[Region]:

@@ -8,13 +8,23 @@ import enum
 import functools
 import threading
 from collections.abc import Callable
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, assert_never, cast, get_args
 
 import numpy as np
 
 from cuferry._schema import stored, vectors
 from cuferry._schema.annotations import layout_of
-from cuferry._schema.layouts import Enum, FixedArray, Layout, Scalar, Span, Struct
+from cuferry._schema.layouts import (
+    Enum,
+    FixedArray,
+    Layout,
+    Opaque,
+    Optional,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+)
 from cuferry._schema.lengths import counter_names
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import dtype_of, leaves
@@ -125,6 +135,8 @@ def _blank(layout: Layout) -> Callable[[], object]:
             return lambda: class_of(layout)()  # made on demand, so that nesting needs no stack
         case FixedArray(form="str") | Span(form="str"):
             return str
+        case FixedArray(logical=("decimal" | "integer", *_)):
+            return int
         case FixedArray() if isinstance(leaf, Scalar) and leaf.kind != "char":
             return functools.partial(np.zeros, shape, dtype_of(leaf))
         case FixedArray():
@@ -132,7 +144,9 @@ def _blank(layout: Layout) -> Callable[[], object]:
             return lambda: [element() for _ in range(layout.count)]
         case Span():
             return list
-    return type(None)
+        case Pointer() | Optional() | Opaque():
+            return type(None)
+    assert_never(layout)
 
 
 def _equal(self: Any, other: Any) -> Any:

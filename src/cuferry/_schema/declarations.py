@@ -67,7 +67,9 @@ def _include(layout: Layout) -> str:
             return "#include <cuComplex.h>"
         case Scalar(kind="complex"):
             return f"#include <{layout.name.partition('<')[0].replace('::', '/')}>"
-        case FixedArray() if layout.vector_name:
+        case FixedArray(vector_name="cf::int256"):
+            return "#include <cuferry/int256.h>"
+        case FixedArray() if layout.vector_name and not layout.logical:
             return "#ifndef __CUDACC__\n#include <vector_types.h>\n#endif"
     return ""
 

@@ -4,7 +4,8 @@ Every layout has `name` (its C++ spelling), `size` and `alignment`. Structs comp
 since they may be recursive; all others compare by value.
 
 `arrow_type` encodes the Arrow type that a layout was inferred from, where the C type does not imply
-it: a time zone, the names of columns. It has no bearing on the bytes.
+it: a time zone, the names of columns. It has no bearing on the bytes. Nor has `logical`, which
+names a logical type and its parameters where nothing else in the layout shows it.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ ScalarKind: TypeAlias = Literal["bool", "char", "int", "uint", "float", "bfloat"
 # What a run of elements comes back as. "array" falls back to a list for elements that are not
 # numbers.
 Form: TypeAlias = Literal["array", "list", "str", "bytes"]
+
+Logical: TypeAlias = tuple[str | int, ...]
 
 POINTER_SIZE = 8
 
@@ -36,6 +39,7 @@ class Scalar(_Named):
     kind: ScalarKind
     size: int
     arrow_type: str = field(default="", repr=False)
+    logical: Logical = ()
 
     @property
     def alignment(self) -> int:
@@ -68,6 +72,7 @@ class FixedArray(_Named):
     vector_name: str = ""
     vector_alignment: int = 0
     arrow_type: str = field(default="", repr=False)
+    logical: Logical = ()
 
     @property
     def name(self) -> str:
@@ -129,6 +134,7 @@ class Span(_Named):
     growable: bool = False
     default_capacity: int = 0
     arrow_type: str = field(default="", repr=False)
+    logical: Logical = ()
 
     alignment = POINTER_SIZE
 
@@ -201,6 +207,7 @@ class Struct:
     python_class: type | None = None
     bases: tuple[str, ...] = ()  # the names of its base classes, at any distance
     arrow_type: str = ""
+    logical: Logical = ()
 
     def __repr__(self) -> str:
         return f"<struct {self.name}, {self.size} bytes>"

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
 from cuferry._errors import ArgumentError, DataError
-from cuferry._schema.layouts import Enum, FixedArray, Layout, Optional, Scalar, Struct
+from cuferry._schema.layouts import (
+    Enum,
+    FixedArray,
+    Layout,
+    Opaque,
+    Optional,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+)
 
 CHAR = Scalar("char", "char", 1)
 BFLOAT16 = Scalar("__nv_bfloat16", "bfloat", 2)
@@ -58,7 +68,7 @@ def dtype_of(scalar: Scalar | Enum) -> np.dtype[Any]:
 def leaves(layout: Layout) -> tuple[Layout, tuple[int, ...]]:
     """What a fixed array or vector type is made of, and its shape: `float3[2]` has (2, 3)."""
     shape: tuple[int, ...] = ()
-    while isinstance(layout, FixedArray):
+    while isinstance(layout, FixedArray) and not layout.logical:
         shape += (layout.count,)
         layout = layout.element
     return layout, shape
@@ -88,11 +98,13 @@ def record_dtype(layout: Layout, member: str = "") -> np.dtype[Any]:
                 (f.name, record_dtype(f.layout, f"{layout.name}.{f.name}: "), f.offset)
                 for f in layout.fields
             ]
-        case _:
+        case Struct() | Pointer() | Span() | Opaque():
             raise DataError(
                 f"{member}a NumPy record cannot hold `{layout.name}`. Use download(), or take "
                 'the columns that you need: array["field"].to_numpy().'
             )
+        case _:
+            assert_never(layout)
     return np.dtype(
         {
             "names": [name for name, _, _ in members],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator
+from typing import assert_never
 
 from cuferry._schema.layouts import (
     Enum,
@@ -26,9 +27,11 @@ def parts(layout: Layout) -> list[Layout]:
             return [layout.element]
         case Optional():
             return [layout.value]
-        case Pointer() if layout.target:
-            return [layout.target]
-    return []
+        case Pointer():
+            return [layout.target] if layout.target else []
+        case Scalar() | Enum() | Opaque():
+            return []
+    assert_never(layout)
 
 
 def reachable(
@@ -44,6 +47,25 @@ def reachable(
             yield layout
             if through_pointers or not isinstance(layout, Pointer | Span):
                 stack += reversed(parts(layout))
+
+
+def paired(first: Layout, second: Layout) -> Iterator[tuple[Layout, Layout]]:
+    """The types that stand at the same places in both, where they are not the very same."""
+    seen: set[tuple[Layout, Layout]] = set()
+    stack = [(first, second)]
+    while stack:
+        a, b = pair = stack.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        yield pair
+        if isinstance(a, Struct) and isinstance(b, Struct):
+            theirs = {field.name: field.layout for field in b.fields}
+            stack += [(f.layout, theirs[f.name]) for f in a.fields if f.name in theirs]
+        elif isinstance(a, Optional) != isinstance(b, Optional):
+            stack.append((getattr(a, "value", a), getattr(b, "value", b)))
+        else:
+            stack += zip(parts(a), parts(b), strict=False)
 
 
 def holds_pointers(layout: Layout) -> bool:
@@ -105,31 +127,32 @@ def _misplaced(ours: Struct, theirs: Struct) -> str:
 
 def _alike(a: Layout, b: Layout) -> bool:
     """Whether the two agree at their outermost level."""
-    match a, b:
-        case (Enum(), Enum()):
+    match a:
+        case Enum() if isinstance(b, Enum):
             return a.name == b.name and a.size == b.size
-        case (Enum(), Scalar()):
-            return a.size == b.size and b.kind in ("int", "uint")
-        case (Scalar(), Enum()):
-            return _alike(a, b.base)
-        case (Scalar(), Scalar()):
+        case Enum():
+            return isinstance(b, Scalar) and a.size == b.size and b.kind in ("int", "uint")
+        case Scalar() if isinstance(b, Scalar):
             kinds = {a.kind, b.kind}
             return a.size == b.size and (
                 len(kinds) == 1 or kinds in ({"char", "int"}, {"char", "uint"})
             )
-        case (FixedArray(vector_name="float2" | "double2"), Scalar(kind="complex")):
-            return a.size == b.size
-        case (Scalar(), FixedArray()):
-            return _alike(b, a)
-        case (FixedArray(), FixedArray()):
-            return a.count == b.count
-        case (Span(), Span()):
-            return a.growable == b.growable
-        case (Struct(), Struct()) | (Opaque(), Opaque()):
-            return a.name == b.name
-        case (Pointer(), Pointer()) | (Optional(), Optional()):
-            return True
-    return False
+        case Scalar():
+            if isinstance(b, Enum):
+                return _alike(a, b.base)
+            return isinstance(b, FixedArray) and _alike(b, a)
+        case FixedArray() if isinstance(b, Scalar):
+            is_pair = a.vector_name in ("float2", "double2")
+            return is_pair and b.kind == "complex" and a.size == b.size
+        case FixedArray():
+            return isinstance(b, FixedArray) and a.count == b.count
+        case Span():
+            return isinstance(b, Span) and a.growable == b.growable
+        case Struct() | Opaque():
+            return type(b) is type(a) and a.name == b.name
+        case Pointer() | Optional():
+            return type(b) is type(a)
+    assert_never(a)
 
 
 def offsets_within(outer: Layout, struct: Struct) -> Container[int]:
@@ -140,16 +163,20 @@ def offsets_within(outer: Layout, struct: Struct) -> Container[int]:
     stack: list[tuple[Layout, int]] = [(outer, 0)]
     while stack:
         layout, offset = stack.pop()
-        if isinstance(layout, Struct):
-            if not difference(struct, layout) or _is_prefix(struct, layout):
-                found.add(offset)
-            stack += [(field.layout, offset + field.offset) for field in layout.fields]
-        elif isinstance(layout, Optional):
-            stack.append((layout.value, offset))
-        elif isinstance(layout, FixedArray) and not isinstance(layout.element, Scalar):
-            stack += [
-                (layout.element, offset + i * layout.element.size) for i in range(layout.count)
-            ]
+        match layout:
+            case Struct():
+                if not difference(struct, layout) or _is_prefix(struct, layout):
+                    found.add(offset)
+                stack += [(field.layout, offset + field.offset) for field in layout.fields]
+            case Optional():
+                stack.append((layout.value, offset))
+            case FixedArray(element=element):
+                count = 0 if isinstance(element, Scalar) else layout.count
+                stack += [(element, offset + i * element.size) for i in range(count)]
+            case Scalar() | Enum() | Pointer() | Span() | Opaque():
+                pass
+            case _:
+                assert_never(layout)
     return found
 
 

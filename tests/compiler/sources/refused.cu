@@ -18,7 +18,6 @@ struct Counted {
 
 struct Awkward {
     long double extended;
-    __int128 huge;
     float (*function)(float);
     float (Shape::*method)() const;
     int& reference;

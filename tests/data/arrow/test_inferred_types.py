@@ -1,7 +1,6 @@
 """With no dtype, the type comes from the data, and `to_arrow` restores Arrow's own."""
 
 import datetime
-import decimal
 import pickle
 import uuid
 
@@ -143,8 +142,8 @@ def test_a_dictionary_of_an_extension_type_comes_back_decoded(device):
 
 
 def test_a_type_with_no_c_form_names_its_column(device):
-    with raises(cf.DataError, "`order.price`", "decimal", "Cast"):
-        cf.upload(pa.table({"order": [{"price": decimal.Decimal("1.5")}]}))
+    with raises(cf.DataError, "`order.price`", "interval", "Cast"):
+        cf.upload(pa.table({"order": [{"price": pa.MonthDayNano([1, 2, 3])}]}))
 
 
 @pytest.mark.parametrize("rows", [997, 9973])

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cuferry._data.arrow.records import Record
 from cuferry._packing.inputs.arrow import LIST_VIEW_TYPES, VIEW_TYPES, offset_dtype
 from cuferry._packing.inputs.columns import Flags, Integers
 from cuferry._packing.reading.columns import copy_numbers
+from cuferry._schema.arrow_types import Record
 
 _LARGEST_OFFSET = 2**31 - 1  # of the types that are not "large"
 _LARGE_STRINGS = (pa.large_binary(), pa.large_string())
@@ -120,17 +120,6 @@ def structs(members: Mapping[str, Any], rows: int, valid: Flags | None, kind: An
 def table(rows: Any, record: Record | None) -> Any:
     found = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows)])
     return found.replace_schema_metadata(record.metadata) if record and record.metadata else found
-
-
-def stored_type(kind: Any) -> Any:
-    """The type of the values themselves, under any extension, dictionary or runs."""
-    while True:
-        if isinstance(kind, pa.BaseExtensionType):
-            kind = kind.storage_type
-        elif isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):
-            kind = kind.value_type
-        else:
-            return kind
 
 
 def encoded(values: Any, kind: Any, categories: Any = None) -> Any:

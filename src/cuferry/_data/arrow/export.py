@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from cuferry._data import copies, download
 from cuferry._data.arrow import arrays
-from cuferry._data.arrow.records import record_of
 from cuferry._data.selection import Selection
 from cuferry._errors import CapacityError, DataError
 from cuferry._packing.inputs.columns import Flags, Integers, both, indices_in, offsets_from
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
-from cuferry._packing.plan.node import Extent, Form, Kind, Node, plan_for
+from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._packing.reading.columns import Targets, bit_field
 from cuferry._packing.reading.reader import Reader
+from cuferry._schema.arrow_types import record_of, stored_type
 from cuferry._schema.layouts import Struct
 from cuferry._schema.scalars import CHAR
 from cuferry._schema.traversal import parts, reachable
@@ -90,20 +91,25 @@ class _Exporter:
 
     def array(self, node: Node, cells: _Cells, valid: Flags | None = None) -> Any:
         """Rows that are not `valid` become nulls."""
-        if node.kind == Kind.OPTIONAL:
-            valid = both(cells.mask, cells.rows[:, node.element.size] != 0)
-            return self.array(node.element, cells._replace(mask=valid), valid)
         record = record_of(node.layout)
-        kind = record and arrays.stored_type(record.type)
-        if node.kind == Kind.NUMBER:
-            array = _numbers(node, cells.rows, valid, kind)
-        elif node.kind == Kind.STRUCT:
-            members = {m.c_name: self.array(m, cells.member(m)) for m in node.members}
-            array = arrays.structs(members, len(cells.rows), valid, kind)
-        elif node.kind == Kind.ARRAY:
-            array = self._fixed_array(node, cells, valid, kind)
-        else:
-            array = self._pointers(node, cells, valid, kind)
+        kind = record and stored_type(record.type)
+        match node.kind:
+            case Kind.OPTIONAL:
+                valid = both(cells.mask, cells.rows[:, node.element.size] != 0)
+                return self.array(node.element, cells._replace(mask=valid), valid)
+            case Kind.NUMBER:
+                array = _numbers(node, cells.rows, valid, kind)
+            case Kind.STRUCT:
+                members = {m.c_name: self.array(m, cells.member(m)) for m in node.members}
+                array = arrays.structs(members, len(cells.rows), valid, kind)
+            case Kind.ARRAY:
+                array = self._fixed_array(node, cells, valid, kind)
+            case Kind.POINTER:
+                array = self._pointers(node, cells, valid, kind)
+            case Kind.OPAQUE:
+                raise DataError(node.refusal)
+            case _:
+                assert_never(node.kind)
         return arrays.encoded(array, record.type, record.categories) if record else array
 
     def _fixed_array(self, node: Node, cells: _Cells, valid: Flags | None, kind: Any) -> Any:
@@ -114,7 +120,7 @@ class _Exporter:
                 items = items.reshape(rows, width) * cells.mask[:, None]
             data, offsets = _until_nul(items.reshape(-1), np.arange(rows + 1) * width)
             return _checked_text(arrays.strings(data, offsets, valid, None, text=True), cells)
-        if kind is not None and pa.types.is_fixed_size_binary(kind):
+        if isinstance(kind, pa.FixedSizeBinaryType):  # as wide decimals are
             return arrays.from_buffers(kind, rows, valid, items)
         mask = None if cells.mask is None else np.repeat(cells.mask, width)
         inner = _Cells(items, lambda i: f"{cells.path(i // width)}[{i % width}]", mask)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cuferry._data.arrow.records import Record, remembering
 from cuferry._errors import DataError
 from cuferry._packing.inputs.arrow import (
     BYTES_TYPES,
@@ -22,7 +21,9 @@ from cuferry._packing.inputs.arrow import (
 )
 from cuferry._packing.inputs.columns import Chunked, Columns, Fixed, Lists, Nullable, Table, select
 from cuferry._schema.annotations import arrange, layout_of
+from cuferry._schema.arrow_types import Record, remembering
 from cuferry._schema.layouts import Field, FixedArray, Layout, Optional, Scalar, Span, Struct
+from cuferry._schema.logical.decimals import decimal_layout
 from cuferry._schema.names import member_names, unused_name
 from cuferry._schema.scalars import dtype_of, scalar_of
 
@@ -111,6 +112,8 @@ class _Inference:
             return self._value(kind.storage_type, stored, path, name)
         if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
             return self._value(kind.value_type, sample._replace(arrays=[]), path, name)
+        if pa.types.is_decimal(kind):
+            return decimal_layout(kind.byte_width, kind.precision, kind.scale)
         if (dtype := number_dtype(kind)) is not None:
             return scalar_of(dtype)
         if pa.types.is_boolean(kind) or pa.types.is_null(kind):
@@ -155,7 +158,7 @@ def _sequence(element: Layout, count: int) -> FixedArray | Span:
 def _implied_type(layout: Layout) -> Any:
     """What a simple layout goes to Arrow as if it remembers nothing; None for the others."""
     match layout:
-        case Scalar(arrow_type=""):
+        case Scalar(arrow_type="", logical=()):
             return pa.from_numpy_dtype(dtype_of(layout))
         case Span(form="str" | "bytes", arrow_type=""):
             return pa.string() if layout.form == "str" else pa.binary()

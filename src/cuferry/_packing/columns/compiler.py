@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, assert_never, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuferry._packing.columns.pointers import Extents, PointerColumn, RaggedOrigin
+from cuferry._errors import ConversionError
+from cuferry._packing.columns.pointers import PointerColumn
+from cuferry._packing.columns.rows import Extents, RowWriter
+from cuferry._packing.columns.titles import by_member
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import (
     BadRow,
@@ -18,11 +21,11 @@ from cuferry._packing.inputs.columns import (
     Column,
     Columns,
     Fixed,
-    Flags,
     Integers,
     Lists,
     Nullable,
     Ragged,
+    Scaled,
     Spaced,
     Table,
     both,
@@ -30,42 +33,16 @@ from cuferry._packing.inputs.columns import (
     unsuitable,
 )
 from cuferry._packing.inputs.device import DeviceColumn
-from cuferry._packing.inputs.libraries import as_column
+from cuferry._packing.plan import rules
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
-from cuferry._packing.storage.program import ColumnProgram
+from cuferry._schema import units
 from cuferry._schema.layouts import Operand
-
-if TYPE_CHECKING:
-    from cuferry._packing.packer import Packer
-
-__all__ = ["ColumnCompiler", "RaggedOrigin"]
+from cuferry._schema.scalars import scalar_of
 
 
-class ColumnCompiler:
-    """Rows outside `mask` lie under a null: they stay zero, whatever their columns hold."""
-
-    def __init__(self, packer: Packer, program: ColumnProgram, mask: Flags | None = None) -> None:
-        self.packer, self.walker, self.device = packer, packer.walker, packer.device
-        self.program, self.mask = program, mask
-        self.is_spaced = False  # so places do not say where rows lie
-
-    @property
-    def rows(self) -> int:
-        return self.program.count
-
-    def within(self, valid: Flags | None) -> ColumnCompiler:
-        if valid is None:
-            return self
-        return ColumnCompiler(self.packer, self.program, both(self.mask, valid))
-
-    def place_of(self, offset: int, row: int = 0) -> int:
-        return self.program.place + row * self.program.element.size + offset
-
-    def refuse_rows(self, wrong: Flags, node: Node, offset: int, reason: str) -> None:
-        if (wrong := both(self.mask, wrong)).any():
-            raise BadValue(reason, node, self.place_of(offset, int(wrong.argmax())))
-
+class ColumnCompiler(RowWriter):
     def emit(
         self, node: Node, offset: int, column: Any, *, on_host: bool = False
     ) -> Extents | None:
@@ -73,7 +50,7 @@ class ColumnCompiler:
         with self._blaming(node, offset):
             if node.refusal and not isinstance(column, Blank):
                 raise BadValue(node.refusal)
-            column = as_column(column)
+            column = containers.as_column(column)
             if (array := self.device.recognise(column)) is not None:
                 if not (on_host or self.is_spaced or node.has_pointers or node.bit_width):
                     self._copy_on_device(node, offset, array)
@@ -86,6 +63,10 @@ class ColumnCompiler:
         """Gives a BadValue that has no place that of this column."""
         try:
             yield
+        except ConversionError as error:
+            bad = BadValue(error.reason, node, self.place_of(offset, error.row or 0))
+            bad.whole_column = error.row is None
+            raise bad from None
         except BadValue as bad:
             if not bad.place:
                 row = bad.row if isinstance(bad, BadRow) else 0
@@ -112,42 +93,66 @@ class ColumnCompiler:
                 return self.emit(node, offset, column.values)
             case Blank() if not column.columns and not isinstance(column, Table):
                 return self._blank(node, offset)
-        if node.kind == Kind.OPTIONAL:
-            return self._optional(node, offset, column)
-        if node.kind == Kind.POINTER and isinstance(column, Column):
-            pointers = PointerColumn(self, node, offset)
-            if node.extent >= Extent.SPAN and (found := pointers.device_offsets(column)):
-                pointers.emit_on_device(cast(Ragged, column).values, *found, fill=False)
-                return None
-            return pointers.emit(column)
-        match column:
-            case Nullable():
+        if isinstance(column, np.ndarray) and column.dtype.kind in "Mm" and column.ndim == 1:
+            column = _times(node, column)
+        match node.kind, column:
+            case Kind.OPTIONAL, _:
+                return self._optional(node, offset, column)
+            case _, np.ndarray():
+                return self._array(node, offset, column)
+            case Kind.POINTER, _:
+                return self._pointers(node, offset, column)
+            case _, Nullable():
                 self.refuse_nulls(node, offset, column.valid)
                 return self.emit(node, offset, column.values)
-            case np.ndarray():
-                return self._array(node, offset, column)
-            case Columns() if node.kind == Kind.STRUCT:
-                self._struct(node, offset, _by_member(node, column))
-            case Table(titles=["real", "imag"]) if node.kind == Kind.NUMBER:
+            case _, Scaled():
+                return self._scaled(node, offset, column.counts, column.unit)
+        match node.kind:
+            case Kind.STRUCT if isinstance(column, Columns):
+                self._struct(node, offset, by_member(node, column))
+            case Kind.NUMBER if isinstance(column, Table) and column.titles == ("real", "imag"):
                 self._complex(node, offset, column)
-            case Fixed() | Lists() if node.kind == Kind.ARRAY:
+            case Kind.ARRAY if isinstance(column, Fixed | Lists):
                 self._fixed_array(node, offset, column)
-            case _:
+            case (
+                Kind.STRUCT | Kind.NUMBER | Kind.ARRAY | Kind.OPTIONAL | Kind.POINTER | Kind.OPAQUE
+            ):
                 raise unsuitable(node, column)
+            case _:
+                assert_never(node.kind)
         return None
 
-    def refuse_nulls(self, node: Node, offset: int, valid: Flags) -> None:
-        reason = (
-            f"it is null, which `{node.layout.name}` cannot be. Fill the nulls, or make the type "
-            "optional."
-        )
-        self.refuse_rows(~valid, node, offset, reason)
+    def _pointers(self, node: Node, offset: int, column: Column) -> Extents | None:
+        pointers = PointerColumn(self, node, offset)
+        if node.extent >= Extent.SPAN and (found := pointers.device_offsets(column)):
+            pointers.emit_on_device(cast(Ragged, column).values, *found, fill=False)
+            return None
+        return pointers.emit(column)
+
+    def _scaled(
+        self, node: Node, offset: int, counts: NDArray[Any], unit: units.Unit | None
+    ) -> Extents | None:
+        """Integers that count `unit`, or the member's own."""
+        if self.mask is not None and unit != (node.logical and node.logical.unit):
+            counts = np.ascontiguousarray((counts.T * self.mask).T)
+        if node.logical and node.logical.unit:
+            self._add_numbers(node, offset, node.logical.column_to_storage(counts, unit))
+            return None
+        assert unit is not None
+        is_real = node.kind == Kind.NUMBER and node.dtype.kind not in "biu"
+        return self._array(node, offset, units.as_plain_numbers(counts, unit, real=is_real))
+
+    def _add_numbers(self, node: Node, offset: int, numbers: NDArray[Any]) -> None:
+        leaf = node
+        while leaf.kind == Kind.ARRAY:
+            leaf = leaf.element
+        self.program.add_numbers(leaf, offset, self.mask, numbers.reshape(self.rows, node.leaves))
 
     def _chunks(self, node: Node, offset: int, column: Chunked) -> Extents | None:
         programs, found = self.program.add_chunks(column.bounds), []
         for program, chunk, start in zip(programs, column.chunks, column.bounds, strict=False):
             mask = None if self.mask is None else self.mask[start : start + len(chunk)]
-            found.append(ColumnCompiler(self.packer, program, mask).emit(node, offset, chunk))
+            found.append(ColumnCompiler(self.context, program, mask).emit(node, offset, chunk))
         if node.kind != Kind.POINTER or node.extent != Extent.COUNTED:
             return None
         parts = [e or Extents.null(len(c)) for e, c in zip(found, column.chunks, strict=True)]
@@ -155,19 +160,17 @@ class ColumnCompiler:
 
     def _array(self, node: Node, offset: int, column: NDArray[Any]) -> Extents | None:
         if node.kind == Kind.STRUCT and column.dtype.names and column.ndim == 1:
-            containers.require_fields(node, column.dtype.names)
+            rules.require_fields(node, column.dtype.names)
             self._struct(node, offset, {n: column[n] for n in column.dtype.names})
             return None
         if column.dtype.kind == "S" and node.kind == Kind.ARRAY and node.form == Form.AS_STR:
             column = np.ascontiguousarray(column)[..., None].view(np.int8)
         numbers = containers.as_numbers(column) if node.dense else None
         if numbers is not None and numbers.shape[1:] == node.shape:
-            leaf = node
-            while leaf.kind == Kind.ARRAY:
-                leaf = leaf.element
-            numbers = numbers.reshape(self.rows, node.leaves)
-            self.program.add_numbers(leaf, offset, self.mask, numbers)
+            self._add_numbers(node, offset, numbers)
             return None
+        if node.logical and node.logical.unit and column.ndim == 1 and column.dtype.kind in "iu":
+            return self._scaled(node, offset, cast(Any, containers.as_numbers(column)), None)
         if node.kind == Kind.POINTER and column.ndim > 1 and node.element and node.element.dense:
             flat = containers.as_sequence(node.element, column)
             if isinstance(flat, np.ndarray) and flat.shape[1:] == node.element.shape:
@@ -195,7 +198,7 @@ class ColumnCompiler:
 
     def _fixed_array(self, node: Node, offset: int, column: Fixed | Lists) -> None:
         element = node.element
-        self.packer.refuse_capacities_by_column(node)
+        self.context.refuse_capacities_by_column(node)
         if isinstance(column, Fixed) and column.width == node.count:
             self.walker.note_sequence(node)
             numbers = _as_block(column) if node.dense else None
@@ -218,60 +221,43 @@ class ColumnCompiler:
 
     def _lengths_that_fit(self, node: Node, offset: int, lists: Lists) -> Integers:
         """Rows may be shorter than a fixed array, whose other elements stay zero."""
-        lengths, is_text = lists.lengths(), lists.content == "text"
+        lengths = lists.lengths()
         if lists.content != "items":
-            self.check_bytes(node, offset, lists, ends_at_nul=is_text)
-        if not is_text:
+            self.check_strings(node, offset, lists)
+        if lists.content != "text":
             self.walker.note_sequence(node)
-        most = node.count - is_text
-        wrong = both(self.mask, lengths != most if node.layout.vector_name else lengths > most)
-        if wrong.any():
-            room = f"holds {most} bytes and a NUL" if is_text else f"has {most} elements"
-            reason = f"`{node.layout.name}` {room}, but got {lengths[wrong.argmax()]}."
-            self.refuse_rows(wrong, node, offset, reason)
+        if (wrong := both(self.mask, (lengths < node.fewest) | (lengths > node.count))).any():
+            self.refuse_rows(wrong, node, offset, rules.bad_count(node, lengths[wrong.argmax()]))
         return lengths
-
-    def check_bytes(self, node: Node, offset: int, lists: Lists, *, ends_at_nul: bool) -> None:
-        """Strings go only into `char`, and binary data into any type of one byte."""
-        element = node.element
-        if not (element.kind == Kind.NUMBER and element.size == 1) or (
-            lists.content == "text" and getattr(element.layout, "kind", "") != "char"
-        ):
-            raise unsuitable(node, lists)
-        if ends_at_nul and not (characters := lists.flattened()).all():
-            row = np.searchsorted(np.cumsum(lists.lengths()), characters.argmin(), "right")
-            reason = f"`{node.layout.name}` would end at the NUL in this text."
-            raise BadValue(reason, node, self.place_of(offset, int(row)))
-
-    def walk(self, node: Node, offset: int, column: list[Any]) -> Extents:
-        """Only Arrow has masks and chunks, and it never needs this."""
-        assert not column or (self.mask is None and not self.program.is_chunk)
-        lengths = self.walker.pack_column(self.program, node, offset, column)
-        return Extents(np.zeros_like(lengths), lengths)
 
     def _copy_on_device(self, node: Node, offset: int, array: Any) -> None:
         self.device.check_column(array, node.layout)
         place, stride = self.place_of(offset), self.program.element.size
-        self.packer.device_columns.append(DeviceColumn(array, node.layout, place, stride))
+        self.context.device_columns.append(DeviceColumn(array, node.layout, place, stride))
 
     def _blank(self, node: Node, offset: int) -> Extents | None:
         """Zeros, except that pointers with a capacity get their room."""
         if not self.walker.has_capacity(node):
             return None
-        if node.kind == Kind.POINTER:
-            empty = Lists.from_offsets(Blank(0), np.zeros(self.rows + 1, np.int64))
-            return PointerColumn(self, node, offset).emit(empty)
-        if node.kind == Kind.STRUCT:
-            self._struct(node, offset, {})
-        elif node.kind == Kind.ARRAY:
-            self._blank_array(node, offset)
+        match node.kind:
+            case Kind.POINTER:
+                empty = Lists.from_offsets(Blank(0), np.zeros(self.rows + 1, np.int64))
+                return PointerColumn(self, node, offset).emit(empty)
+            case Kind.STRUCT:
+                self._struct(node, offset, {})
+            case Kind.ARRAY:
+                self._blank_array(node, offset)
+            case Kind.NUMBER | Kind.OPTIONAL | Kind.OPAQUE:
+                pass
+            case _:
+                assert_never(node.kind)
         return None
 
     def _blank_array(self, node: Node, offset: int) -> None:
         if self.mask is None and not self.program.is_chunk:
             self.walk(node, offset, [()] * self.rows)  # which takes capacities row by row
             return
-        self.packer.refuse_capacities_by_column(node)
+        self.context.refuse_capacities_by_column(node)
         for index in range(node.count):
             self._blank(node.element, offset + index * node.element.size)
 
@@ -286,11 +272,13 @@ class ColumnCompiler:
                 return self.walk(node, offset, column.tolist())
             present, column = ~np.ma.getmaskarray(column), np.ma.filled(column, 0)
         flag = offset + node.element.size
-        self.program.add_numbers(self.packer.flag, flag, self.mask, present[:, None])
+        self.program.add_numbers(
+            plan_for(scalar_of(np.bool_)).root, flag, self.mask, present[:, None]
+        )
         return inner.emit(node.element, offset, column)
 
     def _struct(self, node: Node, offset: int, columns: dict[str, Any]) -> None:
-        if unknown := containers.unknown_key(node, columns):
+        if unknown := rules.unknown_key(node, columns):
             raise BadValue(unknown)
         given = {m: columns[n] for m in node.members for n in (m.c_name, m.name) if n in columns}
         self._refuse_overlap([member for member in given if member.in_union])
@@ -366,19 +354,14 @@ class ColumnCompiler:
                 raise BadValue(f"`{a.name}` and `{b.name}` share memory. Give only one of them.")
 
 
-def _by_member(node: Node, columns: Columns) -> dict[str, Any]:
-    """A table's column goes to the member with its title, or else with its safe name."""
-    if not isinstance(columns, Table):
-        return columns.columns
-    members = {name for member in node.members for name in (member.name, member.c_name)}
-    found: dict[str, Any] = {}
-    for title, (name, column) in zip(columns.titles, columns.columns.items(), strict=True):
-        key = name if name in members and (title not in members or title in found) else title
-        if key in found:
-            raise BadValue(f"two columns are named `{title}`. Rename one.")
-        if key in members or not title.startswith("__index_level_"):  # pandas' row labels
-            found[key] = column
-    return found
+def _times(node: Node, column: NDArray[Any]) -> Any:
+    """NumPy's times as Arrow's would be, for a member that has a unit."""
+    value = node.element if node.kind == Kind.OPTIONAL else node
+    if not (value.logical and value.logical.unit):
+        return column
+    times = np.asarray(column)
+    missing = np.isnat(times) | (np.ma.getmask(column) if containers.is_masked(column) else False)
+    return Nullable.of(Scaled(*units.numpy_times(times)), ~missing if missing.any() else None)
 
 
 def _as_block(column: Any) -> NDArray[Any] | None:

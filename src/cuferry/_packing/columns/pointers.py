@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from cuferry._packing.columns.context import RaggedOrigin
+from cuferry._packing.columns.rows import Extents, RowWriter
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import (
     Blank,
@@ -25,59 +25,18 @@ from cuferry._packing.inputs.columns import (
     unsuitable,
 )
 from cuferry._packing.inputs.device import DeviceHeaders
-from cuferry._packing.inputs.libraries import as_column
 from cuferry._packing.objects.walk import EMPTY_PLACE
-from cuferry._packing.plan.errors import BadValue, Run, describe
+from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema.layouts import POINTER_SIZE
 from cuferry._schema.limits import MOST_BYTES
-from cuferry._schema.scalars import CHAR
-
-if TYPE_CHECKING:
-    from cuferry._packing.columns.compiler import ColumnCompiler
-
-
-class Extents(NamedTuple):
-    """Row `i` has `stops[i] - starts[i]` elements; -1 stands for a null pointer."""
-
-    starts: Integers
-    stops: Integers
-
-    @staticmethod
-    def null(rows: int) -> Extents:
-        return Extents(np.ones(rows, np.int64), np.zeros(rows, np.int64))
-
-
-@dataclass
-class RaggedOrigin:
-    """Ties flat values back to their rows, for the path in an error."""
-
-    start: int  # the place of the element that offsets[0] names
-    fetch_offsets: Callable[[], Integers]
-    element: Node
-    owner: int  # the place of the first row's pointer
-    stride: int
-    indexed: bool = True  # sequences rather than single structs
-
-    @functools.cached_property
-    def offsets(self) -> Integers:
-        return self.fetch_offsets()
-
-    def run_at(self, place: int) -> Run | None:
-        offsets, size = self.offsets, self.element.size
-        index = (place - self.start) // size + int(offsets[0])
-        if not int(offsets[0]) <= index < int(offsets[-1]):
-            return None
-        row = int(np.searchsorted(offsets, index, "right")) - 1
-        start = self.start + (int(offsets[row]) - int(offsets[0])) * size
-        return Run(start, self.element, size, self.indexed, self.owner + row * self.stride)
 
 
 class PointerColumn:
-    def __init__(self, compiler: ColumnCompiler, node: Node, offset: int) -> None:
-        self.compiler, self.node, self.offset = compiler, node, offset
-        self.packer, self.walker, self.program = compiler.packer, compiler.walker, compiler.program
-        self.mask = compiler.mask  # the rows whose pointers are not null
+    def __init__(self, writer: RowWriter, node: Node, offset: int) -> None:
+        self.writer, self.node, self.offset = writer, node, offset
+        self.context, self.walker, self.program = writer.context, writer.walker, writer.program
+        self.mask = writer.mask  # the rows whose pointers are not null
         self.is_single = False
 
     def emit(self, column: Any) -> Extents:
@@ -85,13 +44,13 @@ class PointerColumn:
         if isinstance(column, Nullable):
             valid, column = column.valid, column.values
             if node.extent >= Extent.SPAN:
-                self.compiler.refuse_nulls(node, self.offset, valid)
-            self.mask = self.compiler.within(valid).mask
+                self.writer.refuse_nulls(node, self.offset, valid)
+            self.mask = self.writer.within(valid).mask
             if self.mask is not None and not self.mask.any() and not self.walker.has_capacity(node):
                 return Extents.null(len(column))
         lists = self._as_lists(column).emptied_unless(self.mask)
         if self.walker.has_capacity(node):  # a null is an empty sequence then, as None is
-            self.mask, valid = self.compiler.mask, None
+            self.mask, valid = self.writer.mask, None
         self._emit_lists(lists)
         if valid is None:
             return Extents(lists.starts, lists.stops)
@@ -102,7 +61,7 @@ class PointerColumn:
 
         Rows that need room, a NUL or a record of their addresses are laid out by the host.
         """
-        node, device = self.node, self.packer.device
+        node, device = self.node, self.context.device
         if not isinstance(column, Ragged) or (offsets := device.recognise(column.offsets)) is None:
             return None
         if (
@@ -110,8 +69,8 @@ class PointerColumn:
             or node.extent < Extent.COUNTED
             or node.form == Form.AS_STR
             or self.walker.has_capacity(node)
-            or self.packer.separate
-            or self.compiler.is_spaced
+            or self.context.separate
+            or self.writer.is_spaced
             or not self._is_on_device(column.values)
         ):
             return None
@@ -125,17 +84,17 @@ class PointerColumn:
             return bool(column.columns) and all(map(self._is_on_device, column.columns.values()))
         if isinstance(column, Ragged):
             return self._is_on_device(column.values)
-        return self.packer.device.recognise(column) is not None
+        return self.context.device.recognise(column) is not None
 
     def emit_on_device(self, flat: Any, offsets: Any, low: int, high: int, fill: bool) -> None:
         """`fill` says that the pointer's counter was not given."""
-        node, device = self.node, self.packer.device
+        node, device = self.node, self.context.device
         if (array := device.recognise(flat)) is not None:
             base = self._borrow(array, low)
         else:
             base = self._append(rows_between(flat, low, high), lambda: device.fetch(offsets))
         self.walker.note_sequence(node)
-        place, stride = self.compiler.place_of(self.offset), self.program.element.size
+        place, stride = self.writer.place_of(self.offset), self.program.element.size
         device.headers.append(
             DeviceHeaders(offsets, low, high, node, place, stride, base, array is not None, fill)
         )
@@ -154,7 +113,9 @@ class PointerColumn:
             )
         match column:
             case Ragged():
-                return Lists.from_offsets(as_column(column.values), self._offsets(column.offsets))
+                return Lists.from_offsets(
+                    containers.as_column(column.values), self._offsets(column.offsets)
+                )
             case Fixed():
                 return column.as_lists()
             case Lists():
@@ -166,7 +127,7 @@ class PointerColumn:
     def _offsets(self, given: Any) -> Integers:
         if type(given) is np.ndarray and given.dtype == np.int32 and given.ndim == 1:
             return np.ascontiguousarray(given)
-        return self.packer.host_integers(given, "Ragged's offsets")
+        return self.context.host_integers(given, "Ragged's offsets")
 
     def _emit_lists(self, lists: Lists) -> None:
         node, offsets = self.node, lists.offsets
@@ -176,16 +137,15 @@ class PointerColumn:
                 f"{len(lists.values)} values."
             )
         if lists.content != "items":
-            ends_at_nul = lists.content == "text" and node.extent == Extent.BY_ADDRESS
-            self.compiler.check_bytes(node, self.offset, lists, ends_at_nul=ends_at_nul)
-        if (array := self.packer.device.recognise(lists.values)) is not None:
+            self.writer.check_strings(node, self.offset, lists)
+        if (array := self.context.device.recognise(lists.values)) is not None:
             assert offsets is not None
             self.walker.take_capacities(node, len(lists))  # borrowed memory keeps its own room
             base = self._borrow(array, int(offsets[0]))
             if node.extent == Extent.BY_ADDRESS:
                 ends = (offsets - offsets[0]).astype(np.int64, copy=False) * node.element.size
                 rows = np.stack([ends[:-1] + (base if len(array) else 0), np.diff(ends)], 1)
-                self.packer.borrowed_sequences.append(rows[rows[:, 1] > 0])
+                self.context.classifier.borrowed_sequences.append(rows[rows[:, 1] > 0])
             self._point(lists, offsets, base, None)
         elif self._needs_exact_places(lists):
             self._row_by_row(lists)
@@ -197,7 +157,7 @@ class PointerColumn:
         node, offset, program, mask = self.node, self.offset, self.program, self.mask
         needs_own_address = (
             node.extent == Extent.BY_ADDRESS
-            or self.packer.separate
+            or self.context.separate
             or (node.extent == Extent.COUNTED and self.walker.has_capacity(node))
         )
         if not self.is_single:
@@ -212,7 +172,7 @@ class PointerColumn:
     def _borrow(self, array: Any, low: int) -> int:
         """The address of element `low`."""
         node = self.node
-        borrowed = self.packer.device.borrow(array, node.element.layout, node.layout.const)
+        borrowed = self.context.device.borrow(array, node.element.layout, node.layout.const)
         if borrowed.elements != len(array):
             raise BadValue(f"each of Ragged's values must be one `{node.element.layout.name}`.")
         return borrowed.address + low * node.element.size if len(array) else EMPTY_PLACE
@@ -221,21 +181,18 @@ class PointerColumn:
         """Appends the values to their pool, with a NUL or spare room after each row if need be."""
         node, size = self.node, self.node.element.size
         pool = self.walker.pool_for(node, lists.content == "text")
-        rooms = self._rooms()
-        is_c_string = node.extent == Extent.BY_ADDRESS and node.element.layout == CHAR
-        ends_in_nul = (
-            lists.content == "text"
-            or node.form == Form.AS_STR
-            or (lists.content == "bytes" and is_c_string)
+        wanted = self._capacities()
+        ends_in_nul = lists.content == "text" or (
+            node.terminates_bytes if lists.content == "bytes" else node.form == Form.AS_STR
         )
         capacities = None
-        if lists.offsets is not None and rooms is None and not ends_in_nul:
+        if lists.offsets is not None and wanted is None and not ends_in_nul:
             slots = offsets = lists.offsets  # the usual case, which takes no pass over them here
             sequence = self._sequence(rows_between(lists.values, int(slots[0]), int(slots[-1])))
         else:
             lengths = lists.lengths()
-            sizes = lengths if rooms is None else np.maximum(lengths, rooms)
-            if rooms is not None:
+            sizes = lengths if wanted is None else np.maximum(lengths, wanted)
+            if wanted is not None:
                 capacities = Extents(np.zeros_like(sizes), sizes)
                 if sizes.sum(dtype=float) * size >= MOST_BYTES:
                     raise BadValue("the rows would be far larger than any memory.")
@@ -250,7 +207,7 @@ class PointerColumn:
             else:  # any byte fits, so no place is needed for an error, and no gathering first
                 offsets = slots
                 sequence = Spaced(lists.values, lists.starts, lengths, slots)
-        if pool.records_sequences and not (self.is_single and not self.packer.separate):
+        if pool.records_sequences and not (self.is_single and not self.context.separate):
             ends = (slots - slots[0]).astype(np.int64, copy=False) * size
             lengths = lists.lengths().astype(np.int64, copy=False) * size
             rows = np.stack([pool.nbytes + ends[:-1], lengths, np.diff(ends)], 1)
@@ -260,10 +217,10 @@ class PointerColumn:
 
     def _append(self, sequence: Any, offsets: Callable[[], Integers], text: bool = False) -> int:
         """Returns the place of the first element."""
-        pool, owner = self.walker.pool_for(self.node, text), self.compiler.place_of(self.offset)
+        pool, owner = self.walker.pool_for(self.node, text), self.writer.place_of(self.offset)
         base, stride = pool.next_place, self.program.element.size
         origin = RaggedOrigin(base, offsets, self.node.element, owner, stride, not self.is_single)
-        self.packer.ragged_origins.append(origin)
+        self.context.ragged_origins.append(origin)
         self.walker.append(pool, sequence, owner)
         return base
 
@@ -279,30 +236,30 @@ class PointerColumn:
             )
         return sequence
 
-    def _rooms(self) -> Integers | None:
+    def _capacities(self) -> Integers | None:
         """Rows under a null take no capacity."""
         mask: Flags | None = self.mask
-        rows = self.compiler.rows if mask is None else int(np.count_nonzero(mask))
+        rows = self.writer.rows if mask is None else int(np.count_nonzero(mask))
         taken = self.walker.take_capacities(self.node, rows)
         if taken is None or mask is None:
             return taken
-        rooms = np.zeros(len(mask), np.int64)
-        rooms[mask] = taken
-        return rooms
+        wanted = np.zeros(len(mask), np.int64)
+        wanted[mask] = taken
+        return wanted
 
     def _needs_exact_places(self, lists: Lists) -> bool:
         """Python objects may refer to each other, and `Spaced` does not say where they lie."""
         return (
             self.walker.has_capacity(self.node)
             and _holds_objects(lists.values)
-            and any(node.referenced for node in self.packer.plan.nodes)
+            and any(node.referenced for node in self.context.plan.nodes)
         )
 
     def _row_by_row(self, lists: Lists) -> None:
         lists.lengths()
         ends = zip(lists.starts.tolist(), lists.stops.tolist(), strict=True)
         rows = [rows_between(lists.values, start, stop) for start, stop in ends]
-        self.compiler.walk(self.node, self.offset, rows)
+        self.writer.walk(self.node, self.offset, rows)
 
 
 def _holds_objects(column: Any) -> bool:

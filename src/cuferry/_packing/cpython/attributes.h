@@ -7,6 +7,8 @@
 
 #include <cstring>
 
+#include "route.h"
+
 namespace cuferry {
 
 struct Attribute {
@@ -16,14 +18,14 @@ struct Attribute {
     Py_ssize_t index;     // among the values that stand in for __dict__
 };
 
-// The values of an instance whose __dict__ nobody has asked for, or null. Their place is private
-// to each CPython version; any other version uses getattr.
+// The values of an instance that has them in place of a __dict__ of its own, or null.
 inline PyObject** values_of([[maybe_unused]] PyObject* instance) {
-#if defined(Py_GIL_DISABLED) || PY_VERSION_HEX >= 0x030e0000
+#if !CUFERRY_KNOWS_LAYOUT
     return nullptr;
 #elif PY_VERSION_HEX >= 0x030d0000
-    auto* header = reinterpret_cast<unsigned char*>(instance + 1);
-    bool valid = Py_TYPE(instance)->tp_flags & Py_TPFLAGS_INLINE_VALUES && header[3];
+    PyTypeObject* type = Py_TYPE(instance);
+    auto* header = reinterpret_cast<unsigned char*>(instance) + type->tp_basicsize;
+    bool valid = type->tp_flags & Py_TPFLAGS_INLINE_VALUES && header[3];
     return valid ? reinterpret_cast<PyObject**>(header + 8) : nullptr;
 #elif PY_VERSION_HEX >= 0x030c0000
     uintptr_t tagged = reinterpret_cast<uintptr_t*>(instance)[-3];
@@ -36,6 +38,18 @@ inline PyObject** values_of([[maybe_unused]] PyObject* instance) {
 inline bool applies_to(const Attribute& attribute, PyObject* instance) {
     return Py_TYPE(instance) == attribute.owner &&
            attribute.owner->tp_version_tag == attribute.version;
+}
+
+// Like unpickling, this runs neither __new__ nor __init__.
+inline PyObject* blank_instance(PyObject* cls, PyObject* no_arguments) {
+    return PyBaseObject_Type.tp_new(reinterpret_cast<PyTypeObject*>(cls), no_arguments, nullptr);
+}
+
+// For a blank instance. `slot` is that of its class's Attribute.
+inline int set_attribute(PyObject* instance, Py_ssize_t slot, PyObject* name, PyObject* value) {
+    if (!slot) return PyObject_GenericSetAttr(instance, name, value);
+    *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(instance) + slot) = Py_NewRef(value);
+    return 0;
 }
 
 // Where the instance keeps the attribute, or null. The cell holds null if it is unset.
@@ -56,10 +70,10 @@ inline bool spells(PyObject* ascii, PyObject* name) {
 // Searches a small dict with ASCII keys, and leaves `found` null if it has neither name. For
 // anything else it returns false, since a lookup there may run Python code.
 inline bool look_up_key(PyObject* dict, PyObject* name, PyObject* other_name, PyObject*& found) {
-    if (!PyDict_CheckExact(dict) || PyDict_GET_SIZE(dict) > 16) return false;
+    if (!kUsesLayout || !PyDict_CheckExact(dict) || PyDict_GET_SIZE(dict) > 16) return false;
     PyObject *key, *value, *other = nullptr;
     for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value);) {
-        if (!PyUnicode_CheckExact(key) || !PyUnicode_IS_COMPACT_ASCII(key)) return false;
+        if (!PyUnicode_CheckExact(key) || !PyUnicode_IS_ASCII(key)) return false;
         if (spells(key, name)) {
             found = value;
             return true;
@@ -72,7 +86,9 @@ inline bool look_up_key(PyObject* dict, PyObject* name, PyObject* other_name, Py
 
 inline Attribute locate_attribute(PyTypeObject* type, PyObject* name) {
     Attribute found{};
-    if (type->tp_getattro != PyObject_GenericGetAttr || type->tp_finalize) return found;
+#if CUFERRY_KNOWS_LAYOUT
+    if (!kUsesLayout || type->tp_getattro != PyObject_GenericGetAttr || type->tp_finalize)
+        return found;
     PyObject* descriptor = _PyType_Lookup(type, name);  // also gives the class a version
     if (descriptor && Py_IS_TYPE(descriptor, &PyMemberDescr_Type)) {
         PyMemberDef* member = reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member;
@@ -89,7 +105,7 @@ inline Attribute locate_attribute(PyTypeObject* type, PyObject* name) {
     } else {
         // All instances share one order of values, so one that is made for the purpose shows it.
         PyObject* no_arguments = PyTuple_New(0);
-        PyObject* probe = PyBaseObject_Type.tp_new(type, no_arguments, nullptr);
+        PyObject* probe = blank_instance(reinterpret_cast<PyObject*>(type), no_arguments);
         bool stored = probe && PyObject_GenericSetAttr(probe, name, no_arguments) == 0;
         PyObject** values = stored ? values_of(probe) : nullptr;
         while (values && values[found.index] != no_arguments) found.index++;
@@ -100,6 +116,7 @@ inline Attribute locate_attribute(PyTypeObject* type, PyObject* name) {
     }
     found.version = type->tp_version_tag;
     found.owner = found.version ? type : nullptr;
+#endif
     return found;
 }
 

@@ -34,7 +34,7 @@ bool in_blocks(int64_t count, Work work) {
     auto blocks = [&](int64_t start, int64_t stop, SharedCounts* counts) {
         for (; start < stop; start += kBlock) work(start, std::min(kBlock, stop - start), counts);
     };
-    if (!kCountsCanBeShared || !threads.shares(count)) return blocks(0, count, nullptr), false;
+    if (!kUsesLayout || !threads.shares(count)) return blocks(0, count, nullptr), false;
     std::atomic<bool> any_last{false};
     auto share = [&](int64_t start, int64_t stop) {
         SharedCounts counts;
@@ -64,9 +64,9 @@ inline Value summarise(PyObject* object) {
         value.summary = length_if_plain(reinterpret_cast<PyArrayObject*>(object));
     } else if (type == &PyDict_Type) {
         value.summary = PyDict_GET_SIZE(object);
-    } else if (type == &PyList_Type) {
+    } else if (type == &PyList_Type && kUsesLayout) {  // other threads read what has a length
         value.summary = PyList_GET_SIZE(object);
-    } else if (type == &PyUnicode_Type) {
+    } else if (type == &PyUnicode_Type && kUsesLayout) {
         value.summary = utf8_length(object);
     }
     value.object = object;

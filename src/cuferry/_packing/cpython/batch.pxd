@@ -2,7 +2,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
-from cuferry._packing.plan.node cimport Node
+from cuferry._packing.cpython.attributes cimport Attribute
 
 
 cdef extern from "cuferry/_packing/cpython/value.h" namespace "cuferry" nogil:
@@ -47,7 +47,8 @@ cdef class Batch:
     cdef int reserve(self, int count) except -1
     cdef int take(self, PyObject** objects, int count) except -1
     cdef bint take_members(
-        self, const Value* structs, int count, Node member, int64_t* unused_keys
+        self, const Value* structs, int count, const Attribute* attribute, name, other_name,
+        int64_t* unused_keys,
     ) except -1
 
 

@@ -7,7 +7,6 @@ from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from libc.string cimport memcpy
 from libcpp cimport bool
 
-from cuferry._packing.plan.node cimport Attribute
 from cuferry._host.scan cimport LONGEST_SCAN, SHARE, SHARED_FROM
 from cuferry._host.threads cimport Share, copy_workers, in_shares
 
@@ -19,6 +18,7 @@ cdef extern from "cuferry/_packing/cpython/batch.h" namespace "cuferry":
         void (*run)(int64_t count, Share work, void* context) noexcept
 
     Threads threads
+    const bint kUsesLayout
     Value summarise(PyObject* value)
     void take_all(PyObject** objects, int64_t count, Value* out)
     bint take_members(
@@ -42,6 +42,7 @@ cdef void run_shares(int64_t count, Share work, void* context) noexcept:
 
 
 threads = Threads(threads_share, run_shares)
+USES_PRIVATE_LAYOUT = kUsesLayout
 
 
 @cython.final
@@ -73,14 +74,13 @@ cdef class Batch:
         return 0
 
     cdef bint take_members(
-        self, const Value* structs, int count, Node member, int64_t* unused_keys
+        self, const Value* structs, int count, const Attribute* attribute, name, other_name,
+        int64_t* unused_keys,
     ) except -1:
         """Returns whether any is left for Python to read: those with no type but a summary."""
         self.reserve(count)
         self.size = count
-        return take_members(
-            structs, count, member.attribute, member.name, member.c_name, self.values, unused_keys
-        )
+        return take_members(structs, count, attribute[0], name, other_name, self.values, unused_keys)
 
 
 cdef int batch_limit(int64_t element_size, int64_t available, bint is_order_fixed) noexcept:

@@ -5,25 +5,24 @@
 #include <Python.h>
 
 #include <cstdint>
+#include <type_traits>
 
 #include "../../_host/prefetch.h"
+#include "route.h"
 
 namespace cuferry {
-
-#if defined(Py_GIL_DISABLED) || defined(Py_REF_DEBUG)
-constexpr bool kCountsCanBeShared = false;  // these builds count in other ways
-#else
-constexpr bool kCountsCanBeShared = true;
-#endif
 
 constexpr int64_t kBlock = 64;  // objects whose cache misses overlap
 
 class SharedCounts {
+    // An object starts with its count. From 3.14 on, flags share that word.
+    using Count = std::conditional_t<PY_VERSION_HEX >= 0x030e0000, int32_t, Py_ssize_t>;
+
 public:
     // At most kBlock times before `end_block`. Only Python's own thread may free an object, so a
     // last reference is put back in `word`.
     void add(PyObject* object, int change, PyObject** word) {
-        Py_ssize_t count = __atomic_load_n(count_of(object), __ATOMIC_RELAXED);
+        Count count = __atomic_load_n(count_of(object), __ATOMIC_RELAXED);
         if (PY_VERSION_HEX >= 0x030c0000 && int32_t(count) < 0) return;  // it is immortal
         for (int probe = 0; count > kPopularFrom && probe < kProbes; probe++) {
             Change& sum = popular_[(uintptr_t(object) * 0x9e3779b97f4a7c15 >> 56) + probe];
@@ -59,7 +58,7 @@ private:
         PyObject** word;
     };
 
-    static Py_ssize_t* count_of(PyObject* object) { return reinterpret_cast<Py_ssize_t*>(object); }
+    static Count* count_of(PyObject* object) { return reinterpret_cast<Count*>(object); }
 
     void apply(const Change& change) {
         if (__atomic_add_fetch(count_of(change.object), change.amount, __ATOMIC_ACQ_REL)) return;

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "route.h"
+
 namespace cuferry {
 
 constexpr Py_ssize_t kLongestEncoded = 1024;  // characters; a longer text is worth a call to Python
@@ -21,7 +23,9 @@ auto with_characters(PyObject* text, Read read) {
 
 // Negative for a text that Python has to encode.
 inline int64_t utf8_length(PyObject* text) {
+#if CUFERRY_KNOWS_LAYOUT
     if (!PyUnicode_IS_COMPACT(text)) return -1;
+#endif
     if (PyUnicode_IS_ASCII(text)) return PyUnicode_GET_LENGTH(text);
     if (PyUnicode_GET_LENGTH(text) > kLongestEncoded) return -1;
     return with_characters(text, [](auto* next, auto* end) {

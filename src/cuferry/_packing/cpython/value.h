@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "route.h"
+
 namespace cuferry {
 
 constexpr int64_t kNoSummary = INT64_MIN;
@@ -23,16 +25,17 @@ struct Value {
 
 inline bool read_real(PyObject* object, void* out) {
     if (!PyFloat_CheckExact(object)) return false;
-    std::memcpy(out, &reinterpret_cast<PyFloatObject*>(object)->ob_fval, sizeof(double));
+    double value = PyFloat_AS_DOUBLE(object);
+    std::memcpy(out, &value, sizeof value);
     return true;
 }
 
 // False for anything but an int or bool that fits. Most have one digit, and need no call.
 inline bool read_integer(PyObject* object, int64_t* out) {
     if (!PyLong_CheckExact(object) && !PyBool_Check(object)) return false;
-#if PY_VERSION_HEX >= 0x030c0000
+#if CUFERRY_KNOWS_LAYOUT && PY_VERSION_HEX >= 0x030c0000
     if (auto* integer = reinterpret_cast<PyLongObject*>(object);
-        PyUnstable_Long_IsCompact(integer)) {
+        kUsesLayout && PyUnstable_Long_IsCompact(integer)) {
         *out = PyUnstable_Long_CompactValue(integer);
         return true;
     }

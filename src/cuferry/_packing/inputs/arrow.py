@@ -20,12 +20,15 @@ from cuferry._packing.inputs.columns import (
     Flags,
     Lists,
     Nullable,
+    Scaled,
     Table,
     select,
 )
 from cuferry._packing.inputs.libraries import is_awkward
 from cuferry._packing.plan.errors import BadValue, describe
+from cuferry._schema.arrow_types import unit_of
 from cuferry._schema.names import member_names
+from cuferry._schema.units import Unit
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -100,10 +103,11 @@ def _without_small_chunks(chunks: Any) -> Any:
 
 
 def number_dtype(kind: Any) -> np.dtype[Any] | None:
-    """What numbers, and the integers behind times, are stored as. None for any other type."""
+    """What numbers, and the integers behind times and short decimals, are stored as, or None."""
     if kind.num_fields:
         return None
-    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+    is_time = pa.types.is_temporal(kind) and not pa.types.is_interval(kind)
+    if is_time or (pa.types.is_decimal(kind) and kind.byte_width <= 8):
         return np.dtype(f"i{kind.byte_width}")
     if pa.types.is_floating(kind):
         return np.dtype(f"f{kind.byte_width}")
@@ -130,7 +134,7 @@ def _column(array: Any, path: str) -> Any:
     if not rows:  # it need not have any buffers
         return _none(kind)
     if isinstance(kind, pa.BaseExtensionType):
-        return _column(array.storage, path)
+        return _with_unit(_column(array.storage, path), unit_of(kind))
     if pa.types.is_null(kind):
         return _nulls(rows)
     if pa.types.is_run_end_encoded(kind):
@@ -139,6 +143,12 @@ def _column(array: Any, path: str) -> Any:
     bitmap = array.buffers()[0] if array.null_count else None
     valid = None if bitmap is None else _bits(bitmap, array.offset, rows)
     return Nullable.of(_values(array, valid, path), valid)
+
+
+def _with_unit(column: Any, unit: Unit | None) -> Any:
+    if isinstance(column, Nullable):
+        return Nullable(_with_unit(column.values, unit), column.valid)
+    return Scaled(column, unit) if unit and isinstance(column, np.ndarray) else column
 
 
 def _none(kind: Any) -> Blank:
@@ -180,7 +190,11 @@ def _values(array: Any, valid: Flags | None, path: str) -> Any:
         return _numbers(buffers[index], dtype)[first : first + rows + extra]
 
     if (dtype := number_dtype(kind)) is not None:
-        return own(1, dtype)
+        return _with_unit(own(1, dtype), unit_of(kind))
+    if pa.types.is_decimal(kind):
+        words = kind.byte_width // 8
+        counts = _numbers(buffers[1], np.uint64)[first * words : (first + rows) * words]
+        return _with_unit(counts.reshape(rows, words), unit_of(kind))
     if pa.types.is_boolean(kind):
         return _bits(buffers[1], first, rows)
     if pa.types.is_dictionary(kind):
@@ -198,7 +212,10 @@ def _values(array: Any, valid: Flags | None, path: str) -> Any:
             # Slices share these values, and each must cost only as much as its own part of them.
             low, high = int(offsets[0]), int(offsets[-1])
             values, offsets = values.slice(low, high - low), offsets - low if low else offsets
-        return Lists.from_offsets(_column(values, path), offsets)
+        elements = _column(values, path)
+        if isinstance(kind, pa.MapType) and isinstance(elements, Table):
+            elements.holds_entries = True
+        return Lists.from_offsets(elements, offsets)
     if kind not in TEXT_TYPES + BYTES_TYPES:
         raise BadValue(no_c_form(kind, path))
     content: Content = "text" if kind in TEXT_TYPES else "bytes"

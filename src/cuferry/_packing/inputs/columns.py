@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cuferry._errors import DataError
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Node
+from cuferry._schema.units import Unit
 
 Integers: TypeAlias = NDArray[np.signedinteger[Any]]  # contiguous, of 32 or 64 bits
 Flags: TypeAlias = NDArray[np.bool_]
@@ -80,9 +81,16 @@ class Blank(Columns):
 class Table(Blank):
     """Columns under safe member names, in the order of `titles`, which may be any text."""
 
-    def __init__(self, rows: int, columns: Mapping[str, Any], titles: Sequence[str]) -> None:
+    holds_entries = False  # of a map, whose key and value go by position
+    range_index: str | None = None  # the title of a column that pandas kept as a range
+
+    def __init__(self, rows: int, columns: Mapping[str, Any], titles: tuple[str, ...]) -> None:
         super().__init__(rows, columns)
         self.titles = titles
+
+    def is_optional(self, title: str) -> bool:
+        """pandas' row labels go only where there is a field for them."""
+        return title == self.range_index or title.startswith("__index_level_")
 
 
 class Ragged(Column):
@@ -220,6 +228,20 @@ class Nullable(Column):
         return Nullable(select(self.values, rows), self.valid[rows])
 
 
+@dataclass(eq=False)
+class Scaled(Column):
+    """Integers that count a unit: times or decimals."""
+
+    counts: NDArray[Any]
+    unit: Unit
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def select(self, rows: Choice) -> Scaled:
+        return Scaled(self.counts[rows], self.unit)
+
+
 class Chunked(Column):
     """The rows of each chunk in turn."""
 
@@ -259,6 +281,8 @@ def unsuitable(node: Node, column: Any) -> BadValue:
             found = "strings" if column.content == "text" else "binary data"
         case Lists() | Fixed():
             found = "lists"
+        case Scaled():
+            found = column.unit.name
         case Table():
             found = f"structs ({', '.join(column.titles)})"
         case _:

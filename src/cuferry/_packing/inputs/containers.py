@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuferry._errors import suggest
 from cuferry._packing.inputs.columns import Column
-from cuferry._packing.inputs.libraries import as_column
+from cuferry._packing.inputs.libraries import holds_python_objects, is_arrow, require_pyarrow
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Kind, Node
+from cuferry._packing.plan.rules import bad_count, expected_struct, not_a_struct, require_fields
 from cuferry._schema.scalars import BFLOAT16, dtype_of
 
 
@@ -60,6 +60,16 @@ def as_numbers(array: NDArray[Any]) -> NDArray[Any] | None:
     if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         return None
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_column(value: Any) -> Any:
+    """Arrow data as a column that shares its buffers, and anything else as it is."""
+    if not is_arrow(value) or holds_python_objects(value):
+        return value
+    require_pyarrow()
+    from cuferry._packing.inputs.arrow import read
+
+    return read(value).column
 
 
 def as_sequence(element: Node, value: Any) -> Any:
@@ -108,7 +118,7 @@ def as_fixed_array(node: Node, value: Any) -> Any:
             f"expected the elements of a `{node.layout.name}`, but got {describe(value)}."
         )
     if len(elements) > node.count:
-        raise BadValue(f"`{node.layout.name}` has {node.count} elements, but got {len(elements)}.")
+        raise BadValue(bad_count(node, len(elements)))
     return elements
 
 
@@ -127,37 +137,5 @@ def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
         return {m.name: fields[m.name] for m in node.members if m.name in fields}
     plain = (int, float, complex, str, bytes, list, np.generic, np.ndarray)
     if value is None or type(value) is tuple or isinstance(value, plain):
-        raise BadValue(_expected_struct(node, value) + ".")
+        raise BadValue(expected_struct(node, value) + ".")
     return None
-
-
-def require_fields(node: Node, names: Iterable[str]) -> None:
-    """Unlike a mapping, a NumPy record must have every field but the lengths."""
-    present = set(names)
-    for member in node.members:
-        if not member.may_be_none and not {member.name, member.c_name} & present:
-            unknown = unknown_key(node, present)
-            raise BadValue(unknown or f"the records have no field `{member.name}`.")
-
-
-def _expected_struct(node: Node, value: object) -> str:
-    return (
-        f"expected a {node.layout.name} (an instance, an object with its fields, a mapping or a "
-        f"NumPy record), but got {describe(value)}"
-    )
-
-
-def not_a_struct(node: Node, value: object, member: Node) -> str:
-    return f"{_expected_struct(node, value)}, which has no `{member.name}`."
-
-
-def unknown_key(node: Node, keys: Iterable[object]) -> str:
-    """Names the first key that is no field, or that names one twice; empty if there is none."""
-    unused = {member.name: member.c_name for member in node.members}
-    names = list(unused)
-    for key in keys:
-        name = next((n for n, c_name in unused.items() if key in (n, c_name)), None)
-        if name is None:
-            return f"{node.layout.name} has no field `{key}`. {suggest(key, names)}"
-        del unused[name]
-    return ""

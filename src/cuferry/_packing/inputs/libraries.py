@@ -45,13 +45,3 @@ def require_pyarrow() -> ModuleType:
         return importlib.import_module("pyarrow")
     except ImportError:
         raise ArgumentError('Arrow data needs pyarrow: pip install "cuferry[arrow]".') from None
-
-
-def as_column(value: Any) -> Any:
-    """Arrow data as a column that shares its buffers, and anything else as it is."""
-    if not is_arrow(value) or holds_python_objects(value):
-        return value
-    require_pyarrow()
-    from cuferry._packing.inputs.arrow import read
-
-    return read(value).column

@@ -17,6 +17,7 @@ cdef struct Structs:
 
 @cython.final
 cdef class MemberReader:
+    cdef bint is_inferred
     cdef list duck_types
     cdef vector[int] read_by_name  # for each member, since it was last located
 

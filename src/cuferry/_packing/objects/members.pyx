@@ -4,12 +4,13 @@ cimport cython
 from cpython.ref cimport PyObject
 
 from cuferry._packing.cpython.batch cimport object_of, replace
-from cuferry._packing.plan.node cimport applies_to, locate_attribute
+from cuferry._packing.cpython.attributes cimport applies_to, locate_attribute
 from cuferry._packing.objects.runs cimport alike
 from cuferry._host.scan cimport Scan
 
 from cuferry._packing.inputs import containers
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import not_a_struct, unknown_key
 
 cdef enum:
     WORTH_LOCATING = 16  # instances; finding where a class keeps an attribute costs a few getattrs
@@ -25,7 +26,8 @@ cdef object bad_value(reason, Node node, Structs* structs, int index):
 cdef class MemberReader:
     """For each batch: `begin`, then `gather` for every member, then `end`."""
 
-    def __cinit__(self, Py_ssize_t nodes):
+    def __cinit__(self, Py_ssize_t nodes, bint is_inferred):
+        self.is_inferred = is_inferred
         self.duck_types = [None] * nodes  # the last other class found to be read by attribute
         self.read_by_name.resize(nodes)
 
@@ -59,7 +61,10 @@ cdef class MemberReader:
             if self.read_by_name[member.index] >= WORTH_LOCATING:
                 self.read_by_name[member.index] = 0
                 member.attribute = locate_attribute(first.ob_type, member.name)
-        if items.take_members(structs.values, structs.count, member, &structs.unused_keys):
+        if items.take_members(
+            structs.values, structs.count, &member.attribute, member.name, member.c_name,
+            &structs.unused_keys,
+        ):
             for i in range(structs.count):
                 if not items.values[i].type and items.values[i].summary:
                     self.read_slowly(member, structs, i, items.values + i)
@@ -75,7 +80,7 @@ cdef class MemberReader:
         else:
             found = getattr(value, member.name, MISSING)
             if found is MISSING and not member.may_be_none:
-                reason = containers.not_a_struct(member.parent, value, member)
+                reason = not_a_struct(member.parent, value, member)
                 raise bad_value(reason, member.parent, structs, index)
         if found is not MISSING:
             replace(out, found)
@@ -87,6 +92,6 @@ cdef class MemberReader:
             return 0
         for i in range(structs.count):
             value = <object>structs.values[i].object
-            if type(value) is dict and (reason := containers.unknown_key(node, list(value))):
+            if type(value) is dict and (reason := unknown_key(node, list(value))):
                 raise bad_value(reason, node, structs, i)
         raise bad_value("a mapping changed size during the upload.", node, structs, 0)

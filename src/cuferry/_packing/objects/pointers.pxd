@@ -16,7 +16,7 @@ cdef struct NodeState:
     PyObject* standalone_pool
     bint given_struct, given_sequence
     bint has_capacity            # it, or a member of it, has a capacity
-    const int64_t* rooms
+    const int64_t* capacities
     int64_t capacity_stride, capacities_left
 
 
@@ -25,7 +25,7 @@ cdef class PointerPacker:
     cdef readonly References references
     cdef Worklist worklist
     cdef list nodes, keep_alive
-    cdef object helper
+    cdef object classifier
     cdef set recorded
     cdef vector[NodeState] state
     cdef bint is_order_fixed  # capacities are listed in it, so it must not depend on the threads
@@ -34,7 +34,7 @@ cdef class PointerPacker:
     cdef PyObject* new_pool(self, Node element, str label, bint text, bint records) except NULL
     cpdef Pool pool_for(self, Node node, bint text=*)
     cdef object bad_value(self, reason, Node node, const char* at)
-    cdef bytes utf8(self, Node node, value, char* out, bint ends_at_nul)
+    cdef object to_storage(self, Node node, value, const char* at)
     cdef int64_t next_capacity(self, Node node) except -1
     cpdef int64_t append(self, Pool pool, sequence, uint64_t owner) except -1
     cdef int pack_pointers(self, Node node, Column column) except -1

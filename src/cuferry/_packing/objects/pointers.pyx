@@ -3,22 +3,22 @@
 cimport numpy as cnp
 from cpython.object cimport Py_SIZE, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from cpython.unicode cimport PyUnicode_AsUTF8String
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from cuferry._packing.plan.arrays cimport count_if_plain
+from cuferry._packing.plan.arrays cimport count_if_plain, is_plain_number
 from cuferry._packing.cpython.batch cimport NO_LENGTH, NONE_TYPE, object_of, part_of
 from cuferry._packing.storage.program cimport ColumnProgram
-from cuferry._packing.plan.numbers cimport U8, store_run
+from cuferry._packing.plan.numbers cimport store_run
 from cuferry._packing.storage.places cimport EMPTY_POOL, place_in
-from cuferry._packing.plan.node cimport ARRAY, AS_STR, BY_ADDRESS, COUNTED, NUMBER, POINTER, SINGLE, SPAN
+from cuferry._packing.plan.node cimport ARRAY, AS_STR, BY_ADDRESS, COUNTED, POINTER, SINGLE, SPAN
 from cuferry._packing.objects.runs cimport Target, point_to, put_extent, target_in, write_sequences
 from cuferry._host.tables cimport import_pages, put_word
 from cuferry._packing.objects.worklist cimport IN_COLUMNS
 
 import numpy as np
 
+from cuferry._errors import ArgumentError, ConversionError
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.storage.regions import rows_label
 
@@ -27,7 +27,8 @@ import_pages()
 
 
 cdef class PointerPacker:
-    def __init__(self, plan, bint separate):
+    def __init__(self, plan, classifier, bint separate):
+        self.classifier = classifier
         self.nodes, self.pools, self.keep_alive = plan.nodes, [], []
         self.references, self.worklist = References(self.pools), Worklist(self.pools)
         self.state.resize(len(self.nodes))
@@ -37,25 +38,22 @@ cdef class PointerPacker:
     cdef object bad_value(self, reason, Node node, const char* at):
         return BadValue(reason, node, <uint64_t>at + self.shift)
 
-    cdef bytes utf8(self, Node node, value, char* out, bint ends_at_nul):
+    cdef object to_storage(self, Node node, value, const char* at):
         try:
-            text = PyUnicode_AsUTF8String(value)
-        except UnicodeEncodeError as error:
-            raise self.bad_value(f"the text has no UTF-8 form: {error.reason}.", node, out) from None
-        if ends_at_nul and b"\0" in text:
-            raise self.bad_value(f"`{node.layout.name}` would end at the NUL in this text.", node, out)
-        return text
+            return node.logical.to_storage(value)
+        except ConversionError as error:
+            raise self.bad_value(error.reason, node, at) from None
 
     # Capacities.
 
-    def set_capacities(self, Node node, cnp.ndarray rooms):
+    def set_capacities(self, Node node, cnp.ndarray capacities):
         """The capacity of each instance of a pointer, in the order in which they are met."""
         cdef NodeState* state = &self.state[node.index]
-        self.keep_alive.append(rooms)
+        self.keep_alive.append(capacities)
         if node.extent == COUNTED:
             self.recorded.add(node.element)
-        state.rooms = <int64_t*>rooms.data
-        state.capacity_stride, state.capacities_left = rooms.strides[0] // 8, rooms.shape[0]
+        state.capacities = <int64_t*>capacities.data
+        state.capacity_stride, state.capacities_left = capacities.strides[0] // 8, capacities.shape[0]
         self.is_order_fixed |= state.capacity_stride != 0
         while node is not None:
             self.state[node.index].has_capacity = True
@@ -68,11 +66,11 @@ cdef class PointerPacker:
         """The next `count` capacities of a pointer, or None if it has none."""
         if not self.state[node.index].has_capacity:
             return None
-        cdef cnp.ndarray rooms = np.empty(count, np.int64)
+        cdef cnp.ndarray capacities = np.empty(count, np.int64)
         cdef int64_t i
         for i in range(count):
-            (<int64_t*>rooms.data)[i] = self.next_capacity(node)
-        return rooms
+            (<int64_t*>capacities.data)[i] = self.next_capacity(node)
+        return capacities
 
     def capacities_left(self, Node node):
         return self.state[node.index].capacities_left
@@ -82,8 +80,8 @@ cdef class PointerPacker:
         if state.capacities_left == 0:
             raise BadValue(f"capacities: {node.key} needs more entries than were given.")
         state.capacities_left -= 1
-        state.rooms += state.capacity_stride
-        return state.rooms[-state.capacity_stride]
+        state.capacities += state.capacity_stride
+        return state.capacities[-state.capacity_stride]
 
     # The forms in which values came.
 
@@ -106,6 +104,8 @@ cdef class PointerPacker:
     # Pools.
 
     cdef PyObject* new_pool(self, Node element, str label, bint text, bint records) except NULL:
+        if len(self.pools) == EMPTY_POOL:
+            raise ArgumentError(f"one upload may have {EMPTY_POOL - 1} kinds of sequence at most.")
         pool = Pool(len(self.pools), element, label, text, records)
         self.pools.append(pool)
         return <PyObject*>pool
@@ -114,7 +114,7 @@ cdef class PointerPacker:
         return <Pool>pool_of_member(self, node, text)
 
     cpdef int64_t append(self, Pool pool, sequence, uint64_t owner) except -1:
-        """Gives the elements of a sequence, as `values.as_sequence` returns it, their places."""
+        """Gives the elements of a sequence, as `containers.as_sequence` returns it, their places."""
         if type(sequence) is list or type(sequence) is tuple:
             return append_list(self, pool, sequence, owner)
         cdef int64_t start = pool.nbytes, count = count_if_plain(pool.element, sequence)
@@ -154,11 +154,10 @@ cdef class PointerPacker:
                 type(value) is list or type(value) is tuple or count_if_plain(element, value) >= 0
             ):
                 return self.pack_sequence(node, value, out)
-            if element.kind == NUMBER and element.size == 1 and type(value) in (str, bytes):
-                if element.number.is_char or type(value) is bytes and element.number.code == U8:
-                    return self.pack_sequence(node, value, out)
+            if (node.is_text and isinstance(value, str)) or (node.takes_bytes and type(value) is bytes):
+                return self.pack_sequence(node, value, out)
         try:
-            kind, value = self.helper.classify(node, value)
+            kind, value = self.classifier.classify(node, value)
         except BadValue as error:
             raise self.bad_value(error.reason, node, out) from None
         if kind == "sequence":
@@ -178,17 +177,14 @@ cdef class PointerPacker:
         return count
 
     cdef int64_t pack_sequence(self, Node node, sequence, char* out) except -2:
-        cdef bint is_text = type(sequence) is str
+        cdef bint is_text = isinstance(sequence, str)
         cdef Pool pool = <Pool>pool_of_member(self, node, is_text)
-        cdef int64_t count, spare, start = pool.nbytes
+        cdef int64_t count, start = pool.nbytes
         cdef int64_t room = self.next_capacity(node) if self.state[node.index].has_capacity else 0
         if is_text or type(sequence) is bytes:
-            sequence = self.utf8(node, sequence, out, node.extent == BY_ADDRESS) if is_text else sequence
+            sequence = self.to_storage(node, sequence, out) if is_text else sequence
             count = len(<bytes>sequence)
-            spare = is_text or node.form == AS_STR or (
-                node.extent == BY_ADDRESS and node.element.number.is_char and count > 0
-            )
-            add_bytes(pool, sequence, count, spare)
+            add_bytes(pool, sequence, count, is_text or node.terminates_bytes)
         else:
             count = self.append(pool, sequence, <uint64_t>out + self.shift)
         if room > count:
@@ -214,7 +210,7 @@ cdef int pack_run(PointerPacker packer, Node node, Column column) except -1:
     if (
         kind == <PyObject*>list
         or (kind == <PyObject*>str and node.extent != BY_ADDRESS)
-        or (kind == <PyObject*>cnp.ndarray and node.element.kind == NUMBER)
+        or (kind == <PyObject*>cnp.ndarray and is_plain_number(node.element))
     ):
         return write_sequences(node, <Pool>pool, column, packer.worklist, packer.shift)
     return 0
@@ -233,7 +229,7 @@ cdef inline int64_t append_list(PointerPacker packer, Pool pool, sequence, uint6
     if not count:
         return 0
     cdef int64_t offset = pool.add_image(count)
-    if pool.element.kind == NUMBER:  # plain numbers lead nowhere, so they need not wait
+    if is_plain_number(pool.element):  # plain numbers lead nowhere, so they need not wait
         pool.image.grow_to(pool.image_size)
         if count == store_run(
             PySequence_Fast_ITEMS(sequence), count, &pool.element.number,

@@ -4,11 +4,12 @@ Each function deals with the run at the start of a column, and returns its lengt
 """
 
 from cpython.ref cimport PyObject
+from libcpp.atomic cimport atomic
 
 from cuferry._packing.cpython.batch cimport NO_LENGTH
 from cuferry._packing.plan.numbers cimport F64, I64, Number, convert, store_run
 from cuferry._packing.storage.places cimport offset_of
-from cuferry._packing.plan.node cimport NUMBER
+from cuferry._packing.plan.arrays cimport is_plain_number
 from cuferry._packing.storage.pool cimport Segment
 from cuferry._host.scan cimport Totals, finish, measure
 from cuferry._host.tables cimport get_word, import_pages, prefetch
@@ -43,7 +44,7 @@ cdef inline bint has_length(const Value* value) noexcept nogil:
 cdef int alike(Scan* scan, Value* values, int count, int64_t spare) noexcept:
     """Of one type, all with a length or all without.
 
-    The totals has their elements, with `spare` more for each, and counts those that have any.
+    The totals are their elements, with `spare` more for each, and the count of those that have any.
     """
     cdef TypeRun job = TypeRun(values, spare)
     return measure(scan, total_alike, &job, count)
@@ -117,7 +118,7 @@ cdef struct Sequences:
     Segment* segments     # for arrays and text
     const Number* number  # for lists of numbers, with the image that they go to
     char* image
-    bint any_waiting
+    atomic[int]* any_waiting
 
 
 cdef int write_sequences(
@@ -132,18 +133,21 @@ cdef int write_sequences(
     cdef Scan scan
     cdef int64_t offset = 0, start, spare = column.values.type == <PyObject*>str
     cdef int i, run = alike(&scan, column.values, column.count, spare)
+    cdef atomic[int] any_waiting
+    any_waiting.store(False)
     cdef Sequences job = Sequences(
-        column, target_in(pool, node, scan.totals.count), spare, pool.nbytes, NULL, NULL, NULL, False
+        column, target_in(pool, node, scan.totals.count), spare, pool.nbytes, NULL, NULL, NULL,
+        &any_waiting,
     )
     if column.values.type != <PyObject*>list:
         job.segments = pool.add_objects(scan.totals.count, scan.totals.total)
     else:
         offset = pool.add_image(scan.totals.total)
-        if pool.element.kind == NUMBER:
+        if is_plain_number(pool.element):
             pool.image.grow_to(pool.image_size)
             job.number, job.image = &pool.element.number, pool.image.data() + offset
     finish(&scan, place_sequences, &job)
-    for i in range(run if job.any_waiting else 0):
+    for i in range(run if any_waiting.load() else 0):
         if column.values[i].summary:
             start = offset_of(get_word(column.out + i * column.stride))
             worklist.adopt(
@@ -160,6 +164,7 @@ cdef int place_sequences(void* context, int first, int last, Totals* before) noe
     cdef Value* values = job.column.values
     cdef int64_t count, stop, start = job.start + before.total * job.target.size
     cdef int64_t segment = before.count
+    cdef bint is_waiting = False
     cdef int i
     if job.target.is_recorded:
         job.target.records += 3 * before.count
@@ -181,10 +186,10 @@ cdef int place_sequences(void* context, int first, int last, Totals* before) noe
         ):
             values[i].summary = 0
         elif count:
-            job.any_waiting = True
+            is_waiting = True
         start = stop
-    if job.any_waiting:
-        (<Sequences*>context).any_waiting = True
+    if is_waiting:
+        job.any_waiting.store(True)
     return last
 
 
@@ -236,14 +241,8 @@ cdef int check_lengths(void* context, int start, int stop, Totals* totals) noexc
     cdef Column column = (<Job*>context).column
     cdef PyObject* pointer = (<Job*>context).node
     cdef const char* at = column.out + (<Node>pointer).offset
-    cdef int64_t expected
     cdef int i
     for i in range(start, stop):
-        if column.lengths[i] < 0 and (<Node>pointer).allows_null:
-            continue
-        if not (
-            (<Node>pointer).evaluate_length(at + i * column.stride, &expected)
-            and expected == max(0, column.lengths[i])
-        ):
+        if not (<Node>pointer).has_length(at + i * column.stride, column.lengths[i]):
             return i
     return stop

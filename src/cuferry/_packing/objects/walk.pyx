@@ -1,4 +1,4 @@
-"""The walk over Python objects. It writes structs as it goes, and only state where arrays are.
+"""The walk over Python objects. It writes structs as it goes, and only notes where arrays are.
 
 It packs a batch of values one member at a time, so that the type is consulted once a batch and
 cache misses overlap. It recurses as deep as a type embeds; whatever a pointer leads to waits.
@@ -13,16 +13,18 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from cuferry._packing.plan.arrays cimport count_if_plain
+from cuferry._packing.plan.arrays cimport count_if_plain, is_plain_number
 from cuferry._packing.cpython.batch cimport (
-    NO_LENGTH, NONE_TYPE, Batch, Column, batch_limit, object_of, part_of,
+    NO_LENGTH, NONE_TYPE, Batch, Column, batch_limit, object_of, part_of, replace,
 )
 from cuferry._packing.storage.program cimport ColumnProgram
 from cuferry._packing.objects.frontier cimport Frontier
 from cuferry._packing.objects.members cimport MemberReader, Structs
-from cuferry._packing.plan.numbers cimport U8, Code, code_of_dtype, convert, size_of, store, store_run
+from cuferry._packing.plan.numbers cimport (
+    Code, code_of_dtype, convert, read_as, size_of, store, store_run,
+)
 from cuferry._packing.storage.places cimport EMPTY_POOL, offset_of, place_in, pool_of
-from cuferry._packing.plan.node cimport ARRAY, COUNTED, NUMBER, OPTIONAL, POINTER, STRUCT, Node
+from cuferry._packing.plan.node cimport ARRAY, COUNTED, NUMBER, OPAQUE, OPTIONAL, POINTER, STRUCT, Node
 from cuferry._packing.objects.pointers cimport NodeState, PointerPacker
 from cuferry._packing.storage.pool cimport Pool
 from cuferry._packing.objects.runs cimport (
@@ -34,7 +36,9 @@ from cuferry._packing.objects.worklist cimport IN_COLUMNS
 import numpy as np
 
 from cuferry._packing.inputs import containers
-from cuferry._packing.plan.errors import BadValue, Run, bad_length, bad_number, uncountable
+from cuferry._packing.plan.errors import BadValue, Run
+from cuferry._packing.plan.rules import bad_count, bad_length, bad_number, uncountable
+from cuferry._packing.reading.unpack import decode_member
 
 cnp.import_array()
 import_pages()
@@ -48,24 +52,22 @@ cdef class Walker(PointerPacker):
     cdef Frontier frontier
     cdef vector[vector[int64_t]] lengths  # by member, for the batch of structs being packed
 
-    def __init__(self, plan, bint separate):
-        PointerPacker.__init__(self, plan, separate)
-        self.members, self.frontier = MemberReader(len(self.nodes)), Frontier(self.references)
+    def __init__(self, plan, classifier, bint separate, bint is_inferred):
+        """`is_inferred` says that the user named no type for the rows."""
+        PointerPacker.__init__(self, plan, classifier, separate)
+        self.members = MemberReader(len(self.nodes), is_inferred)
+        self.frontier = Frontier(self.references)
         self.lengths.resize(len(self.nodes))
 
-    def walk(self, rows, helper):
+    def walk(self, rows, compile_columns):
         """Packs the rows and all that they lead to, and returns their number.
 
-        `helper`, a pack.Packer, deals with what is rare or needs NumPy.
+        It calls `compile_columns(program, columns)` for each sequence that comes as columns.
         """
-        self.helper = helper
-        try:
-            count = self.append(<Pool>self.pools[0], rows, 0)
-            # Values first, so that most objects have their place before a reference asks for one.
-            while self.walk_elements() or self.walk_standalone():
-                PyErr_CheckSignals()
-        finally:
-            self.helper = None  # a cycle would keep the caller's arrays alive
+        count = self.append(<Pool>self.pools[0], rows, 0)
+        # Values first, so that most objects have their place before a reference asks for one.
+        while self.walk_elements(compile_columns) or self.walk_standalone():
+            PyErr_CheckSignals()
         return count
 
     def pack_column(self, ColumnProgram program, Node node, int64_t offset, list column):
@@ -95,13 +97,13 @@ cdef class Walker(PointerPacker):
 
     # Batches. These return whether there was one.
 
-    cdef bint walk_elements(self) except -1:
+    cdef bint walk_elements(self, compile_columns) except -1:
         if not self.worklist.find_work():
             return False
         cdef Batch batch = Batch.__new__(Batch)
         cdef Pool pool = self.worklist.next_batch(batch, self.is_order_fixed)
         if self.worklist.image_offset == IN_COLUMNS:
-            self.helper.compile_columns(*<tuple>batch.values[0].object)
+            compile_columns(*<tuple>batch.values[0].object)
         else:
             self.pack(
                 pool.element,
@@ -144,7 +146,7 @@ cdef class Walker(PointerPacker):
         cdef Batch batch
         cdef Column column
         cdef int64_t done = 0
-        if node.kind == NUMBER and Py_SIZE(sequence) == count:
+        if is_plain_number(node) and Py_SIZE(sequence) == count:
             done = store_run(PySequence_Fast_ITEMS(sequence), count, &node.number, out, stride)
         while True:
             if Py_SIZE(sequence) != count:
@@ -168,6 +170,10 @@ cdef class Walker(PointerPacker):
 
     cdef int pack(self, Node node, Column column) except -1:
         cdef int i
+        for i in range(column.count if node.converts_uploads else 0):
+            if column.values[i].object or not node.dense:  # else it is a plain number, or None
+                at = column.out + i * column.stride
+                replace(column.values + i, self.to_storage(node, object_of(column.values + i), at))
         if node.kind == NUMBER:
             self.pack_numbers(node, column)
         elif node.kind == POINTER:
@@ -179,7 +185,7 @@ cdef class Walker(PointerPacker):
         elif node.kind == ARRAY:
             for i in range(column.count):
                 self.pack_array(node, object_of(column.values + i), column.out + i * column.stride)
-        else:
+        elif node.kind == OPAQUE:
             raise self.bad_value(node.refusal, node, column.out)
         return 0
 
@@ -207,13 +213,8 @@ cdef class Walker(PointerPacker):
         cdef Node element = node.element
         cdef int64_t count
         cdef bytes text
-        if element.number.is_char and element.kind == NUMBER and isinstance(value, str):
-            text = self.utf8(node, value, out, True)
-            if len(text) >= node.count:
-                raise self.bad_value(
-                    f"`{node.layout.name}` holds {node.count - 1} bytes and a NUL, but the text "
-                    f"has {len(text)}. Shorten it, or give bytes, which need no NUL.", node, out,
-                )
+        if node.is_text and isinstance(value, str):
+            text = self.to_storage(node, value, out)
             memcpy(out, <char*>text, len(text))
             return 0
         self.state[node.index].given_sequence = True
@@ -228,10 +229,8 @@ cdef class Walker(PointerPacker):
                 return 0
             value = list(value)
         count = Py_SIZE(value)
-        if count > node.count or (count < node.count and node.layout.vector_name):
-            raise self.bad_value(
-                f"`{node.layout.name}` has {node.count} elements, but got {count}.", node, out
-            )
+        if not node.fewest <= count <= node.count:
+            raise self.bad_value(bad_count(node, count), node, out)
         self.pack_list(element, value, count, out, element.size, NULL)
         if self.state[node.index].has_capacity:
             for count in range(count, node.count):
@@ -245,12 +244,14 @@ cdef class Walker(PointerPacker):
             return NO_LENGTH
         if node.kind == POINTER:
             return self.pack_pointer(node, (), out)
-        if node.kind == STRUCT:
+        elif node.kind == STRUCT:
             for member in node.members:
                 self.pack_left_out(<Node>member, out + (<Node>member).offset)
         elif node.kind == ARRAY:
             for i in range(node.count):
                 self.pack_left_out(node.element, out + i * node.element.size)
+        elif node.kind in (NUMBER, OPTIONAL, OPAQUE):
+            pass
         return NO_LENGTH
 
     # Structs.
@@ -326,7 +327,6 @@ cdef class Walker(PointerPacker):
         """Fills in the length fields that were left out, then checks the others."""
         cdef Node pointer
         cdef int row, unsettled = 0
-        cdef int64_t length, expected
         cdef char* at
         for pointer in node.counted:
             if pointer.counter is None:
@@ -341,9 +341,8 @@ cdef class Walker(PointerPacker):
             column.lengths = self.lengths[pointer.index].data()
             row = right_lengths(pointer, column)
             if row < column.count:
-                at, length = column.out + row * column.stride + pointer.offset, column.lengths[row]
-                known = pointer.evaluate_length(at, &expected)
-                reason = bad_length(pointer, expected if known else None, None if length < 0 else length)
+                at = column.out + row * column.stride + pointer.offset
+                reason = bad_length(pointer, pointer.stated_length(at), column.lengths[row])
                 raise self.bad_value(reason, pointer, at)
         return 0
 
@@ -354,7 +353,8 @@ cdef class Walker(PointerPacker):
         # Reading a bool or a NaN loses bits, so any of the members may be the one to trust.
         for member, item in given:
             self.pack_list(member, (item,), 1, out + member.offset, 0, NULL)
-            if wanted == self.helper.read_back([pair[0] for pair in given], <uint64_t>out):
+            found = [decode_member(other, <uint64_t>out + other.offset) for other, _ in given]
+            if wanted == [self.encode(other, back) for (other, _), back in zip(given, found)]:
                 return 0
         names = " and ".join([f"`{member.name}`" for member, _ in given])
         raise self.bad_value(f"{names} share memory but disagree. Set only one of them.", node, out)
@@ -363,16 +363,14 @@ cdef class Walker(PointerPacker):
 cdef bint copy_if_plain(Node node, value, char* out) except -1:
     """Converts an array into a fixed array at once. On False the slow way gives the reason."""
     cdef int64_t count = count_if_plain(node.element, value)
-    if count < 0 or count > node.count or (count < node.count and node.layout.vector_name):
+    if not node.fewest <= count <= node.count:
         return False
     cdef cnp.ndarray array = <cnp.ndarray>value
     cdef Code code = code_of_dtype(array.descr)
     if array.ndim != node.rank:
         return False
     cdef int64_t stride = array.strides[0] if array.ndim == 1 else size_of(code)
-    if node.number.is_char and code == U8:
-        code = node.number.code
     return convert(
-        out, size_of(node.number.code), &node.number, array.data, stride, code,
-        count * node.element.leaves,
+        out, size_of(node.number.code), &node.number, array.data, stride,
+        read_as(code, &node.number), count * node.element.leaves,
     ) < 0

@@ -3,8 +3,12 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+from cuferry._packing.plan.node cimport ARRAY, AS_STR, NUMBER, Node
 from cuferry._packing.plan.numbers cimport NO_CODE, code_of_dtype
-from cuferry._packing.plan.node cimport ARRAY, AS_STR, Node
+
+
+cdef inline bint is_plain_number(Node node) noexcept nogil:
+    return node.kind == NUMBER and node.dense
 
 
 cdef inline int64_t count_if_plain(Node element, value) except -2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -66,31 +66,37 @@ def _within(node: Node, offset: int) -> str:
         node = node.parent
     path = ""
     for parent, child in reversed(lineage):
-        if parent.kind == Kind.STRUCT:
-            path += f".{child.name}"
-            offset -= child.offset
-        elif parent.kind == Kind.ARRAY:
-            index, offset = divmod(offset, child.size)
-            path += f"[{index}]"
+        match parent.kind:
+            case Kind.STRUCT:
+                path += f".{child.name}"
+                offset -= child.offset
+            case Kind.ARRAY:
+                index, offset = divmod(offset, child.size)
+                path += f"[{index}]"
+            case Kind.OPTIONAL | Kind.NUMBER | Kind.POINTER | Kind.OPAQUE:
+                pass
+            case _:
+                assert_never(parent.kind)
     return path
 
 
 def _pointer_at(node: Node, offset: int) -> Node:
-    while node.kind != Kind.POINTER:
-        if node.kind == Kind.STRUCT:
-            node = next(m for m in node.members if m.has_pointers and m.offset + m.size > offset)
-            offset -= node.offset
-        else:
-            node = node.element
-            offset %= node.size
-    return node
+    match node.kind:
+        case Kind.STRUCT:
+            member = next(m for m in node.members if m.has_pointers and m.offset + m.size > offset)
+            return _pointer_at(member, offset - member.offset)
+        case Kind.ARRAY | Kind.OPTIONAL:
+            return _pointer_at(node.element, offset % node.element.size)
+        case Kind.POINTER | Kind.NUMBER | Kind.OPAQUE:
+            return node
+    assert_never(node.kind)
 
 
 def describe(value: object) -> str:
     """A value as a message shows it."""
     if isinstance(value, np.ndarray) and value.ndim:
         return f"an array of {value.dtype} with shape {value.shape}"
-    if isinstance(value, np.generic) and not isinstance(value, np.void):
+    if isinstance(value, np.generic) and value.dtype.kind not in "VMm":
         value = value.item()
     if isinstance(value, int) and value.bit_length() > 200:
         return f"an integer of {value.bit_length()} bits"
@@ -98,40 +104,3 @@ def describe(value: object) -> str:
         return reprlib.repr(value)
     name = type(value).__name__
     return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
-
-
-def bad_number(node: Node, value: object) -> str:
-    """Why `value` cannot be the number that `node` is."""
-    name = node.layout.name
-    if node.dtype.kind in "iu":
-        bits = node.bit_width or 8 * node.size
-        low = -(2 ** (bits - 1)) if node.dtype.kind == "i" else 0
-        expected = f"an integer from {low} to {low + 2**bits - 1} (`{name}`)"
-    elif node.dtype.kind == "b":
-        expected = "True, False, 0 or 1 (`bool`)"
-    else:
-        expected = f"a{'' if node.dtype.kind == 'c' else ' real'} number in the range of `{name}`"
-    rounding = node.dtype.kind in "iu" and isinstance(value, float | np.floating)
-    remedy = " Convert it to an integer first." if rounding else ""
-    if isinstance(value, list | tuple):
-        remedy = " To have several axes read in C order, give a NumPy array."
-    return f"expected {expected}, but got {describe(value)}.{remedy}"
-
-
-def bad_length(node: Node, expected: int | None, found: int | None) -> str:
-    """Why a pointer with `found` elements, None if it is null, disagrees with its length."""
-    text = node.layout.length.text
-    if expected is None:
-        return f"its length, `{text}`, is negative, too large or divides by zero."
-    has = "it is null" if found is None else f"it has {found} elements"
-    remedy = f" Leave `{text}` out to have it filled in; for spare room use capacities=."
-    return f"`{text}` is {expected}, but {has}.{remedy if node.counter else ''}"
-
-
-def uncountable(node: Node, length: int) -> str:
-    assert node.counter
-    width = f" : {node.counter.bit_width}" if node.counter.bit_width else ""
-    return (
-        f"its {length} elements cannot be counted in `{node.counter.name}`, which is "
-        f"`{node.counter.layout.name}{width}`. Use a wider type."
-    )

@@ -1,19 +1,12 @@
 cimport cython
-from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
+from cuferry._packing.cpython.attributes cimport Attribute
 from cuferry._packing.plan.numbers cimport Number
 
 
-cdef extern from "cuferry/_packing/cpython/attributes.h" namespace "cuferry":
-    cdef struct Attribute:
-        Py_ssize_t slot
-
-    Attribute locate_attribute(PyTypeObject* cls, name)
-    bint applies_to(const Attribute& attribute, PyObject* instance)
-
-
+# The ways to lay out bytes. Anything that can be made of these is a logical type instead.
 cpdef enum Kind:
     NUMBER, ARRAY, STRUCT, OPTIONAL, POINTER, OPAQUE
 
@@ -39,55 +32,72 @@ cdef struct Step:
 
 @cython.final
 cdef class Node:
-    cdef readonly Kind kind
-    cdef readonly object layout
-    cdef readonly int64_t size
-    cdef int alignment_bits
-    cdef readonly Py_ssize_t index    # in Plan.nodes
-    cdef readonly str refusal
-    cdef readonly bint has_pointers
+    cdef public Kind kind
+    cdef public object layout
+    cdef public int64_t size
+    cdef public int alignment_bits
+    cdef public Py_ssize_t index    # in Plan.nodes
+    cdef public str refusal
+    cdef public bint has_pointers
     cdef vector[int64_t] all_pointers  # their offsets, once they have been asked for
     cdef vector[vector[int64_t]] pointers_by_struct
 
+    cdef public object logical        # a LogicalType, or None
+    cdef public bint converts_uploads, converts_downloads, is_text
+
     # Its place. The root and the elements that pointers lead to have no parent.
-    cdef readonly Node parent
-    cdef readonly int64_t offset
-    cdef readonly str name            # of a member, as Python spells it
-    cdef readonly str c_name
-    cdef readonly str key             # "Struct.member"
-    cdef readonly bint may_be_none    # a length field or a member of a union
-    cdef readonly bint in_union
+    cdef public Node parent
+    cdef public int64_t offset
+    cdef public str name            # of a member, as Python spells it
+    cdef public str c_name
+    cdef public str key             # "Struct.member"
+    cdef public bint may_be_none    # a length field or a member of a union
+    cdef public bint in_union
     cdef Py_ssize_t slot              # where the struct's own class keeps it, with __slots__
     cdef Attribute attribute          # where the class that was last uploaded keeps it
 
-    # Numbers, and arrays that hold nothing else, are "dense".
+    # Numbers that are stored as they are given, and arrays that hold nothing else, are "dense".
     cdef Number number
-    cdef readonly bint dense
-    cdef readonly bint numeric        # a run of them comes back as one NumPy array
-    cdef readonly tuple shape
-    cdef int rank
-    cdef readonly int64_t leaves
-    cdef readonly object dtype
-    cdef readonly dict enum_members
+    cdef public bint dense
+    cdef public bint numeric        # a run of them comes back as one NumPy array
+    cdef public tuple shape
+    cdef public int rank
+    cdef public int64_t leaves
+    cdef public object dtype
 
-    cdef readonly Node element        # of an array, an optional or a pointer
-    cdef readonly int64_t count
-    cdef readonly Form form
+    cdef public Node element        # of an array, an optional or a pointer
+    cdef public int64_t count
+    cdef public Form form
+    cdef public int64_t fewest        # elements that an array may be given
+    cdef public bint takes_bytes
+    cdef public bint terminates_bytes  # with a NUL, as it does text
 
-    cdef readonly tuple members
-    cdef readonly tuple counted       # the members whose extent is COUNTED
-    cdef readonly object python_class
-    cdef readonly bint is_tuple
-    cdef readonly bint has_union
-    cdef readonly int identity        # nonzero, and one per struct type, where identity matters
-    cdef readonly bint referenced     # a pointer may lead to a single one of its type
+    cdef public tuple members
+    cdef public tuple counted       # the members whose extent is COUNTED
+    cdef public object python_class
+    cdef public bint is_tuple
+    cdef public bint has_union
+    cdef public int identity        # nonzero, and one per struct type, where identity matters
+    cdef public bint referenced     # a pointer may lead to a single one of its type
 
-    cdef readonly Extent extent
-    cdef readonly Node counter        # the sibling that upload sets to the length
-    cdef readonly bint allows_null
+    cdef public Extent extent
+    cdef public Node counter        # the sibling that upload sets to the length
+    cdef public bint allows_null
     cdef vector[Step] steps
 
     cdef const vector[int64_t]* pointers(self) except NULL
     cdef const vector[vector[int64_t]]* links(self) except NULL
     cdef int find_pointers(self) except -1
     cdef bint evaluate_length(self, const char* pointer, int64_t* out) noexcept nogil
+
+    cdef inline bint has_length(self, const char* pointer, int64_t length) noexcept nogil:
+        """Whether the fields around a counted pointer say `length`, which is negative for null."""
+        cdef int64_t expected
+        if length < 0 and self.allows_null:
+            return True
+        return self.evaluate_length(pointer, &expected) and expected == max(0, length)
+
+    cdef inline object stated_length(self, const char* pointer):
+        """None if there is no such number."""
+        cdef int64_t length
+        return length if self.evaluate_length(pointer, &length) else None

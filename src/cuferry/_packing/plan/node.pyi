@@ -3,7 +3,8 @@ from typing import Any
 
 import numpy as np
 
-from cuferry._schema.layouts import Layout
+from cuferry._schema.layouts import Enum, Field, Length, Scalar
+from cuferry._schema.logical.base import LogicalType
 
 class Kind(enum.IntEnum):
     NUMBER = ...
@@ -33,6 +34,11 @@ class Node:
     index: int
     refusal: str
     has_pointers: bool
+    alignment_bits: int
+    logical: LogicalType | None
+    converts_uploads: bool
+    converts_downloads: bool
+    is_text: bool
     parent: Node | None
     offset: int
     name: str
@@ -46,10 +52,13 @@ class Node:
     shape: tuple[int, ...]
     leaves: int
     dtype: np.dtype[Any]
-    enum_members: dict[int, Any] | None
+    rank: int
     element: Node
     count: int
     form: Form
+    fewest: int
+    takes_bytes: bool
+    terminates_bytes: bool
     members: tuple[Node, ...]
     counted: tuple[Node, ...]
     python_class: type
@@ -61,12 +70,7 @@ class Node:
     counter: Node | None
     allows_null: bool
     def pointer_offsets(self) -> list[int]: ...
-
-class Plan:
-    root: Node
-    nodes: list[Node]
-    pointers: list[Node]
-    vectors: list[Node]
-    has_bare_pointers: bool
-
-def plan_for(layout: Layout) -> Plan: ...
+    def set_number(self, layout: Scalar | Enum, field: Field | None) -> None: ...
+    def share_number(self, element: Node) -> None: ...
+    def set_length(self, length: Length) -> None: ...
+    def locate_in(self, cls: type) -> None: ...

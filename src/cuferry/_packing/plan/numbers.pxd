@@ -36,3 +36,8 @@ cdef int64_t store_run(
 cdef object load(const char* at, const Number* number)
 cdef object load_code(const char* at, Code code)
 cdef bint load_integer(const char* at, const Number* number, int64_t* out) noexcept nogil
+
+
+cdef inline Code read_as(Code code, const Number* to) noexcept nogil:
+    """Unsigned bytes go into `char` as they are."""
+    return to.code if to.is_char and code == U8 else code

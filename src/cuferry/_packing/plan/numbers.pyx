@@ -154,6 +154,8 @@ cdef int store(value, const Number* to, char* out) except -1:
         if code != NO_CODE:
             cnp.PyArray_ScalarAsCtype(value, real)
             return convert(out, 0, to, <char*>real, 0, code, 1) < 0
+        if isinstance(value, np.timedelta64):  # which calls itself an integer, but has a unit
+            return False
     elif isinstance(value, cnp.ndarray):
         if (<cnp.ndarray>value).ndim or getattr(value, "mask", False):
             return False

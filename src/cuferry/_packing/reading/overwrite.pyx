@@ -4,7 +4,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from cuferry._packing.plan.node cimport ARRAY, OPTIONAL, POINTER, STRUCT, Node
+from cuferry._packing.plan.node cimport ARRAY, NUMBER, OPAQUE, OPTIONAL, POINTER, STRUCT, Node
 from cuferry._packing.reading.reader cimport Reader, Target, Window
 from cuferry._host.tables cimport IdentityMap, Table, import_pages
 
@@ -109,7 +109,7 @@ cdef class Matcher:
             return 0
         if node.kind == POINTER:
             return self.match_pointer(node, old, place, node, new)
-        if node.kind == STRUCT:
+        elif node.kind == STRUCT:
             if node.identity:
                 i = self.pair_up(node, place, <uint64_t>new, 0)
                 if self.matched[i]:
@@ -127,6 +127,8 @@ cdef class Matcher:
                 raise BadValue(disagreement(*states), node, place)
             if old[node.element.size]:
                 self.match(node.element, old, place, new)
+        elif node.kind in (NUMBER, OPAQUE):
+            pass
         return 0
 
     cdef int match_pointer(

@@ -11,7 +11,8 @@ from cuferry._host.tables cimport get_word
 
 import numpy as np
 
-from cuferry._packing.plan.errors import BadValue, bad_length
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import bad_length
 from cuferry._packing.storage.regions import INCOMPLETE, capacity_hint
 from cuferry._schema.traversal import offsets_within
 
@@ -103,7 +104,7 @@ cdef class Reader:
             if not target.address and node.allows_null:
                 return 0
             if not node.evaluate_length(at, &target.count):
-                raise BadValue(bad_length(node, None, None), node, place)
+                raise BadValue(bad_length(node, None, 0), node, place)
         if not target.address:
             if target.count:
                 raise BadValue(f"it is null, but its length is {target.count}.", node, place)

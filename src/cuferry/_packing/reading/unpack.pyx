@@ -2,35 +2,29 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject, PyObject_GenericSetAttr, PyTypeObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memchr
 
+from cuferry._packing.cpython.attributes cimport blank_instance, set_attribute
 from cuferry._packing.plan.numbers cimport load
 from cuferry._packing.plan.node cimport (
-    ARRAY, AS_ARRAY, AS_BYTES, AS_STR, BY_ADDRESS, NUMBER, OPTIONAL, POINTER, STRUCT, Node,
+    ARRAY, AS_ARRAY, AS_BYTES, AS_LIST, AS_STR, BY_ADDRESS, NUMBER, OPAQUE, OPTIONAL, POINTER,
+    STRUCT, Node,
 )
 from cuferry._packing.reading.reader cimport Reader, Target, Window
 from cuferry._host.tables cimport IdentityMap, Table, import_pages
 
 import gc
 
+from cuferry._errors import ConversionError
 from cuferry._packing.plan.errors import BadValue, Run
 
 cnp.import_array()
 import_pages()
-
-cdef extern from "Python.h":
-    """
-    // Like unpickling, this runs neither __new__ nor __init__.
-    static PyObject* blank_instance(PyObject* cls, PyObject* no_arguments) {
-        return PyBaseObject_Type.tp_new((PyTypeObject*)cls, no_arguments, NULL);
-    }
-    """
-    object blank_instance(object cls, tuple no_arguments)
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(
@@ -76,7 +70,7 @@ cdef class Builder:
     cdef Table[Job] jobs
     cdef IdentityMap identities
     cdef list known  # the structs with an identity, by number
-    cdef int64_t ticks
+    cdef int64_t done, ticks
 
     def __cinit__(self, Reader reader):
         self.reader, self.known = reader, []
@@ -87,18 +81,22 @@ cdef class Builder:
             Py_DECREF(<object>self.jobs[i].container)
 
     cdef list build(self, rows):
-        cdef Node node = rows.node
-        cdef Job job
-        cdef Window window
-        cdef int64_t done = 0
         cdef list result = [None] * rows.count
         self.fill(
-            result, node, <char*><uintptr_t>rows.host, rows.host_stride, rows.address, rows.stride,
-            rows.buffer,
+            result, rows.node, <char*><uintptr_t>rows.host, rows.host_stride, rows.address,
+            rows.stride, rows.buffer,
         )
-        while done < self.jobs.size():
-            job = self.jobs[done]
-            done += 1
+        self.finish_jobs()
+        self.reader.raise_overflow()
+        return result
+
+    cdef int finish_jobs(self) except -1:
+        cdef Node node
+        cdef Job job
+        cdef Window window
+        while self.done < self.jobs.size():
+            job = self.jobs[self.done]
+            self.done += 1
             node = <Node>job.node
             window = self.reader.window(job.area, job.address, abs(job.count) * node.size)[0]
             at = window.data + (job.address - window.start)
@@ -110,8 +108,7 @@ cdef class Builder:
                     <list>job.container, node, at, node.size, job.address, node.size,
                     <object>window.owner,
                 )
-        self.reader.raise_overflow()
-        return result
+        return 0
 
     cdef inline int tick(self) except -1:
         self.ticks += 1
@@ -135,30 +132,38 @@ cdef class Builder:
         Py_INCREF(container)
         return 0
 
-    cdef object value(self, Node node, char* at, uint64_t place, buffer):
+    cdef inline object value(self, Node node, char* at, uint64_t place, buffer):
         """`at` lies in `buffer`, and is a copy of `place`. With no buffer, arrays are copied."""
+        stored = self.stored(node, at, place, buffer)
+        return converted(node, stored, place) if node.converts_downloads else stored
+
+    cdef object stored(self, Node node, char* at, uint64_t place, buffer):
         if node.kind == NUMBER:
-            number = load(at, &node.number)
-            return number if node.enum_members is None else node.enum_members.get(number, number)
-        if node.kind == POINTER:
+            return load(at, &node.number)
+        elif node.kind == POINTER:
             return self.pointee(node, at, place)
-        if node.kind == STRUCT:
+        elif node.kind == STRUCT:
             count = len(self.known)
             instance = self.instance(node, place)
             if not (node.identity and place) or len(self.known) > count:
                 self.set_fields(instance, node, at, place, buffer)
             return instance
-        if node.kind == OPTIONAL:
+        elif node.kind == OPTIONAL:
             return self.value(node.element, at, place, buffer) if at[node.element.size] else None
-        if node.kind != ARRAY:
+        elif node.kind == ARRAY:
+            return self.fixed_array(node, at, place, buffer)
+        elif node.kind == OPAQUE:
             return None  # a pointer in a union
+
+    cdef object fixed_array(self, Node node, char* at, uint64_t place, buffer):
         if node.form == AS_STR and not (self.reader is not None and node.key in self.reader.hints):
             return text(node, at, node.count, place, True)
         if node.form == AS_ARRAY or node.form == AS_STR:
             return numbers(node.element, node.count, at, buffer)
-        cdef list items = [None] * node.count
-        self.fill(items, node.element, at, node.element.size, place, node.element.size, buffer)
-        return items
+        elif node.form in (AS_LIST, AS_BYTES):
+            items = [None] * node.count
+            self.fill(items, node.element, at, node.element.size, place, node.element.size, buffer)
+            return items
 
     cdef object instance(self, Node node, uint64_t place):
         """The struct at `place`. If that is new, `known` grows and the caller sets its fields."""
@@ -188,11 +193,8 @@ cdef class Builder:
                 Py_INCREF(item)
                 Py_XDECREF(PyTuple_GET_ITEM(instance, index))
                 PyTuple_SET_ITEM(instance, index, item)
-            elif member.slot:
-                Py_INCREF(item)
-                (<PyObject**>(<char*><PyObject*>instance + member.slot))[0] = <PyObject*>item
             else:
-                PyObject_GenericSetAttr(instance, member.name, item)
+                set_attribute(instance, member.slot, member.name, item)
             index += 1
         return 0
 
@@ -208,7 +210,7 @@ cdef class Builder:
             if len(self.known) > count:
                 self.defer(instance, element, &target, place)
             return instance
-        if not (target.text or node.form == AS_ARRAY or node.form == AS_BYTES):
+        if node.form == AS_LIST and not target.text:
             items = [None] * target.count
             if target.count:
                 self.defer(items, element, &target, place)
@@ -237,13 +239,19 @@ cdef class Builder:
 
 cdef object text(Node node, const char* at, int64_t count, uint64_t place, bint ends_at_nul):
     cdef const char* end = <const char*>memchr(at, 0, count) if ends_at_nul else NULL
+    if end:
+        count = end - at
     try:
-        return PyUnicode_DecodeUTF8(at, end - at if end else count, NULL)
-    except UnicodeDecodeError as error:
-        raise BadValue(
-            f"the text is not UTF-8 at byte {error.start}. For other bytes use `unsigned char`.",
-            node, place,
-        ) from None
+        return PyUnicode_DecodeUTF8(at, count, NULL)
+    except UnicodeDecodeError:
+        return converted(node, at[:count], place) if node.is_text else at[:count]
+
+
+cdef object converted(Node node, stored, uint64_t place):
+    try:
+        return node.logical.from_storage(stored)
+    except ConversionError as error:
+        raise BadValue(error.reason, node, place) from None
 
 
 cdef object numbers(Node element, int64_t count, char* at, buffer):

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from cuferry._packing.cpython.batch cimport release_all
 from cuferry._packing.plan.numbers cimport (
-    BOOL, NO_CODE, U8, Code, code_of_type_number, convert, size_of,
+    BOOL, NO_CODE, Code, code_of_type_number, convert, read_as, size_of,
 )
 from cuferry._packing.storage.places cimport place_in
 from cuferry._host.tables cimport import_pages, prefetch
@@ -17,7 +17,8 @@ from cuferry._host.tables cimport import_pages, prefetch
 import numpy as np
 
 from cuferry._errors import OutOfMemoryError
-from cuferry._packing.plan.errors import BadValue, bad_number
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import bad_number
 from cuferry._schema.limits import MOST_BYTES
 
 cnp.import_array()
@@ -195,11 +196,9 @@ cdef class Pool(Source):
         if code == NO_CODE:
             return False
         cdef int64_t stride = array.strides[0] if array.nd == 1 else size_of(code)
-        if self.element.number.is_char and code == U8:
-            code = self.element.number.code
         return convert(
             out, size_of(self.element.number.code), &self.element.number,
-            array.data + first * stride, stride, code, count,
+            array.data + first * stride, stride, read_as(code, &self.element.number), count,
         ) < 0
 
     def find_bad_value(self):

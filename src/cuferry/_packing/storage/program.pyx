@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cuferry._packing.plan.numbers cimport (
-    BOOL, I64, U8, Number, code_of_dtype, convert, load_code, size_of,
+    BOOL, I64, Number, code_of_dtype, convert, load_code, read_as, size_of,
 )
 from cuferry._packing.storage.places cimport is_place, offset_of, pool_of
 from cuferry._packing.plan.node cimport NUMBER
@@ -16,7 +16,8 @@ from cuferry._host.tables cimport put_word
 import numpy as np
 
 from cuferry._packing.inputs.columns import BadRow
-from cuferry._packing.plan.errors import BadValue, bad_length, bad_number, uncountable
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import bad_length, bad_number, uncountable
 
 cnp.import_array()
 
@@ -87,9 +88,7 @@ cdef class ColumnProgram:
         cdef Operation* op = self.add(NUMBERS, leaf, offset, mask, column)
         op.data, op.stride = column.data, column.strides[0]
         op.leaves, op.leaf_stride = column.shape[1], column.strides[1]
-        op.code = code_of_dtype(column.dtype)
-        if leaf.number.is_char and op.code == U8:
-            op.code = leaf.number.code
+        op.code = read_as(code_of_dtype(column.dtype), &leaf.number)
 
     def add_pointers(self, Node node, int64_t offset, mask, offsets, uint64_t base, uint64_t empty):
         """`base` is where the element lies that the first of the `offsets` names."""
@@ -235,7 +234,7 @@ cdef class ColumnProgram:
 
     cdef int explain(self, int64_t row, char* scratch) except -1:
         """`scratch` holds the row, as far as it could be made."""
-        cdef int64_t failed, expected, index
+        cdef int64_t failed, index
         cdef Operation* op
         cdef Node node
         for i in range(self.operations.size()):
@@ -258,9 +257,7 @@ cdef class ColumnProgram:
             elif op.kind == FILL_COUNTER:
                 reason = uncountable(node, stop - start)
             else:
-                known = node.evaluate_length(scratch + op.offset, &expected)
-                found = None if stop < start else stop - start
-                reason = bad_length(node, expected if known else None, found)
+                reason = bad_length(node, node.stated_length(scratch + op.offset), stop - start)
             raise BadValue(reason, node, place)
         return 0
 
@@ -322,12 +319,10 @@ cdef int64_t write_counters(
 cdef int64_t check_lengths(
     Operation* op, int64_t first, int64_t count, char* out, int64_t size
 ) noexcept nogil:
-    cdef int64_t i, length, expected
+    cdef int64_t i, length
     for i in range(count):
         length = at(op.stops, first + i) - at(op.starts, first + i)
-        if length < 0 and (<Node>op.node).allows_null:
-            continue
-        if not (<Node>op.node).evaluate_length(out + i * size, &expected) or expected != max(0, length):
+        if not (<Node>op.node).has_length(out + i * size, length):
             return i
     return -1
 

@@ -91,7 +91,7 @@ cdef class References:
         return scan.length
 
     cdef uint64_t embed(self, value, Node node, uint64_t place) except? 1:
-        """NodeState that `value` is stored at `place`. Returns where it was packed on its own, or 0."""
+        """Records that `value` is stored at `place`. Returns where it was packed on its own, or 0."""
         cdef int64_t number = self.entries.size()
         cdef int64_t first = self.identities.number(position(<PyObject*>value), node.identity, number)
         cdef uint64_t standalone

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._errors import DataError
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import Run, path_to
-from cuferry._packing.plan.node import plan_for
 from cuferry._packing.storage.regions import Contents, Region
 
 

@@ -1,0 +1,1 @@
+USES_PRIVATE_LAYOUT: bool

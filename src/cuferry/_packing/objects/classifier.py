@@ -1,0 +1,67 @@
+"""Decides what a pointer was given, where it is not one of the values that the walk knows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuferry._packing.inputs import containers
+from cuferry._packing.inputs.device import DeviceValues
+from cuferry._packing.plan.errors import BadValue, describe
+from cuferry._packing.plan.node import Extent, Kind, Node
+from cuferry._packing.storage.regions import NO_SEQUENCES
+from cuferry._schema.scalars import CHAR
+
+
+class Classifier:
+    def __init__(self, device: DeviceValues) -> None:
+        self.device = device
+        self.borrowed_sequences: list[NDArray[np.int64]] = []  # the address and bytes of each
+        self._lists: dict[int, tuple[object, Any]] = {}
+
+    def classify(self, node: Node, value: Any) -> tuple[str, Any]:
+        """What a pointer was given: a "sequence", one "struct", or "device" memory."""
+        element = node.element
+        if (array := self.device.recognise(value)) is not None:
+            if node.extent == Extent.VECTOR and array.header is not None:
+                raise BadValue(
+                    f"a `{node.layout.name}` cannot share another vector, since appends to one "
+                    f"would not reach the other. Declare it as `{node.layout.name}*`, or give it "
+                    "what the vector holds."
+                )
+            layout = element.layout if element else None
+            borrowed = self.device.borrow(array, layout, node.layout.const)
+            if node.extent == Extent.SINGLE and borrowed.elements != 1:
+                raise BadValue(f"expected one {element.layout.name}, but got {borrowed.elements}.")
+            if element and node.extent == Extent.BY_ADDRESS and not borrowed.is_single:
+                row = [borrowed.address, borrowed.elements * element.size]
+                self.borrowed_sequences.append(np.array([row] if row[1] else NO_SEQUENCES))
+            return "device", borrowed
+        if not element:
+            raise BadValue(f"`void*` takes only None or a device array, but got {describe(value)}.")
+        if (
+            node.extent != Extent.SINGLE
+            and (sequence := self._sequence(element, value)) is not None
+        ):
+            return "sequence", sequence
+        if element.kind == Kind.STRUCT and node.extent < Extent.SPAN:
+            return "struct", value
+        if element.refusal:
+            raise BadValue(element.refusal)
+        remedy = " Give an empty one, or make the type optional." if value is None else ""
+        what = "a str or a sequence" if element.layout == CHAR else "a sequence"
+        raise BadValue(
+            f"expected {what} of `{element.layout.name}`, but got {describe(value)}.{remedy}"
+        )
+
+    def _sequence(self, element: Node, value: Any) -> Any:
+        """One list for each object, so that an iterator is read once and a cycle is seen as one."""
+        if id(value) in self._lists:
+            return self._lists[id(value)][1]
+        sequence = containers.as_sequence(element, value)
+        if isinstance(sequence, list) and (isinstance(value, Iterator) or not element.dense):
+            self._lists[id(value)] = value, sequence
+        return sequence

@@ -1,0 +1,39 @@
+"""Logical types: what stored bytes mean, beyond the kinds that the compiled loops know.
+
+Each is a storage layout, which also gives its C++ name, and a converter each way.
+"""
+
+from __future__ import annotations
+
+from cuferry._schema.layouts import Layout
+from cuferry._schema.logical.base import LogicalType
+from cuferry._schema.logical.decimals import Decimals, WideInteger
+from cuferry._schema.logical.enums import Enumeration
+from cuferry._schema.logical.maps import ArrowMap
+from cuferry._schema.logical.tables import TableRow
+from cuferry._schema.logical.text import Text
+from cuferry._schema.logical.times import Time
+from cuferry._schema.traversal import paired
+
+LOGICAL_TYPES: tuple[type[LogicalType], ...] = (
+    Text,
+    Enumeration,
+    Decimals,
+    WideInteger,
+    Time,
+    ArrowMap,
+    TableRow,
+)
+
+
+def logical_of(layout: Layout) -> LogicalType | None:
+    return next(filter(None, (cls.of(layout) for cls in LOGICAL_TYPES)), None)
+
+
+def other_meaning(expected: Layout, found: Layout) -> str:
+    """How like bytes mean something else in `found`, such as another unit; empty if they do not."""
+    for ours, theirs in paired(expected, found):
+        wanted, given = logical_of(ours), logical_of(theirs)
+        if wanted and given and wanted.meaning and given.meaning not in ("", wanted.meaning):
+            return f"it has {given.meaning}, not {wanted.meaning}"
+    return ""
