@@ -8,11 +8,11 @@ from typing import Literal
 
 from cuferry._compiler import diagnostics, nvcc
 from cuferry._compiler.debug_info import REFERENCE_TAGS, Symbol
+from cuferry._compiler.discovery import Definitions, Discovery
 from cuferry._compiler.drivers import compiler_for, nvcc_for
 from cuferry._compiler.model import GlobalInfo, KernelInfo, Parameter, Reflection
 from cuferry._compiler.names import demangle, readable, require_name, split_function
 from cuferry._compiler.nvrtc import Nvrtc
-from cuferry._compiler.survey import Survey, Surveyor
 from cuferry._compiler.toolchain import Compiler, Job, Rejected
 from cuferry._compiler.translate import Translator, is_const
 from cuferry._errors import CompileError
@@ -49,7 +49,7 @@ def read_type(job: Job, reflection: Reflection, name: str) -> Struct | Enum | No
     compiler = compiler_for(job, reflection)
     declared = None
     for index, implied in enumerate(reflection.implied_headers):
-        entry = Surveyor(compiler, index, implied).survey_type(name)
+        entry = Discovery(compiler, index, implied).find_type(name)
         if entry:
             layout = Translator(compiler.library_dirs).layout(entry)
             if isinstance(layout, Struct | Enum):
@@ -60,22 +60,22 @@ def read_type(job: Job, reflection: Reflection, name: str) -> Struct | Enum | No
 
 
 def _reflect(compiler: Compiler) -> Reflection:
-    surveys = [
-        Surveyor(compiler, index).survey_all() for index in range(len(compiler.job.recipe.sources))
+    sources = [
+        Discovery(compiler, index).find_all() for index in range(len(compiler.job.recipe.sources))
     ]
-    _require_instances(compiler.job.recipe.instantiate, surveys)
-    probed = (entry for survey in surveys for entry in survey.last_round.answers.values())
+    _require_instances(compiler.job.recipe.instantiate, sources)
+    probed = (entry for defined in sources for entry in defined.last_round.answers.values())
     translator = Translator(compiler.library_dirs, probed)
     # Templates and inline definitions appear in each source that uses them, and link as one.
     kernels: dict[str, KernelInfo] = {}
     variables: dict[str, GlobalInfo] = {}
     typedefs: dict[str, Struct | Enum] = {}
-    for index, survey in enumerate(surveys):
-        for symbol in survey.kernels:
-            kernels.setdefault(symbol.name, _kernel(translator, survey, index, symbol))
-        for symbol in survey.variables:
-            variables.setdefault(symbol.name, _global(translator, survey, index, symbol))
-        for name, entry in survey.named_types.items():
+    for index, defined in enumerate(sources):
+        for symbol in defined.kernels:
+            kernels.setdefault(symbol.name, _kernel(translator, defined, index, symbol))
+        for symbol in defined.variables:
+            variables.setdefault(symbol.name, _global(translator, defined, index, symbol))
+        for name, entry in defined.named_types.items():
             layout = translator.layout(entry)
             if isinstance(layout, Struct | Enum) and layout.name in translator.own_types:
                 typedefs.setdefault(name, layout)
@@ -84,24 +84,24 @@ def _reflect(compiler: Compiler) -> Reflection:
         tuple(variables.values()),
         {**typedefs, **translator.own_types},
         compiler.name,
-        tuple(survey.implied_headers for survey in surveys),
+        tuple(defined.implied_headers for defined in sources),
         isinstance(compiler, Nvrtc) and compiler.standard_stand_ins,
     )
 
 
-def _require_instances(names: Sequence[str], surveys: Sequence[Survey]) -> None:
-    kernels = {symbol.name for survey in surveys for symbol in survey.kernels}
+def _require_instances(names: Sequence[str], sources: Sequence[Definitions]) -> None:
+    kernels = {symbol.name for defined in sources for symbol in defined.kernels}
     for name in names:
-        if not any(survey.last_round.instances.get(name) in kernels for survey in surveys):
-            logs = [s.refused_instances[name] for s in surveys if name in s.refused_instances]
+        if not any(defined.last_round.instances.get(name) in kernels for defined in sources):
+            logs = [s.refused_instances[name] for s in sources if name in s.refused_instances]
             found = f":\n{max(logs, key=len)}" if logs else ", since it is not a kernel."
             raise CompileError(f"`{name}` in `instantiate` cannot be instantiated{found}")
 
 
-def _kernel(translator: Translator, survey: Survey, index: int, symbol: Symbol) -> KernelInfo:
+def _kernel(translator: Translator, defined: Definitions, index: int, symbol: Symbol) -> KernelInfo:
     name = readable(split_function(demangle(symbol.name))[0])
-    declared = survey.kernels[symbol]
-    offsets = survey.last_round.image.parameter_offsets(symbol)
+    declared = defined.kernels[symbol]
+    offsets = defined.last_round.image.parameter_offsets(symbol)
     if len(declared) != len(offsets):
         raise CompileError(
             f"The compiler describes {len(declared)} of the {len(offsets)} parameters of `{name}`. "
@@ -121,19 +121,19 @@ def _kernel(translator: Translator, survey: Survey, index: int, symbol: Symbol) 
             )
         )
     aliases = tuple(
-        alias for alias, target in survey.last_round.instances.items() if target == symbol.name
+        alias for alias, target in defined.last_round.instances.items() if target == symbol.name
     )
     return KernelInfo(name, symbol.name, tuple(parameters), aliases, index)
 
 
-def _global(translator: Translator, survey: Survey, index: int, symbol: Symbol) -> GlobalInfo:
-    entry = survey.variables[symbol]
+def _global(translator: Translator, defined: Definitions, index: int, symbol: Symbol) -> GlobalInfo:
+    entry = defined.variables[symbol]
     space: Literal["device", "constant", "managed"] = "device"
     if symbol.is_managed:
         space = "managed"
     elif symbol.section.startswith(".nv.constant"):
         space = "constant"
     const = is_const(entry)
-    initial = survey.last_round.image.initial_bytes(symbol) if const else None
+    initial = defined.last_round.image.initial_bytes(symbol) if const else None
     name = readable(demangle(symbol.name))
     return GlobalInfo(name, symbol.name, translator.layout(entry), space, const, initial, index)

@@ -74,7 +74,7 @@ inline Range dynamic_shared_range(const Worker& worker) {
 }
 
 // The usable range nearest to `address`. It need not hold the address.
-inline Permit find_permit(Worker& worker, Address address) {
+inline CheckedRange find_range(Worker& worker, Address address) {
     if (worker.dynamic_shared.range.holds(address)) return {dynamic_shared_range(worker), nullptr};
     Range arguments{address_of(worker.launch->arguments), worker.launch->kernel->arguments_size};
     if (arguments.holds(address)) return {arguments, nullptr};
@@ -89,7 +89,7 @@ inline Permit find_permit(Worker& worker, Address address) {
     Segment segment = find_segment(address);
     if (segment.kind == Segment::thread_storage) {
         worker.thread_storage = segment.range;
-        return find_permit(worker, address);
+        return find_range(worker, address);
     }
     if (belongs_to_host(worker, address, segment.kind == Segment::variable)) return {};
     return {segment.range, nullptr};
@@ -106,15 +106,15 @@ inline void count_shared(Worker& worker, Address address) {
     worker.fail("bad-launch", "%s", "there is too much shared memory");
 }
 
-[[gnu::noinline]] inline void renew_permit(Worker& worker, Permit& permit, Address address,
-                                           Size size, bool write) {
+[[gnu::noinline]] inline void renew_range(Worker& worker, CheckedRange& checked, Address address,
+                                          Size size, bool write) {
     worker.need_stack();
-    Permit found = find_permit(worker, address);
+    CheckedRange found = find_range(worker, address);
     if (!found.range.holds(address, size)) {
-        worker.fail_at(nullptr, write ? "writes" : "reads", address, size, permit.range.start);
+        worker.fail_at(nullptr, write ? "writes" : "reads", address, size, checked.range.start);
     }
     if (!write) count_shared(worker, address);
-    permit = found;
+    checked = found;
 }
 
 [[gnu::always_inline]] inline void check_access(Address address, Size size, bool write,
@@ -127,10 +127,10 @@ inline void count_shared(Worker& worker, Address address) {
         worker->pause(preempted);
     }
     if (worker->stack.range().holds(address)) return;
-    Permit& permit = worker->permits[site / 4 % Worker::permit_count];
-    if (!permit.range.holds(address, size)) renew_permit(*worker, permit, address, size, write);
-    if (write && permit.stamps) {
-        std::fill_n(permit.stamps + (address - permit.range.start), size, worker->launch->stamp);
+    CheckedRange& checked = worker->range_cache[site / 4 % Worker::range_cache_size];
+    if (!checked.range.holds(address, size)) renew_range(*worker, checked, address, size, write);
+    if (write && checked.stamps) {
+        std::fill_n(checked.stamps + (address - checked.range.start), size, worker->launch->stamp);
     }
 }
 

@@ -42,8 +42,8 @@ inline void heap_free(Worker& worker, void* pointer) {
             !allocation->freed) {
             memory->heap_used -= allocation->bytes.size;
             memory->release(*allocation);
-            for (Permit& permit : worker.permits) {
-                if (permit.range.start == address) permit = {};
+            for (CheckedRange& checked : worker.range_cache) {
+                if (checked.range.start == address) checked = {};
             }
             return;
         }
@@ -185,7 +185,7 @@ void __wrap___ubsan_handle_type_mismatch_v1(const TypeMismatch* what, Address ad
     Size alignment = Size(1) << what->log_alignment;
     if (address % alignment == 0) {
         if (!running->stack.range().holds(address) &&
-            !find_permit(*running, address).range.holds(address)) {
+            !find_range(*running, address).range.holds(address)) {
             running->fail_at("out-of-bounds", action, address, 0);
         }
         running->fail("out-of-bounds", "it %s outside the array that it indexes", action);

@@ -49,10 +49,10 @@ struct Launch {
 };
 
 // A kind of mistake, with advice if that for the kind does not fit.
-struct Verdict {
+struct FaultKind {
     const char *kind, *remedy;
 
-    Verdict(const char* kind, const char* remedy = "") : kind(kind), remedy(remedy) {}
+    FaultKind(const char* kind, const char* remedy = "") : kind(kind), remedy(remedy) {}
 };
 
 // Plain data, since a signal handler fills it.
@@ -70,7 +70,7 @@ struct Fault {
 };
 
 // What one instruction was last allowed to use.
-struct Permit {
+struct CheckedRange {
     Range range;
     Stamp* stamps;
 };
@@ -114,14 +114,14 @@ private:
 
 class Worker {
 public:
-    static constexpr Size permit_count = 512;
+    static constexpr Size range_cache_size = 512;
     // Checked accesses between pauses, which keep a thread that polls memory from starving others.
     static constexpr unsigned time_slice = 1 << 20;
 
     KernelStack stack{[] { running->enter(); }};
     Launch* launch = nullptr;
     unsigned slice_left = time_slice, spins = 0;
-    Permit permits[permit_count] = {};
+    CheckedRange range_cache[range_cache_size] = {};
     GuardedPages dynamic_shared{256 << 10};
     std::map<Address, SharedVariable> static_shared;
     Size static_shared_read = 0;  // the bytes of the variables that this launch has read
@@ -161,7 +161,7 @@ public:
     }
 
     void forget_accesses() {
-        std::fill(std::begin(permits), std::end(permits), Permit{});
+        std::fill(std::begin(range_cache), std::end(range_cache), CheckedRange{});
         thread_storage = {};
         static_shared_read = 0;
         for (auto& [start, variable] : static_shared) variable.was_read = false;
@@ -221,9 +221,9 @@ public:
     }
 
     template <class... Values>
-    [[noreturn]] void fail(Verdict verdict, const char* format, Values... values) {
-        fault = {verdict.kind};
-        fault.remedy = verdict.remedy;
+    [[noreturn]] void fail(FaultKind cause, const char* format, Values... values) {
+        fault = {cause.kind};
+        fault.remedy = cause.remedy;
         std::snprintf(fault.detail, sizeof fault.detail, format, values...);
         abandon(true);
     }

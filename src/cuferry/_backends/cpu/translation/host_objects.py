@@ -63,7 +63,7 @@ def copy_literals(tokens: Tokens, launches: Iterable[Launch]) -> None:
                 tokens.out[at] = f"{OURS}host_copy([] {{}}, {words[at]})"
 
 
-def witness_construction(tokens: Tokens, on_device: Container[int]) -> None:
+def hook_constructors(tokens: Tokens, on_device: Container[int]) -> None:
     """Gives each class that says `virtual` an empty member, whose constructor tells the runtime."""
     words, bodies = tokens.words, set()
     if "virtual" not in words or _has_constant_objects(tokens, on_device):
@@ -77,12 +77,12 @@ def witness_construction(tokens: Tokens, on_device: Container[int]) -> None:
             bodies.add(min(brace, tokens.partner(brace)))
     for body in bodies:
         # Empty members of different types share an address, so the layout stays as it was.
-        member = f"[[no_unique_address]] {OURS}Witness<cuferry_tag> cuferry_witness;"
+        member = f"[[no_unique_address]] {OURS}ConstructionHook<cuferry_tag> cuferry_hook;"
         tokens.out[body] += f" struct cuferry_tag; {member}"
 
 
 def _has_constant_objects(tokens: Tokens, on_device: Container[int]) -> bool:
-    """Whether the compiler may build an object for the device, which nothing would witness."""
+    """Whether the compiler may build an object for the device, which no hook would see."""
     words = tokens.words
     for at, word in enumerate(words):
         local = word == "constexpr" and at in on_device and words[at - 1] != "if"

@@ -85,7 +85,7 @@ class _Rewriter:
             on_host = {at for item in functions for at in range(item.body, item.stop)}
             host_objects.enter_constants(tokens, outermost, on_host - self.on_device)
             host_objects.copy_literals(tokens, launches)
-            host_objects.witness_construction(tokens, self.on_device)
+            host_objects.hook_constructors(tokens, self.on_device)
         for launch in launches:
             in_kernel = launch.opening in self.on_device and launch.opening not in self.on_both
             rewrite_launch(tokens, launch, "launch_from_kernel" if in_kernel else "configure")

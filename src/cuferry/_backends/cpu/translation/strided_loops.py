@@ -58,7 +58,7 @@ def rewrite_strided_loop(tokens: Tokens, kernel: Item) -> bool:
     out[test - 1] += (
         f" const bool cuferry_skipped = cuferry_passes.skip({counter}, [&] {{ return {step}; }});"
         f" if (cuferry_passes.resumed) {{ if (!({condition})) return; {counter} += {step}; }}"
-        + "".join(f" const {OURS}Watch cuferry_was_{name}({name});" for name in watched)
+        + "".join(f" const {OURS}Snapshot cuferry_was_{name}({name});" for name in watched)
         + " for (; cuferry_passes.enter("
     )
     out[advance - 1] = (

@@ -66,9 +66,9 @@ struct Unsigned<8> {
 
 // Tells whether a variable has changed. It is there for the optimiser to fold, which is the proof.
 template <class T>
-class Watch {
+class Snapshot {
 public:
-    CUFERRY_INLINE Watch(const T& variable) : now_((const Unit*)__builtin_addressof(variable)) {
+    CUFERRY_INLINE Snapshot(const T& variable) : now_((const Unit*)__builtin_addressof(variable)) {
         __builtin_memcpy(old_, now_, sizeof old_);
     }
 

@@ -34,7 +34,7 @@ T& symbol(T& variable, const char* name, bool managed, bool movable) {
 
 // A string literal as a variable of the host's. Each place gives a type of its own.
 template <class Place, Size length>
-const char (&host_copy(Place, const char (&literal)[length])) [length] {
+const char (&host_copy(Place, const char (&literal)[length]))[length] {
     static char text[length];
     __builtin_memcpy(text, literal, length);
     return text;
@@ -42,15 +42,15 @@ const char (&host_copy(Place, const char (&literal)[length])) [length] {
 
 // A member of each class that has virtual functions.
 template <class Tag>
-struct Witness {
-    constexpr Witness() noexcept {
+struct ConstructionHook {
+    constexpr ConstructionHook() noexcept {
         if (!__builtin_is_constant_evaluated()) note_construction();
     }
-    constexpr Witness(const Witness&) noexcept : Witness() {}
-    constexpr Witness& operator=(const Witness&) = default;
-    constexpr bool operator==(const Witness&) const { return true; }
+    constexpr ConstructionHook(const ConstructionHook&) noexcept : ConstructionHook() {}
+    constexpr ConstructionHook& operator=(const ConstructionHook&) = default;
+    constexpr bool operator==(const ConstructionHook&) const { return true; }
 #ifdef __cpp_impl_three_way_comparison
-    constexpr auto operator<=>(const Witness&) const = default;
+    constexpr auto operator<=>(const ConstructionHook&) const = default;
 #endif
 };
 

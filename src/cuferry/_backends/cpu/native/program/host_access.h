@@ -50,19 +50,19 @@ inline Record bad_access(const char* kind, const char* call, const char* action,
 
 inline const char* action_of(bool write) { return write ? "writes" : "reads"; }
 
-inline Permit host_permit(Address address, Size size, bool write, const char* call) {
+inline CheckedRange host_range(Address address, Size size, bool write, const char* call) {
     const char* kind = address < null_page ? "null-pointer" : nullptr;
-    Permit permit{};
+    CheckedRange checked{};
     bool on_device = false;
     if (LockedMemory memory; Allocation* allocation = memory->find(address)) {
         Space space = allocation->space;
         on_device = space == Space::device || space == Space::heap || space == Space::symbol;
-        permit = {allocation->bytes, allocation->stamps.get()};
+        checked = {allocation->bytes, allocation->stamps.get()};
         if (allocation->freed) {
             kind = "use-after-free";
         } else if (on_device && !thrust_is_running()) {
             kind = space == Space::symbol ? "device-symbol-on-host" : "device-pointer-on-host";
-        } else if (!permit.range.holds(address, size) && allocation->owned) {
+        } else if (!checked.range.holds(address, size) && allocation->owned) {
             kind = "out-of-bounds";
         }
     } else if (!kind) {
@@ -75,7 +75,7 @@ inline Permit host_permit(Address address, Size size, bool write, const char* ca
     if (Ordering::oldest_pending != ~Stamp(0) && (on_device || thrust_is_running())) {
         LockedOrdering()->finish_all();
     }
-    return permit;
+    return checked;
 }
 
 [[gnu::noinline]] inline void check_finished(Stamp stamp, Address address, Size size,
@@ -89,11 +89,12 @@ inline Permit host_permit(Address address, Size size, bool write, const char* ca
              .trace("launch", writer->origin));
 }
 
-inline void check_written(const Permit& permit, Address address, Size size, const char* call) {
+inline void check_written(const CheckedRange& checked, Address address, Size size,
+                          const char* call) {
     Stamp oldest = Ordering::oldest_pending.load(std::memory_order_relaxed), cleared = 0;
-    if (!permit.stamps || oldest == ~Stamp(0)) return;
-    const Stamp* stamps = permit.stamps + (address - permit.range.start);
-    for (Size i = 0; i < std::min(size, permit.range.end() - address); i++) {
+    if (!checked.stamps || oldest == ~Stamp(0)) return;
+    const Stamp* stamps = checked.stamps + (address - checked.range.start);
+    for (Size i = 0; i < std::min(size, checked.range.end() - address); i++) {
         if (stamps[i] >= oldest && stamps[i] != cleared) {
             check_finished(cleared = stamps[i], address, size, call);
         }
@@ -103,23 +104,23 @@ inline void check_written(const Permit& permit, Address address, Size size, cons
 // For a function that uses memory for the program.
 inline void check_host_use(const void* start, Size size, bool write, const char* call) {
     if (size == 0) return;
-    Permit permit = host_permit(address_of(start), size, write, call);
-    if (!write) check_written(permit, address_of(start), size, call);
+    CheckedRange checked = host_range(address_of(start), size, write, call);
+    if (!write) check_written(checked, address_of(start), size, call);
 }
 
 void check_host_access(Address address, Size size, bool write, Address site) {
     struct Remembered {
-        Permit permit;
+        CheckedRange checked;
         Word generation;
     };
     [[gnu::tls_model("initial-exec")]] static thread_local Remembered remembered[256];
-    auto& [permit, generation] = remembered[site / 4 % std::size(remembered)];
+    auto& [checked, generation] = remembered[site / 4 % std::size(remembered)];
     Word now = Memory::generation.load(std::memory_order_relaxed);
-    if (generation != now || !permit.range.holds(address, size)) {
-        permit = host_permit(address, size, write, "");
+    if (generation != now || !checked.range.holds(address, size)) {
+        checked = host_range(address, size, write, "");
         generation = now;
     }
-    if (!write && permit.stamps) check_written(permit, address, size, "");
+    if (!write && checked.stamps) check_written(checked, address, size, "");
 }
 
 // A crash in host code that no check foresaw.

@@ -24,7 +24,7 @@ _ATTEMPTS_PER_TYPE = 8
 
 
 @dataclass
-class Survey:
+class Definitions:
     """What one source defines."""
 
     last_round: Round
@@ -36,44 +36,44 @@ class Survey:
     variables: dict[Symbol, Entry] = field(default_factory=dict)
 
 
-class Surveyor:
+class Discovery:
     def __init__(self, compiler: Compiler, index: int, implied: tuple[str, ...] = ()) -> None:
         self._compiler = compiler
         self._prober = Prober(compiler, index, implied)
         includes = Includes(compiler.job, index)
         self._guesses = guess_names([includes.text, *includes.headers.values()])
 
-    def survey_all(self) -> Survey:
-        return self._survey(self._guesses.types, with_definitions=True)
+    def find_all(self) -> Definitions:
+        return self._probe(self._guesses.types, with_definitions=True)
 
-    def survey_type(self, name: str) -> Entry | None:
-        return self._survey([name], with_definitions=False).named_types.get(name)
+    def find_type(self, name: str) -> Entry | None:
+        return self._probe([name], with_definitions=False).named_types.get(name)
 
-    def _survey(self, names: Sequence[str], with_definitions: bool) -> Survey:
+    def _probe(self, names: Sequence[str], with_definitions: bool) -> Definitions:
         prober = self._prober
         for name in names:
             prober.ask(name)
         while True:
             latest = prober.run()
             named = {name: latest.answers[name] for name in names if name in latest.answers}
-            survey = Survey(latest, prober.implied_headers, prober.refused_instances, named)
+            defined = Definitions(latest, prober.implied_headers, prober.refused_instances, named)
             if with_definitions:
-                self._add_definitions(survey)
-            self._ask_about_reachable(survey)
+                self._add_definitions(defined)
+            self._ask_about_reachable(defined)
             if not prober.has_new_questions:
-                return survey
+                return defined
 
-    def _add_definitions(self, survey: Survey) -> None:
-        for symbol, entry in survey.last_round.image.definitions:
+    def _add_definitions(self, defined: Definitions) -> None:
+        for symbol, entry in defined.last_round.image.definitions:
             if not (symbol.is_kernel or symbol.is_global_variable):
                 continue
             name, _ = split_function(demangle(symbol.name))
             if library_types.is_library(name, entry.file, self._compiler.library_dirs):
                 continue
             if symbol.is_kernel:
-                survey.kernels[symbol] = self._parameters(symbol, entry, survey.last_round)
+                defined.kernels[symbol] = self._parameters(symbol, entry, defined.last_round)
             elif entry.type:
-                survey.variables[symbol] = entry.type
+                defined.variables[symbol] = entry.type
 
     def _parameters(self, symbol: Symbol, kernel: Entry, latest: Round) -> list[tuple[str, Entry]]:
         listed = deque((p.name, p.type) for p in kernel.children("formal_parameter") if p.type)
@@ -95,9 +95,9 @@ class Surveyor:
         # Of several parameters of such a type, nothing tells which have the names.
         return [("" if type.unqualified() in omitted else name, type) for name, type in parameters]
 
-    def _ask_about_reachable(self, survey: Survey) -> None:
-        questions = {entry: question for question, entry in survey.last_round.answers.items()}
-        paths = deque(self._roots(survey))
+    def _ask_about_reachable(self, defined: Definitions) -> None:
+        questions = {entry: question for question, entry in defined.last_round.answers.items()}
+        paths = deque(self._roots(defined))
         visited: set[Entry] = set()
         attempts: Counter[Entry] = Counter()
         while paths:
@@ -123,13 +123,13 @@ class Surveyor:
             for member, member_type in _member_paths(core):
                 paths.append((member_type, f"decltype({self._prober.alias(question)}::{member})"))
 
-    def _roots(self, survey: Survey) -> Iterator[tuple[Entry, str]]:
-        for name, entry in survey.named_types.items():
+    def _roots(self, defined: Definitions) -> Iterator[tuple[Entry, str]]:
+        for name, entry in defined.named_types.items():
             yield entry, name
-        for symbol, entry in survey.variables.items():
+        for symbol, entry in defined.variables.items():
             for name in self._spellings(demangle(symbol.name)):
                 yield entry, f"decltype({name})"
-        for symbol, parameters in survey.kernels.items():
+        for symbol, parameters in defined.kernels.items():
             for i, (_, entry) in enumerate(parameters):
                 for path in self._parameter_paths(symbol, i):
                     yield entry, path
