@@ -101,6 +101,10 @@ class Backend(Protocol):
         """Whether its addresses, in every space, are the host's own."""
 
     @property
+    def macros(self) -> tuple[str, ...]:
+        """Those that it defines for a module's source."""
+
+    @property
     def checks_by_default(self) -> bool:
         """Whether a module gets memory checks unless it says otherwise."""
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from cuferry._cli.compile_options import add_compile_options, recipe_from
+from cuferry._compiler.folders import scratch_directory
 
 
 def add_parser(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -32,13 +33,12 @@ def add_parser(commands: argparse._SubParsersAction[argparse.ArgumentParser]) ->
 
 def run(options: argparse.Namespace) -> int:
     from concurrent.futures import ThreadPoolExecutor
-    from tempfile import TemporaryDirectory
 
     from cuferry._backends.cpu.whole_program import build_program
     from cuferry._cli.validation import validate
 
     recipe = recipe_from(options, options.files, "the program's source files")
-    with TemporaryDirectory(prefix="cuferry-") as directory:
+    with scratch_directory() as directory:
         with ThreadPoolExecutor(1) as pool:
             build = pool.submit(build_program, recipe, Path(directory))
             # NVIDIA's complaint comes first, since it is the one that the user would get.

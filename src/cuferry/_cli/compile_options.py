@@ -6,6 +6,7 @@ import argparse
 import os
 from collections.abc import Sequence
 
+from cuferry._compiler.folders import absolute
 from cuferry._compiler.model import Recipe
 from cuferry._errors import ArgumentError
 
@@ -30,8 +31,8 @@ def recipe_from(options: argparse.Namespace, files: Sequence[str], wanted: str) 
             raise ArgumentError(f"{path} is not a file. Give {wanted}.")
     defines = (define.partition("=") for define in options.defines)
     return Recipe(
-        sources=tuple(dict.fromkeys(map(os.path.abspath, files))),
-        include_dirs=tuple(map(os.path.abspath, options.include_dirs)),
+        sources=tuple(dict.fromkeys(map(absolute, files))),
+        include_dirs=tuple(map(absolute, options.include_dirs)),
         defines=tuple((name, value if equals else "1") for name, equals, value in defines),
         options=(f"-std={options.std}",),
     )

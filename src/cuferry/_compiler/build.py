@@ -12,6 +12,7 @@ from typing import Any
 
 from cuferry._compiler import model
 from cuferry._compiler.cache import cached
+from cuferry._compiler.folders import working_directory
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._compiler.toolchain import Job, Rejected
 from cuferry._errors import CompileError
@@ -28,15 +29,36 @@ _ENVIRONMENT = (
 
 
 def reflect(recipe: Recipe, arch: str) -> Reflection:
-    """The kernels, globals and types that a recipe's sources define."""
+    """The kernels, globals and types that a recipe's sources define in the build that runs."""
+    return _reflect_as_run(recipe, arch)[1]
+
+
+def _reflect_as_run(recipe: Recipe, arch: str) -> tuple[Recipe, Reflection]:
+    """Also gives the recipe that the reflection was made from.
+
+    Most sources mean the same in every build, so their builds share one reflection.
+    """
 
     def build(job: Job) -> bytes:
         from cuferry._compiler.reflection import read_reflection
 
         return _dumps(read_reflection(job))
 
-    reflection: Reflection = _loads(_cached(replace(recipe, check=False), arch, build))
-    return reflection
+    def build_if_readable(job: Job) -> bytes:
+        # A branch for the CPU may be beyond NVIDIA's compilers. That back end then asserts that
+        # it has the common reflection's types.
+        try:
+            return build(job)
+        except CompileError:
+            return _dumps(None)
+
+    common = replace(recipe, check=False, backend_macros=())
+    reflection: Reflection = _loads(_cached(common, arch, build))
+    if macros := [(m, "1") for m in recipe.run_macros if m in reflection.mentioned_macros]:
+        exact = replace(common, defines=(*macros, *recipe.defines))
+        if found := _loads(_cached(exact, arch, build_if_readable, "if readable")):
+            return exact, found
+    return common, reflection
 
 
 def reflect_type(recipe: Recipe, arch: str, name: str) -> Struct | Enum | None:
@@ -49,11 +71,12 @@ def reflect_type(recipe: Recipe, arch: str, name: str) -> Struct | Enum | None:
     def build(job: Job) -> bytes:
         from cuferry._compiler.reflection import read_type
 
-        return _dumps(read_type(job, reflect(recipe, arch), name))
+        return _dumps(read_type(job, reflection, name))
 
     if not is_name(name):
         return None
-    product = _cached(replace(recipe, check=False), arch, build, "type", name)
+    reflected, reflection = _reflect_as_run(recipe, arch)
+    product = _cached(reflected, arch, build, "type", name)
     layout: Struct | Enum | None = _loads(product)
     return layout
 
@@ -101,6 +124,6 @@ def _cached(recipe: Recipe, arch: str, build: Callable[[Job], bytes], *request: 
         return product, job.dependencies.union(map(str, [*own_code, *own_headers]))
 
     may_be_relative = recipe.options or not all(map(os.path.isabs, recipe.include_dirs))
-    place = [__file__, sys.prefix, os.getcwd() if may_be_relative else ""]
+    place = [__file__, sys.prefix, (may_be_relative and working_directory()) or ""]
     environment = [os.environ.get(name, "") for name in _ENVIRONMENT]
     return cached([repr(recipe), arch, *place, *environment, *request], run)

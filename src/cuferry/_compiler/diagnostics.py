@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from cuferry._compiler.folders import working_directory
 from cuferry._errors import CompileError
 
 _ERRORS_SHOWN = 10
@@ -35,6 +36,21 @@ _BEYOND_NVRTC = re.compile(
     r'|incomplete type "[^"]*\[\]" is not allowed|unrecognized option'
 )
 
+_NO_HEADER = r'(?:(?:cannot|could not) open source file "|fatal error: (?=.*No such file))'
+_USE_COMPLEX = "For complex numbers, use cuda::std::complex from <cuda/std/complex>"
+# Headers that come with another Python library, which puts them on its own compiler's path.
+_OTHER_LIBRARIES = {
+    "cupy/": (
+        f"That header is CuPy's own. {_USE_COMPLEX}: it has the layout of CuPy's `complex`, and "
+        "takes CuPy's arrays."
+    ),
+    "pycuda-": f"That header is PyCUDA's own. {_USE_COMPLEX}.",
+    "(?:torch|ATen|c10)/": (
+        "That header is for PyTorch's C++ extensions. Leave it out with the binding code, and give "
+        "the kernel plain pointers: they take PyTorch's tensors."
+    ),
+}
+
 _REMEDIES = {
     r"__host__ function.*\bstd::(?:__cxx11::)? ?(?:_Vector_base|vector|basic_string)\b": (
         "std::vector and std::string do not work in device code. Use cf::span<T> for elements "
@@ -56,7 +72,8 @@ _REMEDIES = {
     r"Unknown option '--frandom-seed|Unsupported gpu architecture": (
         "This nvcc may be too old. Install a current one with `pip install 'cuferry[nvcc]'`."
     ),
-    r"(?:cannot|could not) open source file|fatal error: .*No such file": (
+    **{_NO_HEADER + header: remedy for header, remedy in _OTHER_LIBRARIES.items()},
+    f"{_NO_HEADER}(?!{'|'.join(_OTHER_LIBRARIES)})": (
         "If the header is your own, give its directory in `include_dirs=`."
     ),
 }
@@ -86,12 +103,22 @@ def needs_nvcc(log: str) -> bool:
     return bool(_BEYOND_NVRTC.search(log))
 
 
+def lacks_other_library(log: str) -> bool:
+    """Whether the source wants another Python library's header, which nvcc would lack too."""
+    return any(re.search(_NO_HEADER + header, log) for header in _OTHER_LIBRARIES)
+
+
 def compile_error(log: str, *advice: str) -> CompileError:
     errors = errors_in(log)
     message = "\n".join(errors[:_ERRORS_SHOWN]) or log
     if len(errors) > _ERRORS_SHOWN:
         message += f"\n... and {len(errors) - _ERRORS_SHOWN} more errors."
     remedies = [remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, log)]
+    if "Parsing error" in log and '"' in (folder := working_directory() or ""):
+        remedies.append(
+            f"NVIDIA's compilers cannot run in a working folder with a quotation mark in its path, "
+            f"as {folder} has. Change to another folder; the sources may stay where they are."
+        )
     return CompileError("\n\n".join([message.strip(), *_strange_text(errors), *remedies, *advice]))
 
 

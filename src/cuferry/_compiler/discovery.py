@@ -28,6 +28,7 @@ class Definitions:
     """What one source defines."""
 
     last_round: Round
+    includes: Includes
     implied_headers: tuple[str, ...]
     refused_instances: dict[str, str]
     named_types: dict[str, Entry]
@@ -40,7 +41,7 @@ class Discovery:
     def __init__(self, compiler: Compiler, index: int, implied: tuple[str, ...] = ()) -> None:
         self._compiler = compiler
         self._prober = Prober(compiler, index, implied)
-        includes = Includes(compiler.job, index)
+        includes = self._includes = Includes(compiler.job, index)
         self._guesses = guess_names([includes.text, *includes.headers.values()])
 
     def find_all(self) -> Definitions:
@@ -56,7 +57,9 @@ class Discovery:
         while True:
             latest = prober.run()
             named = {name: latest.answers[name] for name in names if name in latest.answers}
-            defined = Definitions(latest, prober.implied_headers, prober.refused_instances, named)
+            defined = Definitions(
+                latest, self._includes, prober.implied_headers, prober.refused_instances, named
+            )
             if with_definitions:
                 self._add_definitions(defined)
             self._ask_about_reachable(defined)

@@ -31,8 +31,7 @@ def build_cubin(job: Job, reflection: Reflection) -> bytes:
     for kernel in reflection.kernels:
         if f".text.{kernel.symbol}\0".encode() not in cubin:
             raise CompileError(
-                f"{kernel.signature} is in the debug build but not in the optimised one. Define it "
-                "whatever __CUDACC_DEBUG__ and CUFERRY_CHECK are, and make the module again if "
-                "its source has changed."
+                f"{kernel.signature} is in the debug build but not in the optimised one. Make the "
+                "module again if its source has changed."
             )
     return cubin

@@ -42,7 +42,7 @@ def run_host_compiler(arguments: Sequence[str], directory: str) -> bytes:
         result = subprocess.run(
             [os.path.abspath(command[0]), *command[1:], *arguments],
             cwd=directory,
-            env=os.environ | {"LC_ALL": "C"},
+            env=os.environ | {"LC_ALL": "C", "TMPDIR": directory},
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )

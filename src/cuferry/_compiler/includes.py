@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cuferry._compiler.folders import absolute, working_directory
 from cuferry._compiler.headers import cuda_include_dirs, own_include_dir
+from cuferry._compiler.options import parse_options
 from cuferry._compiler.sources import source_directory, unit_text
 from cuferry._compiler.toolchain import Job
 
@@ -27,8 +28,9 @@ class Includes:
     def __init__(self, job: Job, index: int) -> None:
         recipe, source = job.recipe, job.recipe.sources[index]
         home = source_directory(source)
-        given = [*job.include_dirs, *_values(recipe.options, "-I", "--include-path")]
-        self.directories = [os.path.abspath(path) for path in ([home] if home else []) + given]
+        options = parse_options(recipe.options)
+        given = [*job.include_dirs, *options.include_dirs]
+        self.directories = [absolute(path) for path in ([home] if home else []) + given]
         self.text = unit_text(recipe, source)
         self.headers: dict[str, bytes] = {}  # by path
         self._dependencies = job.dependencies
@@ -37,17 +39,19 @@ class Includes:
 
         if isinstance(source, str):
             job.dependencies.add(source)
-        for name in _values(recipe.options, "-include", "--pre-include"):
-            self._follow(os.fsencode(name), os.getcwd())
+        for name in options.pre_includes:
+            self._follow(os.fsencode(name), working_directory())
         macros = [value for _, value in recipe.defines]
-        macros += _values(recipe.options, "-D", "--define-macro")
-        self._scan([os.fsencode(macro) for macro in macros])
+        self._scan([os.fsencode(macro) for macro in (*macros, *options.macro_flags)])
 
     @property
     def toolkit_dirs(self) -> list[str]:
         """Those of the user's directories that hold NVIDIA's headers."""
         marks = ("cuda_runtime.h", "thrust/version.h")
         return [d for d in self.directories if any(os.path.exists(f"{d}/{m}") for m in marks)]
+
+    def mentions(self, macro: str) -> bool:
+        return any(macro.encode() in text for text in (self.text, *self.headers.values()))
 
     def _scan(self, macros: list[bytes]) -> None:
         computing: set[str | None] = set()
@@ -79,12 +83,3 @@ class Includes:
                 self._pending.append((os.path.dirname(path), text))
                 if not path.startswith((own_include_dir(), *self.toolkit_dirs)):
                     self.headers[os.path.normpath(path)] = text
-
-
-def _values(options: Sequence[str], short: str, long: str) -> Iterator[str]:
-    """An option's values, however it is spelt: `-Ix`, `-I x`, `-I=x` or `--include-path=x`."""
-    for option, following in zip(options, [*options[1:], ""], strict=False):
-        for spelling in (long, short):
-            if option.startswith(spelling):
-                yield option.removeprefix(spelling).lstrip("= ") or following
-                break

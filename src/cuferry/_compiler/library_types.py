@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 
 from cuferry._compiler.debug_info import RECORD_TAGS, Entry
+from cuferry._compiler.folders import working_directory
 from cuferry._compiler.headers import own_include_dir
 from cuferry._compiler.names import demangle, last_component, readable
 from cuferry._compiler.toolchain import PRIVATE_INCLUDE_DIR
@@ -41,10 +42,11 @@ def is_library(name: str, file: str, library_dirs: Collection[str]) -> bool:
     roots = tuple(_real_path(directory) + os.sep for directory in directories)
     is_built_in = not file or os.path.basename(file) == "__nv_nvrtc_builtin_header.h"
     is_standard = _STANDARD_HOME in file
+    can_be_found = os.path.isabs(file) or working_directory() is not None
     return (
         is_built_in
         or is_standard
-        or _real_path(file).startswith(roots)
+        or (can_be_found and _real_path(file).startswith(roots))
         or bool(_LIBRARY_NAME.match(name))
     )
 

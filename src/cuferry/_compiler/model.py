@@ -29,6 +29,11 @@ class Recipe:
     options: tuple[str, ...] = ()
     compiler: Literal["auto", "nvrtc", "nvcc"] = "auto"
     check: bool = False  # defines CUFERRY_CHECK in the build that runs
+    backend_macros: tuple[str, ...] = ()  # that the back end defines in the build that runs
+
+    @property
+    def run_macros(self) -> tuple[str, ...]:
+        return (*self.backend_macros, *(["CUFERRY_CHECK"] if self.check else []))
 
 
 @dataclass(frozen=True)
@@ -78,3 +83,5 @@ class Reflection:
     # For each source, the headers that it uses without including them, such as "cuda_fp16.h".
     implied_headers: tuple[tuple[str, ...], ...] = ()
     standard_stand_ins: bool = False  # NVRTC was given cuferry's versions of <cstdint> and the like
+    # Those of the macros that differ between builds which the user's files mention.
+    mentioned_macros: tuple[str, ...] = ()

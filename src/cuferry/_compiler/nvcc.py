@@ -6,12 +6,14 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from cuferry._compiler.folders import absolute, scratch_directory, working_directory
 from cuferry._compiler.includes import Includes
+from cuferry._compiler.path_aliases import descriptors, usable_folder, with_real_paths
 from cuferry._compiler.sources import source_directory
 from cuferry._compiler.toolchain import Job, Rejected, Unit
 from cuferry._errors import CompileError
@@ -30,16 +32,18 @@ def find_nvcc() -> str | None:
 
 
 def version(path: str) -> str:
-    found = re.search(r"\bV([\d.]+)", _run(path, ["--version"]))
+    with _scratch() as scratch:
+        found = re.search(r"\bV([\d.]+)", _run(path, ["--version"], scratch))
     return found[1] if found else "unknown"
 
 
 def toolkit_include_dirs() -> list[str]:
     """Where nvcc looks without being asked. A toolkit has headers that the wheels lack."""
+    if (path := find_nvcc()) is None:
+        return []
     try:
-        plan = (
-            _run(path, ["--dryrun", "-E", "-x", "cu", os.devnull]) if (path := find_nvcc()) else ""
-        )
+        with _scratch() as scratch:
+            plan = _run(path, ["--dryrun", "-E", "-x", "cu", os.devnull], scratch)
     except CompileError:
         return []  # whoever needs this nvcc reports it
     return re.findall(r'(?m)^#\$ INCLUDES="-I([^"]+)"', plan)
@@ -59,19 +63,27 @@ class Nvcc:
             self.library_dirs.update(Includes(job, index).toolkit_dirs)
 
     def debug_cubin(self, unit: Unit) -> bytes:
-        with tempfile.TemporaryDirectory(prefix="cuferry-") as scratch:
-            return self._compile(unit, b"", Path(scratch), debug=True).read_bytes()
+        with _scratch() as scratch:
+            return self._compile(unit, b"", scratch, debug=True).read_bytes()
 
     def optimised_cubin(self, units: Sequence[tuple[Unit, Sequence[str]]]) -> bytes:
-        with tempfile.TemporaryDirectory(prefix="cuferry-") as scratch:
+        with _scratch() as scratch:
             cubins = [
-                self._compile(unit, _instantiations(instances), Path(scratch), debug=False)
+                self._compile(unit, _instantiations(instances), scratch, debug=False)
                 for unit, instances in units
             ]
             if not self.job.relocatable:
                 return cubins[0].read_bytes()
-            linked = Path(scratch, "linked.cubin")
-            _run(self._path, ["-dlink", "-cubin", f"-arch={self.job.arch}", *cubins, "-o", linked])
+            linked = scratch / "linked.cubin"
+            link: list[str | Path] = [
+                "-dlink",
+                "-cubin",
+                f"-arch={self.job.arch}",
+                *cubins,
+                "-o",
+                linked,
+            ]
+            _run(self._path, link, scratch)
             return linked.read_bytes()
 
     def _compile(self, unit: Unit, instantiations: bytes, scratch: Path, debug: bool) -> Path:
@@ -84,8 +96,12 @@ class Nvcc:
         # nvcc splits its arguments at commas and hands them to a shell. The host preprocessor
         # reads this file itself, so paths and macros arrive as they are.
         preprocessor = [
-            *([f"-iquote{directory}"] if (directory := source_directory(source)) else []),
-            *(f"-I{directory}" for directory in self.job.include_dirs),
+            *(
+                [f"-iquote{usable_folder(directory)}"]
+                if (directory := source_directory(source))
+                else []
+            ),
+            *(f"-I{usable_folder(directory)}" for directory in self.job.include_dirs),
             *(f"-D{name}={value}" for name, value in recipe.defines),
         ]
         flags.write_bytes(
@@ -102,6 +118,7 @@ class Nvcc:
                     # Symbols with internal linkage hash the main file's path, so it is a fixed one.
                     *("-include", text, "-x", "cu", os.devnull),
                 ],
+                scratch,
             )
         except Rejected as rejected:
             if f"requires {_LAMBDAS}" in rejected.log and not self._asked_for:
@@ -114,17 +131,31 @@ class Nvcc:
     def _note_headers(self, rule: str, scratch: Path) -> None:
         # nvcc writes one path on each line, and escapes only spaces.
         paths = [line.removesuffix("\\").strip().replace("\\ ", " ") for line in rule.splitlines()]
-        for path in paths[1:]:
-            if not path.startswith((str(scratch), os.devnull)):
-                self.job.dependencies.add(os.path.abspath(path))
+        for path in map(with_real_paths, paths[1:]):
+            if not path.startswith((f"{scratch}/", os.devnull)):
+                self.job.dependencies.add(absolute(path))
             if os.path.basename(path) == "cuda_runtime.h":
                 self.library_dirs.add(os.path.dirname(path))
 
 
-def _run(nvcc: str, arguments: Sequence[str | Path]) -> str:
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """nvcc hands paths to a shell, so the folder is named by a descriptor that nvcc inherits."""
+    with scratch_directory() as directory:
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield Path(f"/proc/self/fd/{descriptor}")
+        finally:
+            os.close(descriptor)
+
+
+def _run(nvcc: str, arguments: Sequence[str | Path], scratch: Path) -> str:
     try:
         result = subprocess.run(
             [nvcc, *arguments],
+            cwd=None if working_directory() else scratch,
+            env=os.environ | {"TMPDIR": str(scratch)},
+            pass_fds=[int(scratch.name), *descriptors()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+from cuferry._compiler import nvrtc_library
+from cuferry._compiler.folders import scratch_directory
 from cuferry._compiler.headers import cuda_include_dirs
 from cuferry._compiler.includes import Includes
+from cuferry._compiler.path_aliases import usable_file, usable_folder, usable_name
 from cuferry._compiler.sources import line_directive, plain
-from cuferry._compiler.toolchain import PRIVATE_INCLUDE_DIR, Job, Rejected, Unit
-from cuferry._errors import CompileError
+from cuferry._compiler.toolchain import PRIVATE_INCLUDE_DIR, Job, Unit
 
 # A directory that does not exist, so that the working directory is not searched for headers.
 _UNIT_NAME = b"/<cuferry>/unit.cu"
@@ -35,19 +36,11 @@ _STAND_INS["cuda.h"] = _STAND_INS["stdlib.h"]
 
 
 def library_path() -> str:
-    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
-
-    try:
-        return str(load_nvidia_dynamic_lib("nvrtc").abs_path)
-    except DynamicLibNotFoundError:
-        raise CompileError(
-            "NVRTC is missing. Install it with `pip install nvidia-cuda-nvrtc`."
-        ) from None
+    return nvrtc_library.load()[1]
 
 
 def version() -> str:
-    library_path()
-    return "{}.{}".format(*_call("nvrtcVersion"))
+    return "{}.{}".format(*nvrtc_library.version_of(nvrtc_library.load()[0]))
 
 
 class Nvrtc:
@@ -68,11 +61,13 @@ class Nvrtc:
         return self._compile(unit, instances, debug=False)
 
     def _compile(self, unit: Unit, instances: Sequence[str], debug: bool) -> bytes:
-        implied = tuple(_STAND_INS.get(header, header) for header in unit.implied_headers)
+        implied = tuple(
+            usable_file(_STAND_INS.get(header, header)) for header in unit.implied_headers
+        )
         text = self.job.text(replace(unit, implied_headers=implied), debug)
         options = [
             *(
-                f"--include-path={path}"
+                f"--include-path={usable_folder(path)}"
                 for path in [*self._includes.directories, *self.library_dirs]
             ),
             *(f"--define-macro={name}={value}" for name, value in self.job.recipe.defines),
@@ -85,11 +80,11 @@ class Nvrtc:
         if all(plain(header) == header.replace(b"\r\n", b"\n") for header in headers.values()):
             return _run(text, options, stand_ins, instances)
         # NVRTC misreads a byte order mark and old Mac line ends, so it is shown plain copies.
-        with tempfile.TemporaryDirectory(prefix="cuferry-") as root:
+        with scratch_directory() as root:
             for path, header in headers.items():
                 copy = Path(root + path)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(line_directive(path) + plain(header))
+                copy.write_bytes(line_directive(usable_name(path)) + plain(header))
             for directory in self._includes.directories:
                 os.makedirs(root + directory, exist_ok=True)
             copies = [f"--include-path={root}{path}" for path in self._includes.directories]
@@ -99,35 +94,8 @@ class Nvrtc:
 def _run(
     text: bytes, options: Sequence[str], stand_ins: dict[str, str], instances: Sequence[str]
 ) -> bytes:
-    from cuda.bindings import nvrtc
-
-    names = [name.encode() for name in stand_ins]
-    bodies = [b'#include "%b"\n' % os.fsencode(path) for path in stand_ins.values()]
-    [program] = _call("nvrtcCreateProgram", text, _UNIT_NAME, len(names), bodies, names)
-    try:
-        for instance in instances:
-            _call("nvrtcAddNameExpression", program, instance.encode())
-        encoded = [os.fsencode(option) for option in options]
-        [status] = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
-        if status:
-            log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-            raise Rejected(log or status.name)
-        return _fetch(program, "CUBIN")
-    finally:
-        _call("nvrtcDestroyProgram", program)
-
-
-def _call(function: str, *arguments: object) -> list[Any]:
-    from cuda.bindings import nvrtc
-
-    status, *results = getattr(nvrtc, function)(*arguments)
-    if status:
-        raise CompileError(f"{function} failed with {status.name}.")
-    return list(results)
-
-
-def _fetch(program: object, product: str) -> bytes:
-    [size] = _call(f"nvrtcGet{product}Size", program)
-    buffer = bytearray(size)
-    _call(f"nvrtcGet{product}", program, buffer)
-    return bytes(buffer)
+    headers = {
+        name.encode(): b'#include "%b"\n' % os.fsencode(usable_file(path))
+        for name, path in stand_ins.items()
+    }
+    return nvrtc_library.compile_cubin(_UNIT_NAME, text, headers, options, instances)

@@ -18,6 +18,8 @@ from cuferry._compiler.translate import Translator, is_const
 from cuferry._errors import CompileError
 from cuferry._schema.layouts import Enum, Struct
 
+_VARYING_MACROS = ("CUFERRY_CHECK", "CUFERRY_CPU", "__CUDACC_RTC__")
+
 
 def read_reflection(job: Job) -> Reflection:
     for name in job.recipe.instantiate:
@@ -42,6 +44,8 @@ def read_reflection(job: Job) -> Reflection:
             return _reflect(nvcc.Nvcc(job, path))
     missing = f", which was not found: {nvcc.INSTALL_REMEDY}"
     remedy = missing if is_free else ': leave out compiler="nvrtc"'
+    if diagnostics.lacks_other_library(log):
+        raise Rejected(log)
     raise diagnostics.compile_error(log, f"Host code and the standard library need nvcc{remedy}.")
 
 
@@ -86,6 +90,7 @@ def _reflect(compiler: Compiler) -> Reflection:
         compiler.name,
         tuple(defined.implied_headers for defined in sources),
         isinstance(compiler, Nvrtc) and compiler.standard_stand_ins,
+        tuple(m for m in _VARYING_MACROS if any(each.includes.mentions(m) for each in sources)),
     )
 
 

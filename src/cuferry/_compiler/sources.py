@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from cuferry._compiler.model import Recipe, SourceText
@@ -14,12 +14,18 @@ from cuferry._errors import CompileError
 DECLARATIONS_FILENAME = "<types>"
 
 
-def unit_text(recipe: Recipe, source: SourceText | str, implied: Iterable[str] = ()) -> bytes:
+def unit_text(
+    recipe: Recipe,
+    source: SourceText | str,
+    implied: Iterable[str] = (),
+    label: Callable[[str], str] = str,
+) -> bytes:
     """The translation unit: cuferry's containers, the recipe's declarations, then the source.
 
     Messages and debug information give the user's own file and line. The text is compiled from
     somewhere else, so `#include "x.h"` needs `source_directory(source)` on the search path.
-    `implied` is the source's entry in `Reflection.implied_headers`.
+    `implied` is the source's entry in `Reflection.implied_headers`, and `label` spells the file's
+    name for the compiler.
     """
     if isinstance(source, SourceText):
         filename, line, text = source.filename, source.line, _encode(source.text)
@@ -27,7 +33,7 @@ def unit_text(recipe: Recipe, source: SourceText | str, implied: Iterable[str] =
         filename, line, text = source, 1, _read(source)
     if b"\0" in text:
         raise CompileError(f"{filename} holds a NUL byte. Save it as UTF-8 text, not as UTF-16.")
-    body = line_directive(filename, line) + plain(text)
+    body = line_directive(label(filename), line) + plain(text)
     declarations = line_directive(DECLARATIONS_FILENAME) + _encode(recipe.declarations)
     includes = [b"#include <%b>" % os.fsencode(name) for name in ("cuferry/containers.h", *implied)]
     return b"\n".join([*includes, declarations, body, b"\n"])

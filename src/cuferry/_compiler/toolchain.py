@@ -9,6 +9,8 @@ from typing import Literal, Protocol
 
 from cuferry._compiler.headers import own_include_dir
 from cuferry._compiler.model import Recipe
+from cuferry._compiler.options import parse_options
+from cuferry._compiler.path_aliases import usable_file, usable_name, with_real_paths
 from cuferry._compiler.sources import unit_text
 from cuferry._errors import CompileError
 
@@ -22,8 +24,8 @@ class Rejected(CompileError):
     """The compiler refused a unit. `log` is what it said, with no remedy yet."""
 
     def __init__(self, log: str) -> None:
-        super().__init__(log)
-        self.log = log
+        self.log = with_real_paths(log)
+        super().__init__(self.log)
 
 
 @dataclass(frozen=True)
@@ -49,23 +51,24 @@ class Job:
 
     @property
     def relocatable(self) -> bool:
-        options = " ".join(self.recipe.options).replace("=", " ")
-        asked = "-rdc true" in options or "--relocatable-device-code true" in options
-        return asked or len(self.recipe.sources) > 1
+        return parse_options(self.recipe.options).relocatable or len(self.recipe.sources) > 1
 
     def text(self, unit: Unit, debug: bool) -> bytes:
         # The probes go first, out of reach of the source's macros.
-        headers = [*([_PROBE_HEADER] if debug else []), *unit.implied_headers]
-        return unit_text(self.recipe, self.recipe.sources[unit.index], headers) + unit.epilogue
+        headers = [*([usable_file(_PROBE_HEADER)] if debug else []), *unit.implied_headers]
+        source = self.recipe.sources[unit.index]
+        return unit_text(self.recipe, source, headers, usable_name) + unit.epilogue
 
     def options(self, unit: Unit, debug: bool) -> list[str]:
         """The options that both compilers spell alike."""
         given = self.recipe.options
         # The seed keeps the symbols of anonymous namespaces the same from one compile to the next.
         options = [f"-arch={self.arch}", f"--frandom-seed={unit.index + 1}"]
-        if not any(option.startswith(("-std", "--std")) for option in given):
+        if not parse_options(given).standard:
             options.append("-std=c++17")
         if debug:
+            if not {"-G", "--device-debug"}.intersection(given):
+                options.append("-U__CUDACC_DEBUG__")  # as in the build that runs
             # Warnings are left to the build that runs, since probes cause some of their own.
             return [*options, "-G", "-w", *(o for o in given if o not in _DEBUG_OPTIONS)]
         if not _DEBUG_OPTIONS.intersection(given):

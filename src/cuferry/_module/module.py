@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from cuferry._compiler import build
+from cuferry._compiler.folders import absolute, writing_temporary_files
 from cuferry._compiler.model import Recipe, SourceText
 from cuferry._data.device import Device, DeviceLike, backend_of
 from cuferry._data.image import home_for
@@ -69,11 +70,12 @@ class Module:
             sources=tuple(source) if isinstance(source, _Sources) else (_locate(source),),
             declarations=header(declared) if declared else "",
             instantiate=tuple(_several(instantiate)),
-            include_dirs=tuple(os.path.abspath(path) for path in _several(include_dirs)),
+            include_dirs=tuple(absolute(path) for path in _several(include_dirs)),
             defines=tuple((name, _macro(value)) for name, value in (defines or {}).items()),
             options=tuple(_several(options)),
             compiler=compiler,
             check=backend.checks_by_default if check is None else bool(check),
+            backend_macros=backend.macros,
         )
         given_check = None if check is None else recipe.check
         self._origin = pickling.Origin(
@@ -98,7 +100,7 @@ class Module:
     @classmethod
     def from_file(cls, path_or_paths: PathLike | Iterable[PathLike], **options: Any) -> Module:
         """Compiles a file, or several that are linked together. It takes the same keywords."""
-        paths = [os.path.abspath(path) for path in _several(path_or_paths)]
+        paths = [absolute(path) for path in _several(path_or_paths)]
         if not paths:
             raise ArgumentError("from_file needs at least one file.")
         for path in paths:
@@ -180,11 +182,12 @@ def _open(record: stored.Record) -> Module:
     import tempfile
 
     module, root = Module.__new__(Module), None
-    if not pickling.has_its_files(record):
-        # They stay while the module lives, since `module.types` may compile again.
-        root = tempfile.mkdtemp(prefix="cuferry-")
-        weakref.finalize(module, shutil.rmtree, root, ignore_errors=True)
-    sources, keywords = pickling.arguments(record, root)
+    with writing_temporary_files():
+        if not pickling.has_its_files(record):
+            # They stay while the module lives, since `module.types` may compile again.
+            root = tempfile.mkdtemp(prefix="cuferry-")
+            weakref.finalize(module, shutil.rmtree, root, ignore_errors=True)
+        sources, keywords = pickling.arguments(record, root)
     device = home_for(record.facts["device"]).name
     Module.__init__(module, _Sources(sources), device=device, **keywords)  # type: ignore[arg-type]
     return module

@@ -46,6 +46,7 @@ class CpuBackend(Allocator):
     ordinal = None
     is_host = True
     checks_by_default = True
+    macros = ("CUFERRY_CPU",)
     arch = "sm_90"
 
     def __init__(self) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
+from contextlib import suppress
 from pathlib import Path
 
 from cuferry._backends.cpu import runtime
 from cuferry._compiler.cache import cached
+from cuferry._compiler.folders import scratch_directory, working_directory
 from cuferry._compiler.headers import cuda_include_dirs
 from cuferry._compiler.host import host_identity
 from cuferry._compiler.model import Recipe, Reflection
@@ -20,14 +21,20 @@ _NO_INITIALISERS = "SECTIONS { /DISCARD/ : { *(.init_array*) } } INSERT BEFORE .
 def build_library(recipe: Recipe, reflection: Reflection) -> bytes:
     symbols = [each.symbol for infos in (reflection.kernels, reflection.globals) for each in infos]
     key = ["cpu module", repr(recipe), host_identity(), runtime.__file__, *cuda_include_dirs()]
-    key += [os.getcwd()] if recipe.options else []  # which may hold relative paths
+    key += [working_directory() or ""] if recipe.options else []  # which may hold relative paths
     return cached([*key, *symbols], lambda: _build(recipe, reflection))
 
 
 def _build(recipe: Recipe, reflection: Reflection) -> tuple[bytes, set[str]]:
-    from tempfile import TemporaryDirectory
+    if reflection.compiler == "nvrtc" and "__CUDACC_RTC__" in reflection.mentioned_macros:
+        # A branch for NVRTC may be beyond the host compiler. The other serves if its types agree.
+        with suppress(CompileError):
+            return _compile(recipe, reflection, as_nvrtc=True)
+    return _compile(recipe, reflection, as_nvrtc=False)
 
-    from cuferry._backends.cpu.entries import entries_text
+
+def _compile(recipe: Recipe, reflection: Reflection, as_nvrtc: bool) -> tuple[bytes, set[str]]:
+    from cuferry._backends.cpu.entries import disagreements, entries_text
     from cuferry._backends.cpu.toolchain import (
         ARCH,
         CHECK_FLAGS,
@@ -47,13 +54,15 @@ def _build(recipe: Recipe, reflection: Reflection) -> tuple[bytes, set[str]]:
     for number in range(len(recipe.sources)):
         Includes(job, number)
     host_code = reflection.compiler == "nvcc"
-    with TemporaryDirectory(prefix="cuferry-") as directory:
+    with scratch_directory() as directory:
         build_dir = BuildDirectory(directory, recipe, host_code=host_code)
         try:
             units = []
             for number, source in enumerate(recipe.sources):
                 implied = reflection.implied_headers[number]
-                tokens = Tokens(build_dir.preprocess(source, implied, device=True))
+                tokens = Tokens(
+                    build_dir.preprocess(source, implied, device=True, as_nvrtc=as_nvrtc)
+                )
                 names = dict(c_names(tokens, outline(tokens, 0, tokens.end)))
                 entries = entries_text(reflection, number, names).encode().decode("latin-1")
                 text = translate(tokens, "dropped" if host_code else "absent")
@@ -71,7 +80,8 @@ def _build(recipe: Recipe, reflection: Reflection) -> tuple[bytes, set[str]]:
             )
         except CompileError as error:
             raise CompileError(
-                f"The source does not compile for the CPU back end:\n{error}"
+                disagreements(str(error))
+                or f"The source does not compile for the CPU back end:\n{error}"
             ) from None
         ours = map(str, [*_HERE.rglob("*.py"), runtime.__file__])
         inputs = job.dependencies.union(build_dir.inputs, ours)

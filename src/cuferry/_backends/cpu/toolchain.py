@@ -9,10 +9,12 @@ from pathlib import Path
 
 from cuferry._backends.cpu.translation.tokens import included_files
 from cuferry._backends.cpu.wrappers import features_left_out, write_wrappers
+from cuferry._compiler.folders import absolute
 from cuferry._compiler.headers import cuda_include_dirs, own_include_dir
 from cuferry._compiler.host import run_host_compiler
 from cuferry._compiler.model import Recipe, SourceText
 from cuferry._compiler.nvcc import toolkit_include_dirs
+from cuferry._compiler.options import parse_options
 from cuferry._compiler.sources import source_directory, unit_text
 from cuferry._errors import CompileError
 
@@ -67,21 +69,21 @@ def link_flags(check: bool, also: Sequence[str] = ()) -> list[str]:
 
 def language_flag(recipe: Recipe) -> str:
     """The standard that the options ask for, but at least the one that our headers need."""
-    asked = re.findall(r"(?:^| )--?std[= ]c\+\+(2\d)\b", " ".join(recipe.options))
-    return f"-std=gnu++{asked[-1] if asked else 17}"
+    asked = re.fullmatch(r"c\+\+(2\d)", parse_options(recipe.options).standard)
+    return f"-std=gnu++{asked[1] if asked else 17}"
 
 
 def _user_flags(recipe: Recipe) -> Iterator[str]:
     """The macros and paths of a recipe. Its other options mean something only to NVIDIA's tools."""
-    yield from (f"-I{os.path.abspath(path)}" for path in recipe.include_dirs)
+    options = parse_options(recipe.options)
+    yield from (f"-I{absolute(path)}" for path in (*recipe.include_dirs, *options.include_dirs))
     yield from (f"-D{name}={value}" for name, value in recipe.defines)
-    long_forms = {"define-macro": "D", "undefine-macro": "U", "include-path": "I"}
-    options = iter(recipe.options)
-    for option in options:
-        match = re.fullmatch(rf"(?:-([DUI])|--({'|'.join(long_forms)})\b)=?(.*)", option, re.DOTALL)
-        if match:
-            letter, value = match[1] or long_forms[match[2]], match[3] or next(options, "")
-            yield f"-{letter}{os.path.abspath(value) if letter == 'I' else value}"
+    yield from options.macro_flags
+
+
+def _pre_includes(recipe: Recipe) -> Iterator[str]:
+    for name in parse_options(recipe.options).pre_includes:
+        yield from ("-include", absolute(name) if os.path.isfile(name) else name)
 
 
 class BuildDirectory:
@@ -126,7 +128,12 @@ class BuildDirectory:
         ]
 
     def preprocess(
-        self, source: SourceText | str, implied: Sequence[str] = (), *, device: bool
+        self,
+        source: SourceText | str,
+        implied: Sequence[str] = (),
+        *,
+        device: bool,
+        as_nvrtc: bool = False,
     ) -> str:
         """The source as nvcc's device or host pass sees it, a character for each byte."""
         recipe, own = self.recipe, own_include_dir()
@@ -136,6 +143,7 @@ class BuildDirectory:
         macros += ["THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP"]
         macros += [f"__CUDA_ARCH__={ARCH.removeprefix('sm_')}0"] if device else []
         macros += ["CUFERRY_HOST_CODE", "__NVCC__"] if self.host_code else []
+        macros += ["__CUDACC_RTC__"] if as_nvrtc else []
         macros += ["CUFERRY_ONE_FILE"] if len(recipe.sources) == 1 else []
         macros += ["CUFERRY_CHECK"] if recipe.check else []
         system = ["wrappers", f"{own}/cuferry/cpu/replacements", own, *cuda_include_dirs()]
@@ -148,7 +156,8 @@ class BuildDirectory:
             *self._last_resort,
             *([f"-iquote{beside}"] if beside else []),
             *(flag for flag in _user_flags(recipe) if not _is_toolkit(flag)),
-            *("-include", "cuferry/cpu/prelude.h", "-x", "c++", "unit/source.cu"),
+            *("-include", "cuferry/cpu/prelude.h", *_pre_includes(recipe)),
+            *("-x", "c++", "unit/source.cu"),
         ).decode("latin-1")
         included = included_files(text)
         self._left_out += features_left_out(included, "wrappers")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cuferry._compiler.headers import cuda_include_dirs
 
-_DEVICE_MACROS = ("__CUDACC__", "__CUDA_ARCH__", "__NVCC__")
+_DEVICE_MACROS = ("__CUDACC__", "__CUDA_ARCH__", "__NVCC__", "__CUDACC_RTC__")
 _HIDE = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in _DEVICE_MACROS)
 _SHOW = "".join(f'#pragma pop_macro("{name}")\n' for name in _DEVICE_MACROS)
 

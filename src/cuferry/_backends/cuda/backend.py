@@ -35,6 +35,7 @@ class CudaBackend(Allocator):
 
     is_host = False
     checks_by_default = False
+    macros = ()
 
     def __init__(self, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"

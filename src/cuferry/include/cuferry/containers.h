@@ -10,7 +10,8 @@
 #define CUFERRY_FUNCTION
 #endif
 
-#if defined(CUFERRY_CHECK) && defined(CUFERRY_CPU)
+// NVIDIA's compilers, which alone define __CUDA_ARCH_LIST__, also read a source for the CPU.
+#if defined(CUFERRY_CHECK) && defined(CUFERRY_CPU) && !defined(__CUDA_ARCH_LIST__)
 extern "C" [[noreturn]] void cuferry_index_fault(unsigned long index, unsigned long size);
 #elif defined(CUFERRY_CHECK) && defined(__CUDACC__)
 // The first bad index of a launch. A trap would cost the process its CUDA context.

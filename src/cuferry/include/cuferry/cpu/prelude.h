@@ -38,6 +38,7 @@
 #include "library.h"
 #include "launch.h"
 #include "entries.h"
+#include "same_types.h"
 #include "warp.h"
 #include "atomics.h"
 #include "maths.h"
