@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/python tools/check_imports.py
 
 sanitize: .venv/installed-dev
 	tests/robustness/sanitize.sh $(BIN)/python
