@@ -209,3 +209,16 @@ def test_trim_returns_pooled_memory_and_spares_the_rest(tracks, memory):
     cf.trim()
     assert getattr(cf.memory_stats(), memory).pooled_bytes < 2**26
     assert fetch(tracks) == plain(make_tracks())
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 4])
+@pytest.mark.parametrize("value", [(0, 0, 1), [0, 0, 1], np.array([0, 0, 1])])
+def test_update_gives_one_vector_to_every_row(device, count, value):
+    rows = cf.zeros(count, np.dtype([("tag", "i1"), ("up", "f4", 3)]))
+    rows["up"].update(value)
+    assert rows["up"].download().tolist() == [[0, 0, 1]] * count
+    grid = cf.zeros((2, count), cf.float3)
+    grid.update(value)
+    assert grid.download().tolist() == [[[0, 0, 1]] * count] * 2
+    with raises(cf.DataError, "[2]"):
+        cf.zeros(count, cf.uchar3).update((0, 0, -1))

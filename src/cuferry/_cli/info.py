@@ -16,6 +16,7 @@ from cuferry._compiler.cache import cache_directory
 from cuferry._compiler.headers import cuda_include_dirs, own_include_dir
 from cuferry._data.device import Device, default_device
 from cuferry._errors import CompileError, Error
+from cuferry._packing.cpython.batch import USES_PRIVATE_LAYOUT
 
 
 def add_parser(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -39,6 +40,8 @@ def run(options: argparse.Namespace) -> int:
     _show("NVRTC", _nvrtc)
     _show("nvcc", _nvcc)
     _show("C++", _host_compiler)
+    print("\nPacking")
+    _show("route", _route)
     print("\nFiles")
     _show("headers", own_include_dir)
     _show("CUDA headers", lambda: ", ".join(cuda_include_dirs()))
@@ -79,6 +82,12 @@ def _host_compiler() -> str:
 
     version = run_host_compiler(["--version"], "/").decode(errors="replace").partition("\n")[0]
     return f"{version}, {shlex.join(host_command())}"
+
+
+def _route() -> str:
+    if USES_PRIVATE_LAYOUT:
+        return "direct: it reads CPython's private layout, on threads"
+    return "portable: it reads objects through the public API, which is slower"
 
 
 def _cache() -> str:

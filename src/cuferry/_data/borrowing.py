@@ -13,6 +13,7 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.selection import Selection
 from cuferry._packing.inputs.device import Borrowed
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import require_same_meaning
 from cuferry._schema.layouts import FixedArray, Layout, Struct
 from cuferry._schema.traversal import difference
 
@@ -84,6 +85,7 @@ class Borrower:
     def borrow(self, array: Selection, element: Layout | None, const: bool) -> Borrowed:
         array = passed_as(array, element)
         borrowed = pointer_to(array, element, const, self.backend)
+        require_same_meaning(element or array.layout, array.layout)
         self.kept.add(array.arena)
         return borrowed
 

@@ -16,12 +16,14 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.inference import infer_layout, is_one_element, read_arrow
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.repacking import upload_again
+from cuferry._errors import DataError
 from cuferry._packing.inputs import containers
-from cuferry._packing.inputs.columns import Column, Ragged
-from cuferry._packing.inputs.libraries import is_arrow
+from cuferry._packing.inputs.columns import Column
+from cuferry._packing.inputs.libraries import adapted, is_arrow
+from cuferry._packing.plan.builder import plan_for
+from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Kind, Node
 from cuferry._schema.annotations import layout_of
-from cuferry._schema.layouts import Layout, Span
 
 
 def destination(
@@ -52,19 +54,27 @@ def upload(
     """
     to = destination(memory, device, stream, oversubscribe)
     layout = None if dtype is None else layout_of(dtype)
-    is_one = False
-    if type(value) is not list:
-        if is_arrow(value):
-            value, layout = read_arrow(value, layout)
-        elif (array := selection_of(value, to.backend, to.queue)) is not None:
-            return Array(upload_again(array, layout, to, capacities, separate))
-        is_one = is_one_element(value)
-        if not (is_one or isinstance(value, list | tuple | Column)):
-            numbers = containers.as_host_array(value)
-            value = _in_order(value) if numbers is None else numbers
-    job = Upload(layout or _infer(value, is_one, to), to, capacities=capacities, separate=separate)
+    is_inferred, is_one = layout is None, False
+    try:
+        if type(value) is not list:
+            value = adapted(value)
+            if layout and containers.is_labelled_row(plan_for(layout).root, value):
+                is_one = True
+            elif is_arrow(value):
+                value, layout = read_arrow(value, layout)
+            elif (array := selection_of(value, to.backend, to.queue)) is not None:
+                return Array(upload_again(array, layout, to, capacities, separate))
+            is_one = is_one or is_one_element(value)
+            if not (is_one or isinstance(value, list | tuple | Column)):
+                numbers = containers.as_host_array(value)
+                value = _in_order(value) if numbers is None else numbers
+        layout = layout or infer_layout(value, is_one, to)
+    except BadValue as bad:
+        raise DataError(bad.reason) from None
+    job = Upload(layout, to, capacities=capacities, separate=separate, is_inferred=is_inferred)
     shape: tuple[int, ...] = ()
     if isinstance(value, np.ndarray) and not is_one:
+        job.packer.classifier.guard(value)
         shape = _leading_shape(value, job.packer.plan.root)
         job.packer.add_rows(value.reshape(math.prod(shape), *value.shape[len(shape) :]))
     elif is_one:
@@ -76,17 +86,6 @@ def upload(
 
 def _in_order(rows: Iterable[Any]) -> Any:
     return rows if isinstance(rows, set | frozenset) else list(rows)  # a set is refused later
-
-
-def _infer(value: Any, is_one: bool, to: Destination) -> Layout:
-    if not isinstance(value, Ragged):
-        return infer_layout(value, is_one)
-    flat = value.values
-    if is_arrow(flat):
-        flat, layout = read_arrow(flat, None)
-        return Span(layout or infer_layout(flat, False))
-    array = selection_of(flat, to.backend, to.queue)
-    return Span(_infer(flat, False, to) if array is None else array.layout)
 
 
 def _leading_shape(array: Any, element: Node) -> tuple[int, ...]:

@@ -9,10 +9,18 @@ from typing import Any, cast
 
 import numpy as np
 
+from cuferry._data.foreign import selection_of
+from cuferry._data.placement import Destination
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.inputs import containers
-from cuferry._packing.inputs.columns import Column
-from cuferry._packing.inputs.libraries import holds_python_objects, require_pyarrow
+from cuferry._packing.inputs.columns import Column, Ragged
+from cuferry._packing.inputs.libraries import (
+    adapted,
+    holds_python_objects,
+    is_a,
+    is_arrow,
+    require_pyarrow,
+)
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.annotations import is_struct_class, layout_of
 from cuferry._schema.layouts import Layout, Span
@@ -47,7 +55,9 @@ def read_arrow(value: object, layout: Layout | None) -> tuple[Any, Layout | None
         raise DataError(bad.reason) from None
 
 
-def infer_layout(value: Any, is_one: bool) -> Layout:
+def infer_layout(value: Any, is_one: bool, to: Destination) -> Layout:
+    if isinstance(value, Ragged):
+        return Span(_element_layout(value.values, to))
     samples = value
     if is_one or type(value) is not list:
         if is_one and isinstance(value, np.ndarray):
@@ -57,7 +67,7 @@ def infer_layout(value: Any, is_one: bool) -> Layout:
             if array is not None and array.dtype != object:
                 return layout_of(array.dtype)
         samples = [value] if is_one else value if isinstance(value, Sequence | np.ndarray) else []
-    if layout := _common_layout(samples):
+    if layout := _common_layout(samples, to):
         return layout
     raise ArgumentError(
         f"the element type of {describe(value)} cannot be inferred. Name it, as in "
@@ -65,7 +75,15 @@ def infer_layout(value: Any, is_one: bool) -> Layout:
     )
 
 
-def _common_layout(samples: Any) -> Layout | None:
+def _element_layout(sequence: Any, to: Destination) -> Layout:
+    if is_arrow(sequence := adapted(sequence)):
+        sequence, layout = read_arrow(sequence, None)
+        return layout or infer_layout(sequence, False, to)
+    array = selection_of(sequence, to.backend, to.queue)
+    return infer_layout(sequence, False, to) if array is None else array.layout
+
+
+def _common_layout(samples: Any, to: Destination) -> Layout | None:
     if not len(samples):
         return None
     first = samples[0]
@@ -75,7 +93,19 @@ def _common_layout(samples: Any) -> Layout | None:
         except ArgumentError:
             return layout_of(type(first), _classes_in(samples))
     if isinstance(first, enum.Enum):
+        for row, member in enumerate(samples):
+            if isinstance(member, enum.Enum) and type(member) is not type(first):
+                raise DataError(
+                    f"[{row}]: it is {describe(member)}, but the first row is {describe(first)}. "
+                    "Give dtype=int to upload their values."
+                )
         return layout_of(type(first))
+    if is_a(first, "torch", "Tensor") and first.ndim and not first.is_nested:
+        examples = {(row.dtype, row.device): row for row in samples if type(row) is type(first)}
+        layouts = {_element_layout(row, to) for row in examples.values()}
+        if len(layouts) > 1 and all(device.type == "cpu" for _, device in examples):
+            return _common_layout([containers.as_host_array(r) for r in examples.values()], to)
+        return Span(_element_layout(first, to))
     if isinstance(first, np.ndarray) and first.ndim:
         kinds = {(row.dtype, row.shape[1:]) for row in samples if isinstance(row, np.ndarray)}
         # An empty array is float64 unless someone said otherwise, so it has no vote.

@@ -14,6 +14,7 @@ from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import require_same_meaning
 from cuferry._schema.layouts import Layout, Pointer
 
 
@@ -29,6 +30,7 @@ def upload_again(
         return copy
     try:
         shape = elements_of(copy, layout)
+        require_same_meaning(layout, copy.layout)
     except BadValue as bad:
         raise DataError(bad.reason) from None
     if not copy.is_contiguous:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Collection
+from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,17 @@ from cuferry._data.placement import Destination, Upload, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
-from cuferry._packing.inputs import containers
+from cuferry._packing.inputs import containers, libraries
 from cuferry._packing.plan.builder import plan_for
-from cuferry._packing.plan.node import Form, Node
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.overwrite import apply_patches, plan_overwrite
 from cuferry._packing.reading.reader import Reader
 from cuferry._packing.storage.regions import merge
+from cuferry._schema.layouts import FixedArray, Layout, Struct
+from cuferry._schema.logical import other_meaning
+from cuferry._schema.scalars import scalar_of
+from cuferry._schema.traversal import difference
 
 NEARBY = 1 << 16  # bytes between writes that are cheaper to read and write back than to skip
 
@@ -35,16 +42,23 @@ def update(target: Selection, value: Any) -> None:
         raise DataError(f"{target.describe()} is read-only.")
     to = Destination(arena.backend, "device", arena.backend.default_queue)
     source = selection_of(value, to.backend, to.queue)
-    if source is not None and (node.has_pointers or len(target.shape) != 1 or not source.shape):
-        value = download(source)
-    holds_numbers = node.dense and node.form != Form.AS_STR and (target.shape or node.shape)
-    if holds_numbers and _is_one_number(value):
+    if source is not None and not source.shape and not _needs_arrow(target.layout, source.layout):
+        value, source = download(source), None
+    if source is None and node.dense and node.shape and _is_one_number(value):
         target = target.flattened_to_leaves()
-        node, value = plan_for(target.layout).root, _repeated(value, target)
+        node = plan_for(target.layout).root
+    if source is None and target.shape and _is_one_element(node, value):
+        _fill(target, value, to)
+        return
     upload = Upload(standalone(target.layout), to, default_capacities=False, name=target.label)
-    if not target.shape:
-        upload.packer.add_one(value)
-    elif (count := upload.packer.add_rows(_flattened(value, target.shape))) != target.count:
+    if source is not None and _needs_arrow(target.layout, source.layout):
+        count = upload.packer.add_rows(_as_arrow(source, target.shape))
+    else:
+        if source is not None and (node.has_pointers or len(target.shape) != 1):
+            value = download(source)
+        add = upload.packer.add_rows if target.shape else upload.packer.add_one
+        count = add(_flattened(value, target.shape))
+    if count != target.count:
         raise DataError(
             f"update: the array has {target.count} elements, but the value has {count}."
         )
@@ -52,25 +66,68 @@ def update(target: Selection, value: Any) -> None:
         _overwrite_linked(target, node, upload)
     else:
         # By way of a temporary, since a number that does not fit is found only as it is sent.
-        copies.copy_elements(target, upload.place(target.shape), to.queue)
-        arena.wait(through_pointers=False)
+        _copy(target, upload.place(target.shape), to)
+
+
+def _copy(target: Selection, source: Selection, to: Destination) -> None:
+    copies.copy_elements(target, source, to.queue)
+    target.arena.wait(through_pointers=False)
+
+
+def _needs_arrow(ours: Layout, theirs: Layout) -> bool:
+    """Whether an array that came from other Arrow data must be matched as that data would be."""
+    are_tables = all(isinstance(each, Struct) and each.arrow_type for each in (ours, theirs))
+    return bool(other_meaning(ours, theirs) or (are_tables and difference(ours, theirs)))
+
+
+def _as_arrow(source: Selection, shape: tuple[int, ...]) -> Any:
+    """Arrow carries the units and titles by which the values are then converted and matched."""
+    from cuferry._data.arrow.export import to_arrow
+
+    if source.shape != shape:
+        raise DataError(f"update: the array has shape {shape}, but the value has {source.shape}.")
+    rows = to_arrow(source)
+    for _ in () if isinstance(source.layout, Struct) else shape[1:]:
+        rows = rows.flatten()
+    return rows
 
 
 def _is_one_number(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return not value.shape
-    return isinstance(value, numbers.Number | np.bool_)
+    return isinstance(value, numbers.Number | np.bool_ | np.datetime64 | date | time | timedelta)
 
 
-def _repeated(number: Any, target: Selection) -> NDArray[Any]:
-    """One number for every element. It is checked once, by the rule for a single number."""
-    data, _ = value_bytes(target.layout, number, Destination.beside(target.arena), target.label)
-    (checked,) = np.frombuffer(data, plan_for(target.layout).root.dtype)
-    return np.broadcast_to(checked, target.shape)
+def _is_one_element(node: Node, value: Any) -> bool:
+    """Whether `value` is one number, or one fixed array of them, for every element."""
+    while node.kind == Kind.OPTIONAL:
+        node = node.element
+    if node.converts_uploads and node.logical and node.logical.unit:
+        return _is_one_number(value)
+    if not node.dense or node.form == Form.AS_STR:
+        return False
+    for extent in node.shape:
+        is_sequence = isinstance(value, list | tuple) or getattr(value, "shape", ()) != ()
+        if not is_sequence or len(value) != extent or libraries.is_arrow(value):
+            return False
+        value = value[0]
+    return _is_one_number(value)
+
+
+def _fill(target: Selection, value: Any, to: Destination) -> None:
+    """The value is checked once, as a single element."""
+    data, _ = value_bytes(target.layout, value, to, target.label)
+    words = np.frombuffer(data, f"u{math.gcd(len(data), 8)}")
+    upload = Upload(FixedArray(scalar_of(words.dtype), len(words)), to)
+    upload.packer.add_rows(np.broadcast_to(words, (target.count, len(words))))
+    _copy(target, upload.place(target.shape).derive(layout=target.layout), to)
 
 
 def _flattened(value: Any, shape: tuple[int, ...]) -> Any:
-    array = containers.as_host_array(value) if len(shape) > 1 else None
+    try:
+        array = containers.as_host_array(value) if len(shape) > 1 else None
+    except BadValue as bad:
+        raise DataError(bad.reason) from None
     if array is not None:
         if array.shape[: len(shape)] != shape:
             raise DataError(

@@ -3,6 +3,8 @@ from libc.stdint cimport int64_t
 
 cdef class Source:
     cdef readonly int64_t nbytes
+    # `fill` reads arrays that other Python threads could resize, so its caller keeps the GIL.
+    cdef public bint needs_gil
 
     # Writes bytes [start, stop) to `out`. Any range, from several threads at once. False means that
     # a value does not fit: stop, and call raise_failure() with the GIL.

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Source:
+    needs_gil: bool
     @property
     def nbytes(self) -> int: ...
     def raise_failure(self) -> NoReturn: ...

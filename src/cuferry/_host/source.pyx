@@ -4,6 +4,7 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
+from libcpp.atomic cimport atomic
 
 from cuferry._host.threads cimport in_shares
 
@@ -13,13 +14,13 @@ cdef int64_t PIECE_BYTES = 2 << 20  # a huge page, so that one thread takes each
 cdef struct Job:
     PyObject* source
     char* out
-    bint failed
+    atomic[int] failed
 
 
 cdef void fill_piece(void* context, int64_t start, int64_t stop) noexcept nogil:
     cdef Job* job = <Job*>context
-    if not job.failed and not (<Source>job.source).fill(start, stop, job.out + start):
-        job.failed = True
+    if not job.failed.load() and not (<Source>job.source).fill(start, stop, job.out + start):
+        job.failed.store(True)
 
 
 cdef class Source:
@@ -32,13 +33,17 @@ cdef class Source:
 
     def copy_to(self, uintptr_t address):
         """Writes all the bytes to memory that the host can reach, on all cores."""
-        cdef Job job = Job(<PyObject*>self, <char*>address, False)
+        cdef Job job
+        job.source, job.out = <PyObject*>self, <char*>address
+        job.failed.store(False)
         if self.nbytes <= PIECE_BYTES:
             fill_piece(&job, 0, self.nbytes)
+        elif self.needs_gil:
+            in_shares(self.nbytes, PIECE_BYTES, fill_piece, &job)
         else:
             with nogil:
                 in_shares(self.nbytes, PIECE_BYTES, fill_piece, &job)
-        if job.failed:
+        if job.failed.load():
             self.raise_failure()
 
 

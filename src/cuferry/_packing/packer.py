@@ -15,6 +15,7 @@ from cuferry._packing.columns.context import Context
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Blank
 from cuferry._packing.inputs.device import DeviceValues
+from cuferry._packing.inputs.libraries import adapted
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue, Run, describe
 from cuferry._packing.plan.node import Extent, Node
@@ -54,15 +55,17 @@ class Packer(Context):
 
     # Walking.
 
-    def add_one(self, value: object) -> None:
+    def add_one(self, value: object) -> int:
         self._is_rows = False
-        self._walk([value])
+        return self._walk([value])
 
     def add_rows(self, rows: object) -> int:
-        if type(rows) is list or self.device.recognise(rows) is not None:
+        if type(rows) is list:
             return self._walk(rows)
+        self.classifier.guard(rows)
         try:
-            sequence = containers.as_sequence(self.plan.root, rows)
+            is_on_device = self.device.recognise(rows := adapted(rows)) is not None
+            sequence = rows if is_on_device else containers.as_sequence(self.plan.root, rows)
         except BadValue as bad:
             raise self.explained(bad) from None
         if sequence is None:

@@ -38,6 +38,10 @@ _REFERENCE = "cuferry.Ref"
 Ref: TypeAlias = Annotated[_T, _REFERENCE]
 """`Ref[T]` stores a `T*` where a plain `T` would be embedded."""
 
+REMEMBERED = (
+    "cuferry"  # the key, in the metadata of a NumPy dtype, of the layout that it stands for
+)
+
 _BUILT_IN: dict[object, Layout] = {
     bool: scalar_of(np.bool_),
     int: scalar_of(np.int64),
@@ -104,6 +108,8 @@ def layout_of(annotation: object, known: Iterable[type] = ()) -> Layout:
         return _translate(annotation, tuple(known))
     if isinstance(annotation, Layout):
         return annotation
+    if isinstance(annotation, np.dtype) and REMEMBERED in (annotation.metadata or ()):
+        return typing.cast(Layout, typing.cast(Any, annotation.metadata)[REMEMBERED])
     if not isinstance(annotation, collections.abc.Hashable):
         raise ArgumentError(f"a dtype must be a type, but got {annotation!r}.")
     return _translate(annotation, tuple(known))

@@ -37,7 +37,7 @@ def remembering(layout: _Recording, record: Record) -> _Recording:
         if str(_parse(text).type) != str(record.type):
             text = _format(record, str(record.type))
             _with_own_names.setdefault(text, record.type)
-    except pa.ArrowException:  # Arrow's streams cannot hold a dictionary of an extension type
+    except (pa.ArrowException, TypeError):  # streams garble a dictionary of an extension type
         if not isinstance(record.type, pa.StructType):
             return layout
         names_alone = pa.struct([field.with_type(pa.bool_()) for field in record.type])
@@ -46,16 +46,19 @@ def remembering(layout: _Recording, record: Record) -> _Recording:
 
 
 def _format(record: Record, title: str = "") -> str:
-    """An Arrow stream with one column and no rows."""
+    """An Arrow stream with no rows. Its second column is a library's type for the categories."""
+    kind, categories, extension = record.type, record.categories, []
+    if isinstance(kind, pa.DictionaryType) and isinstance(kind.value_type, pa.ExtensionType):
+        extension = [pa.array([], kind.value_type)]
+        kind = pa.dictionary(kind.index_type, kind.value_type.storage_type, kind.ordered)
+        categories = None if categories is None else categories.storage
     sink = pa.BufferOutputStream()
-    schema = pa.schema([(title, record.type)], record.metadata)
+    schema = pa.schema([(title, kind), *(("", e.type) for e in extension)], record.metadata)
     with pa.ipc.new_stream(sink, schema) as stream:
-        if record.categories is not None:
-            indices = pa.array([], record.type.index_type)
-            column = pa.DictionaryArray.from_arrays(
-                indices, record.categories, ordered=record.type.ordered
-            )
-            stream.write_batch(pa.record_batch([column], schema))
+        if categories is not None:
+            indices = pa.array([], kind.index_type)
+            column = pa.DictionaryArray.from_arrays(indices, categories, ordered=kind.ordered)
+            stream.write_batch(pa.record_batch([column, *extension], schema))
     return base64.b64encode(sink.getvalue()).decode()
 
 
@@ -70,8 +73,10 @@ def record_of(layout: Layout) -> Record | None:
 def _parse(text: str) -> Record:
     stream = pa.ipc.open_stream(base64.b64decode(text))
     categories = next((batch.column(0).dictionary for batch in stream), None)
-    kind = _with_own_names.get(text, stream.schema.field(0).type)
-    return Record(kind, stream.schema.metadata, categories)
+    kind, *extension = stream.schema.types
+    if extension:
+        kind = pa.dictionary(kind.index_type, extension[0], kind.ordered)
+    return Record(_with_own_names.get(text, kind), stream.schema.metadata, categories)
 
 
 def stored_type(kind: Any) -> Any:

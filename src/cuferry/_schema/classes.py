@@ -13,7 +13,7 @@ from typing import Annotated, Any, assert_never, cast, get_args
 import numpy as np
 
 from cuferry._schema import stored, vectors
-from cuferry._schema.annotations import layout_of
+from cuferry._schema.annotations import REMEMBERED, layout_of
 from cuferry._schema.layouts import (
     Enum,
     FixedArray,
@@ -74,8 +74,10 @@ def class_of(layout: Struct | Enum) -> type:
 
 def dtype_for(layout: Layout) -> Any:
     """What `Array.dtype` shows: something that `dtype=` accepts and that gives `layout` again."""
-    if isinstance(layout, Scalar):
-        return dtype_of(layout)
+    if isinstance(layout, Scalar) and not layout.logical:
+        plain = dtype_of(layout)
+        # Equal to the plain dtype, and yet it knows the unit of a time.
+        return np.dtype(plain, metadata={REMEMBERED: layout}) if layout.arrow_type else plain
     if isinstance(layout, Struct | Enum):
         return class_of(layout)
     if isinstance(layout, FixedArray):

@@ -95,3 +95,29 @@ def test_an_awkward_array_that_was_masked_and_reordered(device):
     jagged = ak.Array([[1, 2], [], [3], [4, 5, 6]])
     chosen = ak.mask(jagged[[3, 0, 2]], [True, False, True])[:, 1:]
     assert fetch(cf.upload(chosen)) == [[5, 6], None, []]
+
+
+class Offers:
+    """Another library's data, with one of Arrow's protocols alone."""
+
+    @staticmethod
+    def only(method, source):
+        return type("Offers", (), {method: lambda self, *a, **k: getattr(source, method)(*a)})()
+
+
+@pytest.mark.parametrize(
+    "method", ["__arrow_c_stream__", "__arrow_c_array__", "__arrow_c_device_array__"]
+)
+def test_each_protocol_gives_the_values_and_the_metadata(device, method):
+    batch = pa.record_batch({"a": [1, None], "b": ["x", "y"]}, metadata={"unit": "m"})
+    found = cf.upload(Offers.only(method, batch)).to_arrow()
+    assert found.equals(pa.table(batch), check_metadata=True)
+    column = pa.chunked_array([[1, None]]) if "stream" in method else pa.array([1, None])
+    assert cf.upload(Offers.only(method, column)).download() == [1, None]
+
+
+def test_several_chunks_from_nanoarrow(device):
+    nanoarrow = pytest.importorskip("nanoarrow")
+    assert cf.upload(nanoarrow.Array(pa.chunked_array([[1], [None, 3]]))).download() == [1, None, 3]
+    table = pa.concat_tables([pa.table({"a": [[1], []]}, metadata={"unit": "m"})] * 2)
+    assert cf.upload(nanoarrow.Array(table)).to_arrow().equals(table, check_metadata=True)

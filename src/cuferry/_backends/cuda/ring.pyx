@@ -52,14 +52,11 @@ cdef class Ring:
             return
         cdef Segment segment = self.with_room(nbytes)
         cdef char* pinned = segment.data + segment.used
-        cdef bint fits
         try:
-            with nogil:
-                fits = source.fill(0, nbytes, pinned)
-                if fits:
-                    status = self.context.native.send(address, pinned, nbytes, queue.stream)
-            if not fits:
+            if not source.fill(0, nbytes, pinned):  # too short to be worth the GIL's release
                 source.raise_failure()
+            with nogil:
+                status = self.context.native.send(address, pinned, nbytes, queue.stream)
             self.context.check(status)
             segment.used += (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
             segment.markers[queue] = queue.mark()

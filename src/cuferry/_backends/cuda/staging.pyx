@@ -203,8 +203,11 @@ cdef class Staging:
                 > transfer.nbytes
             ):
                 transfer.piece_bytes //= 2
-            with nogil:
+            if transfer.source and (<Source>transfer.source).needs_gil:
                 run_parallel(workers, work, &transfer)
+            else:
+                with nogil:
+                    run_parallel(workers, work, &transfer)
         finally:
             self.give_back(transfer.lanes)
         return self.context.check(transfer.status)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cuferry._packing.inputs.arrow import LIST_VIEW_TYPES, VIEW_TYPES, offset_dtype
 from cuferry._packing.inputs.columns import Flags, Integers
 from cuferry._packing.reading.columns import copy_numbers
-from cuferry._schema.arrow_types import Record
+from cuferry._schema.arrow_types import Record, stored_type
 
 _LARGEST_OFFSET = 2**31 - 1  # of the types that are not "large"
 _LARGE_STRINGS = (pa.large_binary(), pa.large_string())
@@ -137,19 +137,38 @@ def encoded(values: Any, kind: Any, categories: Any = None) -> Any:
 
 def _dictionary(values: Any, kind: Any, categories: Any) -> Any:
     """The categories keep their order, and values that kernels brought in follow them."""
-    if pa.types.is_nested(values.type) or pa.types.is_null(values.type):
-        valid = values.is_valid().to_numpy(zero_copy_only=False)
-        indices, categories = pa.array(np.arange(len(values)), mask=~valid), values
-    else:
-        known = values[:0] if categories is None else categories.drop_null().cast(values.type)
-        found = pa.concat_arrays([known, values]).dictionary_encode()
-        indices, categories = found.indices[len(known) :], found.dictionary
+    valid = values.is_valid().to_numpy(zero_copy_only=False)
+    known = values[:0] if categories is None else categories.drop_null().cast(values.type)
+    both = pa.concat_arrays([known, values])
+    present = np.flatnonzero(np.concatenate([np.ones(len(known), np.bool_), valid]))
+    numbers = np.zeros(len(both), np.int64)
+    numbers[present], firsts = _numbered(both if valid.all() else both.take(present))
+    indices, categories = pa.array(numbers[len(known) :], mask=~valid), both.take(present[firsts])
     index_type = kind.index_type
     if len(categories) - 1 > _largest(index_type):
-        index_type = indices.type
+        index_type = pa.int32() if len(categories) <= _LARGEST_OFFSET else pa.int64()
     return pa.DictionaryArray.from_arrays(
         indices.cast(index_type), encoded(categories, kind.value_type), ordered=kind.ordered
     )
+
+
+def _numbered(values: Any) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    """Numbers equal values alike, in the order of their first rows; and gives those rows."""
+    if pa.types.is_struct(values.type):  # such as pandas' intervals
+        numbers = np.zeros(len(values), np.int64)
+        for field in values.flatten():
+            numbers, _ = _numbered(pa.array(numbers * len(values) + _numbered(field)[0]))
+    elif (
+        stored_type(values.type) != values.type
+        or pa.types.is_nested(values.type)
+        or pa.types.is_null(values.type)
+    ):
+        numbers = np.arange(len(values))
+    else:
+        if pa.types.is_decimal(values.type):  # Arrow cannot hash the short ones
+            values = values.view(pa.binary(values.type.byte_width))
+        numbers = values.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
+    return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
 
 
 def _largest(integer: Any) -> int:

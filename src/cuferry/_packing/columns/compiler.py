@@ -52,6 +52,7 @@ class ColumnCompiler(RowWriter):
                 raise BadValue(node.refusal)
             column = containers.as_column(column)
             if (array := self.device.recognise(column)) is not None:
+                rules.require_same_meaning(node.layout, array.layout)
                 if not (on_host or self.is_spaced or node.has_pointers or node.bit_width):
                     self._copy_on_device(node, offset, array)
                     return None
@@ -75,6 +76,8 @@ class ColumnCompiler(RowWriter):
             raise
 
     def _emit(self, node: Node, offset: int, column: Any) -> Extents | None:
+        if isinstance(column, range) and max(map(abs, (column.start, column.stop))) < 2**63:
+            column = np.arange(column.start, column.stop, column.step)
         if not isinstance(column, Column):
             array = containers.as_host_array(column)
             column = list(column) if array is None else array

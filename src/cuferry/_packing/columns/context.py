@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._errors import ArgumentError
+from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Integers
 from cuferry._packing.inputs.device import DeviceColumn, DeviceValues
 from cuferry._packing.objects.classifier import Classifier
@@ -58,6 +59,8 @@ class Context:
     def host_integers(self, given: Any, what: str, *, flatten: bool = False) -> NDArray[np.int64]:
         if (array := self.device.recognise(given)) is not None:
             given = self.device.fetch(array)
+        if containers.is_masked(given):
+            given = containers.as_numbers(given)
         numbers = np.asarray(given)
         if (numbers.size and numbers.dtype.kind not in "iu") or not (flatten or numbers.ndim == 1):
             raise BadValue(f"{what} must be a row of integers, but got {describe(numbers)}.")

@@ -17,7 +17,7 @@ def by_member(node: Node, columns: Columns) -> dict[str, Any]:
     if not isinstance(columns, Table):
         return columns.columns
     if isinstance(node.logical, TableRow):
-        return _by_remembered_title(node, node.logical.titles, columns)
+        return _by_remembered_title(node, list(node.logical.titles.values()), columns)
     return _by_name(node, columns)
 
 

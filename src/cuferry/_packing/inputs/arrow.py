@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +23,10 @@ from cuferry._packing.inputs.columns import (
     Table,
     select,
 )
-from cuferry._packing.inputs.libraries import is_awkward
+from cuferry._packing.inputs.producers import import_chunks, range_index
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.arrow_types import unit_of
-from cuferry._schema.names import member_names
+from cuferry._schema.names import member_names, unused_name
 from cuferry._schema.units import Unit
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
@@ -52,29 +51,27 @@ class Imported(NamedTuple):
 
 def read(value: Any) -> Imported:
     try:
-        chunks, metadata = _import(value)
+        chunks, metadata = import_chunks(value)
         chunks.validate()
-    except (pa.ArrowException, ValueError) as error:
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         raise BadValue(f"Arrow cannot read {describe(value)}: {error}") from None
     check_depth(chunks.type)
     chunks = _without_small_chunks(chunks)
     columns = [_column(chunk, "") for chunk in chunks.chunks if len(chunk)]
+    if index := range_index(metadata, len(chunks)):
+        _add_index(columns, *index)
     column = Chunked(columns) if len(columns) > 1 else columns[0] if columns else _none(chunks.type)
     return Imported(column, chunks, metadata)
 
 
-def _import(value: Any) -> tuple[Any, dict[bytes, bytes] | None]:
-    if is_awkward(value):
-        value = sys.modules["awkward"].to_arrow(value, extensionarray=False)
-    if isinstance(value, pa.ChunkedArray):
-        return value, None
-    if isinstance(value, pa.RecordBatchReader) or hasattr(type(value), "columns"):
-        table = value if isinstance(value, pa.Table) else pa.table(value)
-        batches = [batch.to_struct_array() for batch in table.to_batches()]
-        return pa.chunked_array(batches, pa.struct(table.schema)), table.schema.metadata
-    if hasattr(value, "__arrow_c_array__"):
-        value = [value if isinstance(value, pa.Array) else pa.array(value)]
-    return pa.chunked_array(value), None
+def _add_index(tables: list[Any], title: str, labels: range) -> None:
+    """It stays a range until a member takes it."""
+    for table in tables:
+        if isinstance(table, Table) and title not in table.titles:
+            name = unused_name(_member_names((title,))[0], table.columns)
+            table.columns[name] = labels[: len(table)]
+            table.titles, table.range_index = (*table.titles, title), title
+        labels = labels[len(table) :]
 
 
 def check_depth(kind: Any) -> None:

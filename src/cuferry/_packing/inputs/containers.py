@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cuferry._packing.inputs import libraries
 from cuferry._packing.inputs.columns import Column
 from cuferry._packing.inputs.libraries import holds_python_objects, is_arrow, require_pyarrow
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Kind, Node
 from cuferry._packing.plan.rules import bad_count, expected_struct, not_a_struct, require_fields
-from cuferry._schema.scalars import BFLOAT16, dtype_of
 
 
 def is_one_struct(value: object) -> bool:
@@ -25,7 +25,18 @@ def is_one_struct(value: object) -> bool:
         or dataclasses.is_dataclass(value)
         or (isinstance(value, tuple) and hasattr(value, "_fields"))
         or (isinstance(value, np.ndarray) and value.ndim == 0)
+        or (type(value) is not np.ndarray and libraries.is_one_struct(value))
     )
+
+
+def is_labelled_row(node: Node, value: Any) -> bool:
+    """Whether a pandas Series is one struct, as `frame.iloc[0]` is, rather than a column."""
+    if node.kind != Kind.STRUCT or not libraries.is_a(value, "pandas", "Series"):
+        return False
+    names = [member.name for member in node.members if not member.may_be_none]
+    if not (len(value) and names and all(name in value.index for name in names)):
+        return False
+    return not isinstance(value.iloc[0], node.python_class)
 
 
 def as_host_array(value: Any) -> NDArray[Any] | None:
@@ -34,8 +45,8 @@ def as_host_array(value: Any) -> NDArray[Any] | None:
         return value if is_masked(value) else np.asarray(value)
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
-    if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # which it will not give to NumPy
-        return np.asarray(value.detach().view(sys.modules["torch"].int16)).view(dtype_of(BFLOAT16))
+    if str(getattr(value, "dtype", "")).startswith("torch."):
+        return libraries.tensor_values(value)
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         return np.asarray(value.detach() if getattr(value, "requires_grad", False) else value)
     try:
@@ -64,6 +75,7 @@ def as_numbers(array: NDArray[Any]) -> NDArray[Any] | None:
 
 def as_column(value: Any) -> Any:
     """Arrow data as a column that shares its buffers, and anything else as it is."""
+    value = libraries.adapted(value)
     if not is_arrow(value) or holds_python_objects(value):
         return value
     require_pyarrow()
@@ -74,6 +86,8 @@ def as_column(value: Any) -> Any:
 
 def as_sequence(element: Node, value: Any) -> Any:
     """A list, an array or a `Column` with the elements of `value`; None if it has none."""
+    if is_labelled_row(element, value):
+        return None
     value = as_column(value)
     return value if isinstance(value, Column) else _as_list_or_array(element, value)
 
@@ -107,7 +121,7 @@ def _as_list_or_array(element: Node, value: Any) -> Any:
 
 def as_fixed_array(node: Node, value: Any) -> Any:
     """The elements of a fixed array, as a list or an array."""
-    elements = None
+    elements, value = None, _with_nulls_as_none(libraries.adapted(value))
     if not isinstance(value, Column):
         array = as_host_array(value) if node.dense else None
         elements = as_numbers(array) if array is not None and array.ndim else None
@@ -120,6 +134,17 @@ def as_fixed_array(node: Node, value: Any) -> Any:
     if len(elements) > node.count:
         raise BadValue(bad_count(node, len(elements)))
     return elements
+
+
+def _with_nulls_as_none(value: Any) -> Any:
+    """NumPy would turn the nulls of Arrow data into NaN, and its integers into floats."""
+    if is_arrow(value) and not holds_python_objects(value):
+        require_pyarrow()
+        from cuferry._packing.inputs.arrow import read
+
+        if (chunks := read(value).chunks).null_count:
+            return chunks.to_pylist()
+    return value
 
 
 def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
@@ -135,7 +160,23 @@ def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
         if missing := [m for m in node.members if m.name not in fields and not m.may_be_none]:
             raise BadValue(not_a_struct(node, value, missing[0]))
         return {m.name: fields[m.name] for m in node.members if m.name in fields}
+    if (labels := libraries.labels_of(value)) is not None:
+        return _by_label(node, value, labels)
     plain = (int, float, complex, str, bytes, list, np.generic, np.ndarray)
     if value is None or type(value) is tuple or isinstance(value, plain):
         raise BadValue(expected_struct(node, value) + ".")
     return None
+
+
+def _by_label(node: Node, value: Any, labels: Any) -> dict[str, Any]:
+    """A table may also give its attributes, such as `shape`, but a Series is a row of values."""
+    is_row = libraries.is_a(value, "pandas", "Series")
+    fields = {}
+    for member in node.members:
+        if key := next((key for key in (member.name, member.c_name) if key in labels), None):
+            fields[member.name] = None if libraries.is_missing(item := value[key]) else item
+        elif not is_row and not member.may_be_none and hasattr(value, member.name):
+            fields[member.name] = getattr(value, member.name)
+        elif not member.may_be_none:
+            raise BadValue(not_a_struct(node, value, member))
+    return fields

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._packing.inputs import containers
+from cuferry._packing.inputs.columns import Columns, Ragged
 from cuferry._packing.inputs.device import DeviceValues
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Extent, Kind, Node
@@ -21,10 +23,28 @@ class Classifier:
         self.device = device
         self.borrowed_sequences: list[NDArray[np.int64]] = []  # the address and bytes of each
         self._lists: dict[int, tuple[object, Any]] = {}
+        self._guards: list[weakref.ref[Any]] = []
+
+    def guard(self, value: object) -> None:
+        """Keeps other threads from freeing the memory of `value` while the upload reads it.
+
+        NumPy refuses to resize an array that has a weak reference, even with `refcheck=False`.
+        """
+        if isinstance(value, np.ndarray):
+            self._guards.append(weakref.ref(value))
+            if value.base is not None:
+                self.guard(value.base)
+        elif isinstance(value, Ragged):
+            self.guard(value.values)
+            self.guard(value.offsets)
+        elif isinstance(value, Columns):
+            for column in value.columns.values():
+                self.guard(column)
 
     def classify(self, node: Node, value: Any) -> tuple[str, Any]:
         """What a pointer was given: a "sequence", one "struct", or "device" memory."""
         element = node.element
+        self.guard(value)
         if (array := self.device.recognise(value)) is not None:
             if node.extent == Extent.VECTOR and array.header is not None:
                 raise BadValue(

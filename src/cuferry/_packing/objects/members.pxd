@@ -19,6 +19,7 @@ cdef struct Structs:
 cdef class MemberReader:
     cdef bint is_inferred
     cdef list duck_types
+    cdef set checked  # pairs of such a place in `duck_types` and a class
     cdef vector[int] read_by_name  # for each member, since it was last located
 
     cdef int begin(self, Node node, Structs* structs) except -1

@@ -6,9 +6,13 @@ from cpython.ref cimport PyObject
 from cuferry._packing.cpython.batch cimport object_of, replace
 from cuferry._packing.cpython.attributes cimport applies_to, locate_attribute
 from cuferry._packing.objects.runs cimport alike
+from cuferry._packing.storage.places cimport pool_of
 from cuferry._host.scan cimport Scan
 
+from collections.abc import Mapping
+
 from cuferry._packing.inputs import containers
+from cuferry._packing.objects.classes import check_class
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.rules import not_a_struct, unknown_key
 
@@ -28,7 +32,9 @@ cdef class MemberReader:
 
     def __cinit__(self, Py_ssize_t nodes, bint is_inferred):
         self.is_inferred = is_inferred
-        self.duck_types = [None] * nodes  # the last other class found to be read by attribute
+        # For each node, and then for the rows: the last other class that was read by attribute.
+        self.duck_types = [None] * (nodes + 1)
+        self.checked = set()
         self.read_by_name.resize(nodes)
 
     cdef int begin(self, Node node, Structs* structs) except -1:
@@ -36,17 +42,23 @@ cdef class MemberReader:
         cdef Scan scan
         cdef Value* value
         cdef int i = 0
+        cdef bint is_row = node.index == 0 and pool_of(structs.place) == 0
+        cdef Py_ssize_t use = len(self.duck_types) - 1 if is_row else node.index
         while i < structs.count:
             value = structs.values + i
             if value.type not in (
-                <PyObject*>node.python_class, <PyObject*>dict, <PyObject*>self.duck_types[node.index]
+                <PyObject*>node.python_class, <PyObject*>dict, <PyObject*>self.duck_types[use]
             ):
+                given = object_of(value)
                 try:
-                    mapping = containers.as_mapping(node, object_of(value))
+                    mapping = containers.as_mapping(node, given)
+                    if (use, type(given)) not in self.checked and not isinstance(given, Mapping):
+                        check_class(node, given, is_row=is_row, is_inferred=self.is_inferred)
+                        self.checked.add((use, type(given)))
                 except BadValue as error:
                     raise bad_value(error.reason, node, structs, i) from None
                 if mapping is None:
-                    self.duck_types[node.index] = type(<object>value.object)
+                    self.duck_types[use] = type(<object>value.object)
                 else:
                     replace(value, mapping)
             i += alike(&scan, value, structs.count - i, 0)

@@ -187,6 +187,7 @@ cdef class PointerPacker:
             add_bytes(pool, sequence, count, is_text or node.terminates_bytes)
         else:
             count = self.append(pool, sequence, <uint64_t>out + self.shift)
+            pool.needs_gil |= type(sequence) is cnp.ndarray
         if room > count:
             pool.add_zeros(room - count)
         self.state[node.index].given_sequence = True

@@ -141,6 +141,7 @@ cdef int write_sequences(
     )
     if column.values.type != <PyObject*>list:
         job.segments = pool.add_objects(scan.totals.count, scan.totals.total)
+        pool.needs_gil |= not spare
     else:
         offset = pool.add_image(scan.totals.total)
         if is_plain_number(pool.element):

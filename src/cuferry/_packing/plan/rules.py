@@ -13,7 +13,8 @@ import numpy as np
 from cuferry._errors import suggest
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
-from cuferry._schema.layouts import FixedArray
+from cuferry._schema.layouts import FixedArray, Layout
+from cuferry._schema.logical import other_meaning
 
 # Numbers.
 
@@ -121,3 +122,11 @@ def unknown_key(node: Node, keys: Iterable[object]) -> str:
 
 def spellings(member: Node) -> set[object]:
     return {member.name, member.c_name}
+
+
+# Device arrays.
+
+
+def require_same_meaning(element: Layout, found: Layout) -> None:
+    if problem := other_meaning(element, found):
+        raise BadValue(f"device arrays are never converted, and {problem}. Give its to_arrow().")

@@ -4,6 +4,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
+from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from cuferry._packing.storage.program cimport ColumnProgram
@@ -42,7 +43,7 @@ cdef struct Relocation:
     char* rows
     int64_t size
     const vector[int64_t]* pointers  # their offsets in a row
-    bint is_ambiguous
+    atomic[int] is_ambiguous
 
 
 cdef void relocate_rows(void* context, int64_t start, int64_t stop) noexcept nogil:
@@ -52,7 +53,7 @@ cdef void relocate_rows(void* context, int64_t start, int64_t stop) noexcept nog
     for row in range(start, stop):
         for i in range(job.pointers.size()):
             if not (<Image>job.image).relocate_pointer(job.rows + row * job.size + job.pointers[0][i]):
-                job.is_ambiguous = True
+                job.is_ambiguous.store(True)
 
 
 @cython.final
@@ -81,6 +82,7 @@ cdef class Image(Source):
         self.pools = [pool for pool in pools if pool not in blank] if blank else pools
         for pool in self.pools:
             self.sent.push_back(<PyObject*>pool)
+            self.needs_gil |= pool.needs_gil
         self.pools = self.pools + blank
         self.offsets.resize(len(pools))
         for position, pool in enumerate(self.pools):
@@ -145,11 +147,12 @@ cdef class Image(Source):
         return self.start + self.offsets[pool_of(place)] + offset_of(place)
 
     cdef int relocate(self, char* rows, int64_t count, Node element) except -1:
-        cdef Relocation job = Relocation(
-            <PyObject*>self, rows, element.size, element.pointers(), False
-        )
+        cdef Relocation job
+        job.image, job.rows, job.size = <PyObject*>self, rows, element.size
+        job.pointers = element.pointers()
+        job.is_ambiguous.store(False)
         in_shares(count, PIECE_BYTES // element.size + 1, relocate_rows, &job)
-        if job.is_ambiguous:
+        if job.is_ambiguous.load():
             raise self.references.ambiguity()
         return 0
 

@@ -5,6 +5,8 @@ Each is a storage layout, which also gives its C++ name, and a converter each wa
 
 from __future__ import annotations
 
+import functools
+
 from cuferry._schema.layouts import Layout
 from cuferry._schema.logical.base import LogicalType
 from cuferry._schema.logical.decimals import Decimals, WideInteger
@@ -30,10 +32,16 @@ def logical_of(layout: Layout) -> LogicalType | None:
     return next(filter(None, (cls.of(layout) for cls in LOGICAL_TYPES)), None)
 
 
-def other_meaning(expected: Layout, found: Layout) -> str:
-    """How like bytes mean something else in `found`, such as another unit; empty if they do not."""
+@functools.lru_cache(maxsize=256)
+def other_meaning(expected: Layout, found: Layout, *, downloaded: bool = False) -> str:
+    """How like bytes mean something else in `found`, such as another unit; empty if they do not.
+
+    `downloaded` asks instead about the values that they download as.
+    """
     for ours, theirs in paired(expected, found):
         wanted, given = logical_of(ours), logical_of(theirs)
-        if wanted and given and wanted.meaning and given.meaning not in ("", wanted.meaning):
-            return f"it has {given.meaning}, not {wanted.meaning}"
+        if not (wanted and given) or (downloaded and given.converts_downloads):
+            continue
+        if problem := wanted.conflict(given):
+            return problem
     return ""

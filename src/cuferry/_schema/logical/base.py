@@ -28,10 +28,12 @@ class LogicalType:
         """None unless `layout` is the storage of such a type."""
         raise NotImplementedError
 
-    @property
-    def meaning(self) -> str:
-        """In words. Bytes are never copied between types whose meanings differ."""
-        return self.unit.name if self.unit else ""
+    def conflict(self, other: LogicalType) -> str:
+        """How the same bytes mean something else in `other`; empty if they do not."""
+        ours, theirs = self.unit, other.unit
+        if ours and theirs and (ours.quantity, ours.size) != (theirs.quantity, theirs.size):
+            return f"it has {theirs.name}, not {ours.name}"
+        return ""
 
     def to_storage(self, value: Any) -> Any:
         """A value that the storage layout takes. What is returned as it is gets its checks."""

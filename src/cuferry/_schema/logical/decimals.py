@@ -48,9 +48,10 @@ class WideInteger(LogicalType):
                 return cls(layout.size, bool(signed), f"`{layout.name}`")
         return None
 
-    @property
-    def meaning(self) -> str:
-        return ""  # like any integer, it may hold a decimal's
+    def conflict(self, other: LogicalType) -> str:
+        """Like any integer, a wide one may hold a decimal's."""
+        both_scaled = isinstance(self, Decimals) and isinstance(other, Decimals)
+        return super().conflict(other) if both_scaled else ""
 
     def to_storage(self, value: Any) -> Any:
         try:
@@ -91,10 +92,6 @@ class Decimals(WideInteger):
             case ("decimal", precision, scale):
                 return cls(layout.size, precision, scale)
         return None
-
-    @property
-    def meaning(self) -> str:
-        return f"decimals of scale {self.scale}"
 
     def to_storage(self, value: Any) -> Any:
         if isinstance(value, np.integer) and not isinstance(value, np.timedelta64):

@@ -9,18 +9,19 @@ from cuferry._schema.logical.base import LogicalType, arrow_type_of
 
 
 class TableRow(LogicalType):
-    def __init__(self, titles: list[str]) -> None:
-        self.titles = titles  # in the order of the members
+    def __init__(self, titles: dict[str, str]) -> None:
+        self.titles = titles  # by member, in their order
 
     @classmethod
     def of(cls, layout: Layout) -> Self | None:
-        kind = arrow_type_of(layout) if isinstance(layout, Struct) else None
-        if kind is None:
+        if not isinstance(layout, Struct) or (kind := arrow_type_of(layout)) is None:
             return None
         from cuferry._schema.arrow_types import stored_type
 
-        return cls(list(stored_type(kind).names))
+        return cls(dict(zip((f.name for f in layout.fields), stored_type(kind).names, strict=True)))
 
-    @property
-    def meaning(self) -> str:
-        return f"the columns {self.titles}"
+    def conflict(self, other: LogicalType) -> str:
+        for member, title in other.titles.items() if isinstance(other, TableRow) else ():
+            if self.titles.get(member, title) != title:
+                return f"its `{member}` is the column `{title}`, not `{self.titles[member]}`"
+        return ""
