@@ -28,6 +28,7 @@ try:
     import pyarrow as pa
     import pyarrow.dataset
     import pyarrow.parquet
+    from dask.sizeof import sizeof
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"cuferry.dask needs {error.name}: install it with `pip install 'cuferry[dask]'`.",
@@ -39,6 +40,9 @@ from cuferry._data.arrow.schema import layout_for_schema
 __all__ = ["dtype_of", "map_partitions"]
 
 _PathLike = str | os.PathLike[str]
+
+# Without this, Dask goes by `sys.getsizeof`, which adds the object's header.
+sizeof.register((Array, Vector), lambda data: data.__sizeof__())
 
 
 class _Job(NamedTuple):

@@ -19,6 +19,8 @@ module = pickled.module
 
 # `pickle.dumps(stored_objects(), 5)` by release 0.1.0. It is never written again.
 FORMAT_1 = Path(__file__).with_name("format_1.pickle")
+# The same, and then `linked_objects()`, in format 2. Nor is this one.
+FORMAT_2 = Path(__file__).with_name("format_2.pickle")
 
 
 def stored_objects():
@@ -41,6 +43,14 @@ def stored_objects():
     }
 
 
+def linked_objects():
+    module = cf.Module(Path(__file__).with_name("pickled.cu").read_text(), lengths=LENGTHS)
+    cell, weights = cf.upload(module.types["Cell"]()), cf.upload([4, 5], np.float32)
+    module.point_at[1, 1](cell.keep(weights), weights)
+    module.globals["table"] = weights
+    return weights[1:], module, cell
+
+
 class OnlyRestore(pickle.Unpickler):
     def find_class(self, module, name):
         assert (module, name) == ("cuferry", "restore") or module.startswith("numpy")
@@ -48,7 +58,9 @@ class OnlyRestore(pickle.Unpickler):
 
 
 @pytest.mark.parametrize(
-    "data", [FORMAT_1.read_bytes, lambda: pickle.dumps(stored_objects(), 5)], ids=["1", "current"]
+    "data",
+    [FORMAT_1.read_bytes, FORMAT_2.read_bytes, lambda: pickle.dumps(stored_objects(), 5)],
+    ids=["1", "2", "current"],
 )
 def test_stored_data_opens_through_one_public_name(data):
     found = OnlyRestore(io.BytesIO(data())).load()
@@ -62,6 +74,21 @@ def test_stored_data_opens_through_one_public_name(data):
     assert found["module"].globals["scale"] == 4
     found["module"].add_up.forall(3)(found["cells"], 3)
     assert fetch(found["cells"]["total"]) == TOTALS
+
+
+def test_links_that_were_stored_in_format_2_open():
+    with FORMAT_2.open("rb") as file:
+        OnlyRestore(file).load()
+        last, module, cell = OnlyRestore(file).load()
+    last.update([6])
+    assert fetch(cell["weights"]) == list(module.globals["table"]) == [4, 6]
+
+
+def test_a_vector_of_format_1_still_grows():
+    vector = pickle.loads(FORMAT_1.read_bytes())["vector"]
+    vector.extend(vector.download())
+    check_cells(vector.download()[:3])
+    check_cells(vector.download()[3:])
 
 
 def rewritten(value, edit):
@@ -102,8 +129,8 @@ def test_data_from_a_gpu_opens_in_a_process_without_one(tmp_path, monkeypatch):
 def test_newer_data_says_to_upgrade():
     array = cf.upload([1.5])
     _, kind, *rest = array.__reduce_ex__(4)[1]
-    with raises(cf.DataError, "format 2", "Upgrade"):
-        cf.restore(2, kind, *rest)
+    with raises(cf.DataError, "format 3", "Upgrade"):
+        cf.restore(3, kind, *rest)
     with raises(cf.DataError, "'matrix'", "Upgrade"):
         cf.restore(1, "matrix", *rest)
     for change in ({"endianness": "big"}, {"is": "Variant"}):

@@ -7,6 +7,7 @@ from robustness.fuzzing import fuzz
 from robustness.items import FORMATS, ITEM, Memory, assert_same, items_module, make_items, raw
 
 import cuferry as cf
+from cuferry._data import kernels
 
 EXTREMES = [0, 1, 2, 3, 255, 2**31, 2**32, 2**47, 2**61, 2**62, 2**63 - 1, 2**63, -1, -8]
 
@@ -93,6 +94,12 @@ def compact(random, array, memory, graph):
     assert_same(rows, memory.rows, graph)
 
 
+def take(random, array, memory, graph):
+    rows = array.take([0, 1, 2]).download()
+    assert graph is not None
+    assert_same(rows, memory.rows, graph)
+
+
 def move(random, array, memory, graph):
     copy = array.to(memory=random.choice(["device", "pinned"]))
     ctypes.memset(memory.start, 0xEE, memory.stop - memory.start)
@@ -105,7 +112,11 @@ def move(random, array, memory, graph):
 USES = [download, download_column, flat_values, view, update, compact, move]
 
 
-def test_a_scribbled_arena_gives_an_error_or_what_it_holds(device, seeds):
+@pytest.mark.parametrize("by_kernels", [False, True])
+def test_a_scribbled_arena_gives_an_error_or_what_it_holds(device, seeds, by_kernels, monkeypatch):
+    uses = [compact, take, move] if by_kernels else USES
+    if by_kernels:
+        monkeypatch.setattr(kernels, "SMALL_BYTES", 0)
     module = items_module(device)
     rows = make_items(module)
 
@@ -122,14 +133,14 @@ def test_a_scribbled_arena_gives_an_error_or_what_it_holds(device, seeds):
 
         for _ in range(random.choice([1, 1, 2, 4])):
             scribble(random, memory, random.choice([from_kernel, from_host]))
-        use = random.choice(USES)
+        use = random.choice(uses)
         try:
             use(random, array, memory, memory.graph())
         except (cf.DataError, cf.CapacityError):
             return use, "refused"
         return use, "right"
 
-    assert len(fuzz(seeds(2000), case)) == 2 * len(USES)
+    assert len(fuzz(seeds(2000), case)) == 2 * len(uses)
 
 
 @pytest.mark.parametrize("use", USES)

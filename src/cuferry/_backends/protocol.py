@@ -177,6 +177,9 @@ class Backend(Protocol):
     def is_pinned(self, host: int, nbytes: int) -> bool:
         """Whether `copy` can take these host bytes where they lie. `write` and `read` ask too."""
 
+    def in_kernel_heap(self, address: int) -> bool:
+        """Whether it came from `new` or `malloc` in a kernel, as far as that can be told."""
+
     def zero(self, address: int, nbytes: int, queue: Queue) -> None: ...
 
     def copy(

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from cuferry._backends.protocol import Backend, Block, Memory, Queue
 from cuferry._data.ordering import TrackedMemory
@@ -14,7 +15,7 @@ class Allocations(TrackedMemory):
     read_only: bool
     exported: bool
     blocks: list[tuple[Block, int]]
-    cached_rows: dict[tuple[int, int], tuple[int, bytes]]
+    cached_rows: dict[tuple[Any, ...], tuple[int, Any]]
     contents: Contents
     def __init__(self, backend: Backend, memory: Memory, owner: object = None) -> None: ...
     def describe_later(self, describe: Callable[[], Contents]) -> None: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from cuferry._data.allocations import Allocations
 from cuferry._errors import ArgumentError
 from cuferry._packing.storage.regions import Contents, Region, merge
 from cuferry._schema.layouts import Layout
+from cuferry._schema.stored import Identity
 
 MEMORIES: tuple[Memory, ...] = get_args(Memory)
 
@@ -35,6 +37,7 @@ class Arena(Allocations):
 
     kept: set[Arena]
     is_changeable = False  # whether the elements that it leads to may move or change in number
+    was_told_to_keep = False
     _merged: tuple[Sequence[Contents], Contents] = (), Contents()
 
     def allocate_rows(
@@ -50,6 +53,10 @@ class Arena(Allocations):
         address = self.allocate(nbytes, ((0, nbytes, label),), False, oversubscribe, queue)
         self.describe_later(lambda: Contents([Region(address, nbytes, element, label)]))
         return address
+
+    @functools.cached_property
+    def identity(self) -> Identity:
+        return Identity()
 
     def disown_rows(self) -> None:
         """Its rows were copied elsewhere, so from now on pointers may lead only to its pools."""
@@ -75,18 +82,19 @@ class Arena(Allocations):
         forget_outgrown(self.kept)
         self.kept.update(others)
         self.kept.discard(self)
+        self.was_told_to_keep = True
 
     def mark_outgrown(self) -> None:
         self.outgrown = True
         _outgrown.add(self)
 
-    def holders(self) -> Callable[[int], Arena]:
+    def holders(self, near: list[Arena] | None = None) -> Callable[[int], Arena]:
         """A look-up of the arena, this one or a kept one, that a checked pointer leads into."""
         if not self.kept:
             return lambda address: self
         everywhere = (
             (region.address, region.address + region.nbytes, arena)
-            for arena in self.closure()
+            for arena in near or self.closure()
             for region in arena.contents.regions
         )
         spans = [(0, 0, self)]
@@ -115,6 +123,12 @@ class Arena(Allocations):
         if self.exported or self.partner:
             self.wait(through_pointers=False)
         self.backend.read(address, out, self.memory, self.pending())
+
+
+def merged_contents(arenas: list[Arena]) -> Contents:
+    for arena in arenas:
+        arena.refresh()
+    return merge(arena.contents for arena in arenas)
 
 
 def forget_outgrown(arenas: set[Arena]) -> None:

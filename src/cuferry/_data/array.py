@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._backends.protocol import Advice, Backend, Memory
-from cuferry._data import download, following, foreign, image, live, sharing
+from cuferry._data import download, duplicating, following, foreign, live, sharing, taking
 from cuferry._data.arena import Arena, check_memory
 from cuferry._data.device import Device, DeviceLike, StreamLike, backend_of, queue_of
 from cuferry._data.moving import move
 from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, Upload
-from cuferry._data.repacking import repack
-from cuferry._data.selection import OnDevice, Selection
+from cuferry._data.scalars import Comparable, is_one_number
+from cuferry._data.selection import Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError
 from cuferry._packing.inputs.libraries import require_pyarrow
@@ -28,10 +28,11 @@ from cuferry._schema.layouts import Pointer, Span
 from cuferry._schema.scalars import scalar_of
 
 
-class Array(OnDevice):
+class Array(Comparable):
     """Data on a device. `cuferry.upload` and `cuferry.zeros` make one.
 
     Indexing by a field's name, an integer or a slice gives an `Array` that shares the memory.
+    Indexing by a mask of bools gives a compact copy, as `take` does.
     """
 
     __module__ = "cuferry"
@@ -78,7 +79,14 @@ class Array(OnDevice):
         return self.shape[0]
 
     def __bool__(self) -> bool:
-        return not self.shape or self.shape[0] > 0
+        """The truth of one number, which is downloaded. Otherwise, whether it has elements."""
+        if is_one_number(selection := self._selection):
+            return bool(download.download(selection))
+        return not selection.shape or selection.shape[0] > 0
+
+    def __sizeof__(self) -> int:
+        """Schedulers such as Dask's go by it."""
+        return self.nbytes
 
     def __repr__(self) -> str:
         return (
@@ -92,6 +100,8 @@ class Array(OnDevice):
         whole = self._selection
         if isinstance(key, str):
             part = whole.column(key)
+        elif taking.is_array(key):
+            return Array(taking.mask(whole, key))
         else:
             part = whole.index(key if isinstance(key, tuple) else (key,))
         if following.is_vector(part.layout) and not part.shape:
@@ -105,7 +115,7 @@ class Array(OnDevice):
     @property
     def values(self) -> Array:
         """The elements of all rows of a ragged column, where they lie."""
-        return Array(following.ragged_parts(self._selection)[0])
+        return Array(following.ragged_values(self._selection))
 
     @property
     def offsets(self) -> Array:
@@ -162,19 +172,24 @@ class Array(OnDevice):
     def __copy__(self) -> Array:
         return Array(self._selection)
 
-    def __deepcopy__(self, memo: object) -> Array:
-        return self.to()
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        copy = Array.__new__(Array)
+        duplicating.deep_copy(self._selection, memo, copy._become)
+        return copy
+
+    def _become(self, selection: Selection) -> None:
+        self._selection = selection
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> stored.Reduction:
-        return stored.reduction("array", image.store(self._selection), protocol)
+        return stored.reduction("array", duplicating.store(self._selection), protocol)
 
     def compact(self) -> Array:
         """A copy whose rows lie back to back, with no spare room and nothing unreachable."""
-        selection = self._selection
-        if not plan_for((selection.origin or selection).layout).root.has_pointers:
-            return self.to()
-        to = Destination.beside((selection.origin or selection).arena)
-        return Array(repack(selection, to, default_capacities=False))
+        return Array(taking.compact(self._selection))
+
+    def take(self, indices: Any) -> Array:
+        """A compact copy of the rows at these positions, which lie on the host or on a device."""
+        return Array(taking.take(self._selection, indices))
 
     def keep(self, other: object) -> Array:
         """Says that kernels store pointers to `other` in this array, and returns this array.
@@ -300,4 +315,8 @@ def arenas_of(other: object, backend: Backend) -> set[Arena]:
     return {kept.arena, (kept.header or kept).arena}
 
 
-stored.opens("array")(lambda record: Array(image.open_array(record)))
+@stored.opens("array")
+def _open(record: stored.Record) -> Array:
+    array = Array.__new__(Array)
+    duplicating.open_array(record, array._become)
+    return array

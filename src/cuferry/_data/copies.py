@@ -101,9 +101,7 @@ def copy_elements(target: Selection, source: Selection, queue: Queue) -> None:
     nbytes = target.count * target.layout.size
     if not nbytes:
         return
-    sides = [_blocks(side, side.layout.size) for side in (target, source)]
-    size = min(own for own, _ in sides)
-    target_stride, source_stride = (_stride_of(size, *side) for side in sides)
+    size, target_stride, source_stride = _common_runs(target, source)
     if min(target_stride, source_stride) < size:
         _copy_through_host(target, source)
         return
@@ -117,6 +115,19 @@ def copy_elements(target: Selection, source: Selection, queue: Queue) -> None:
     work.use(source.arena, Access.READ)
     work.use(target.arena, Access.WRITE)
     work.run(queue, copy, (target.address, source.address, size, queue))
+
+
+def is_one_copy(target: Selection, source: Selection) -> bool:
+    """Whether `copy_elements` can do without the host."""
+    size, *strides = _common_runs(target, source)
+    return min(strides) >= size
+
+
+def _common_runs(target: Selection, source: Selection) -> tuple[int, int, int]:
+    """The bytes that lie back to back on both sides, and the stride of such runs on each."""
+    ours, theirs = (_blocks(side, side.layout.size) for side in (target, source))
+    size = min(ours[0], theirs[0])
+    return size, _stride_of(size, *ours), _stride_of(size, *theirs)
 
 
 def _copy_through_host(target: Selection, source: Selection) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuferry._data import copies
-from cuferry._data.arena import Arena
+from cuferry._data import copies, nearby
+from cuferry._data.arena import Arena, merged_contents
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.plan.builder import plan_for
@@ -23,6 +25,8 @@ from cuferry._schema.layouts import Layout, Operand, Pointer, Span
 from cuferry._schema.scalars import record_dtype
 from cuferry._schema.traversal import refusal
 
+_Result = TypeVar("_Result")
+
 
 def standalone(layout: Layout) -> Layout:
     """The type that a member's values have on their own, away from the field that counts them."""
@@ -31,7 +35,7 @@ def standalone(layout: Layout) -> Layout:
     return layout
 
 
-def _window(layout: Layout) -> tuple[int, int]:
+def window(layout: Layout) -> tuple[int, int]:
     """How many bytes before an element its length fields start, and the width of it with them."""
     low, high = 0, layout.size
     for step in layout.length.steps if isinstance(layout, Pointer) and layout.length else ():
@@ -48,25 +52,35 @@ def movable_node(layout: Layout) -> Node:
     return node
 
 
-def reader_for(selection: Selection, node: Node) -> Reader:
-    """Waits for all the memory that the selection leads to."""
+def reader_for(selection: Selection, node: Node, near: list[Arena] | None = None) -> Reader:
+    """Waits for all the memory that the selection leads to, or only for the arenas of `near`."""
     arena = selection.arena
-    arena.wait(through_pointers=node.has_pointers)
+    arenas = near or arena.closure()
+    for other in arenas if node.has_pointers else [arena]:
+        other.wait(through_pointers=False)
     # Through the staging path, which serves any space, unless the host can reach all of them.
-    through = arena if all(a.memory == arena.memory for a in arena.closure()) else None
+    through = arena if all(a.memory == arena.memory for a in arenas) else None
     fetch = partial(copies.read, through or Arena(arena.backend, "device"))
     if node.has_pointers:
-        contents = arena.reachable_contents()
+        contents = merged_contents(near) if near else arena.reachable_contents()
     else:
-        contents = Contents(hints=frozenset().union(*(a.contents.hints for a in arena.closure())))
-    reader = Reader(contents, fetch, selection.key)
+        contents = Contents(hints=frozenset().union(*(a.contents.hints for a in arenas)))
+    reader = Reader(contents, fetch, selection.key, arena.backend.in_kernel_heap)
     if selection.key in reader.hints:
         reader.hints.add(node.key)
     return reader
 
 
+def reading(selection: Selection, read: Callable[[list[Arena] | None], _Result]) -> _Result:
+    """Calls `read` with the arenas that are likely to suffice, and if that fails, for all."""
+    if (near := nearby.arenas_near(selection)) is not None:
+        with contextlib.suppress(DataError):
+            return read(near)
+    return read(None)
+
+
 def rows_of(selection: Selection, node: Node) -> list[Rows]:
-    before, width = _window(selection.layout)
+    before, width = window(selection.layout)
     data = copies.gather(selection, before, width)
     host, indexed, found = copies.address_of(data) + before, bool(selection.shape), []
     for address, count, stride in selection.runs():
@@ -93,8 +107,12 @@ def download(selection: Selection) -> Any:
 def elements(selection: Selection) -> list[Any]:
     """All of them in one list, whatever the shape."""
     node = movable_node(selection.layout)
-    reader = reader_for(selection, node)
-    lists = [unpack(reader, rows) for rows in rows_of(selection, node)]
+
+    def read(near: list[Arena] | None) -> list[list[Any]]:
+        reader = reader_for(selection, node, near)
+        return [unpack(reader, rows) for rows in rows_of(selection, node)]
+
+    lists = reading(selection, read)
     return lists[0] if len(lists) == 1 else [item for items in lists for item in items]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._data.arena import Arena
-from cuferry._data.download import movable_node, reader_for, rows_of
+from cuferry._data.download import movable_node, reader_for, reading, rows_of
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError, UnknownNameError
 from cuferry._packing.plan.errors import BadValue
@@ -16,15 +16,17 @@ from cuferry._packing.reading.unpack import unpack
 from cuferry._schema.layouts import Layout, Pointer, Span
 from cuferry._schema.traversal import difference
 
+_MOST_CACHED = 64
 _FORMS = ("bytes", "list")  # of sequences that do not come back as their elements' NumPy array
 
 
 class Follower:
     """Follows pointers like `pointer`, one at a time. It surveys their memory only once."""
 
-    def __init__(self, pointer: Selection) -> None:
+    def __init__(self, pointer: Selection, near: list[Arena] | None = None) -> None:
         self._node = movable_node(pointer.layout)
-        self._reader, self._holder_of = reader_for(pointer, self._node), pointer.arena.holders()
+        self._reader = reader_for(pointer, self._node, near)
+        self._holder_of = pointer.arena.holders(near)
 
     def pointee(self, pointer: Selection) -> Selection:
         node, (rows,) = self._node, rows_of(pointer, self._node)
@@ -48,7 +50,7 @@ class Follower:
 
 def pointee(pointer: Selection) -> Selection:
     """What the one pointer or span in a selection leads to now."""
-    return Follower(pointer).pointee(pointer)
+    return reading(pointer, lambda near: Follower(pointer, near).pointee(pointer))
 
 
 def passed_as(array: Selection, element: Layout | None) -> Selection:
@@ -71,6 +73,26 @@ def _in_pool(
     rows = arena.contents.regions[0]
     in_rows = 0 <= address - rows.address < rows.nbytes
     return Selection.packed(arena, layout, address, shape, label=label, in_rows=in_rows)
+
+
+def ragged_values(column: Selection) -> Selection:
+    """The pointers are checked again only after something may have written them."""
+    arena, key = column.arena, (column.address, column.shape, column.strides, id(column.layout))
+    writes, (checked_at, found) = arena.row_writes, arena.cached_rows.get(key, (-1, ()))
+    if checked_at == writes and not arena.exported:
+        _, layout, address, shape, in_rows = found
+        return Selection(
+            arena, layout, address, shape, (layout.size,), column.label, "", False, in_rows
+        )
+    values, _ = ragged_parts(column)
+    # Views change the other spaces unseen.
+    is_tracked = column.in_rows and arena.memory == "device" and arena.owner is None
+    if is_tracked and values.arena is arena:
+        if len(arena.cached_rows) >= _MOST_CACHED:
+            arena.cached_rows.clear()
+        found = column.layout, values.layout, values.address, values.shape, values.in_rows
+        arena.cached_rows[key] = writes, found
+    return values
 
 
 def ragged_parts(column: Selection) -> tuple[Selection, NDArray[np.int64]]:

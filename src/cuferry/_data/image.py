@@ -1,29 +1,28 @@
-"""Arrays as relocatable images: their bytes, with each pointer as a place in the image."""
+"""Arenas as relocatable images: their bytes, with each pointer as a place in the image."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from cuferry._backends import registry
-from cuferry._backends.protocol import Backend, Part
-from cuferry._data import copies
+from cuferry._backends.protocol import Backend
+from cuferry._data import copies, linking, relocating
 from cuferry._data.arena import Arena, check_memory
 from cuferry._data.device import backend_of
-from cuferry._data.following import pointee
-from cuferry._data.moving import PIECE_BYTES, move
-from cuferry._data.selection import Selection
+from cuferry._data.linking import Unit
+from cuferry._data.relocating import PIECE_BYTES, Move
 from cuferry._errors import DeviceError
 from cuferry._host.source import HostBytes
-from cuferry._packing.plan.builder import plan_for
-from cuferry._packing.storage.regions import Contents, Region
+from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._packing.storage.relocate import Relocation
-from cuferry._schema.layouts import round_up
-from cuferry._schema.stored import Record
+from cuferry._schema.layouts import Layout, round_up
+from cuferry._schema.slots import slots_of
+from cuferry._schema.stored import Identity, Record
 
 ORIGIN = 4096  # the address of an image's first byte, which keeps null apart
 
@@ -49,89 +48,95 @@ def home_for(device: str) -> Backend:
     return backend_of(None)
 
 
-def store(selection: Selection, **more_facts: Any) -> Record:
-    """Waits for pending work. The record's buffers are a snapshot."""
-    source = selection.arena
-    copy = move(selection.origin or selection, registry.host(), "device", False)
-    ((block, nbytes),) = copy.arena.blocks
-    data = copies.host_bytes(block.address, nbytes, copy.arena)
-    regions = copy.arena.contents.regions
-    offsets = [region.address - block.address for region in regions]
-    relocation = Relocation(regions, [ORIGIN + offset for offset in offsets])
-    end = 0
-    for region, offset in zip(regions, offsets, strict=True):
-        data[end:offset] = 0  # what the allocator left there is nobody else's business
-        end = offset + region.nbytes
-        if region.nbytes:
-            relocation.shift_pointers(region, 0, data[offset:end], borrowing=False)
-    contents = relocation.contents(copy.arena.contents)
-    elements = {region.element: 0 for region in regions}
-    numbers = {element: number for number, element in enumerate(elements, 1)}
+def store(
+    units: Sequence[Unit],
+    source: Arena,
+    types: Sequence[Layout],
+    omitted: Container[Region] = (),
+) -> tuple[Record, Relocation]:
+    """A snapshot of units that were waited for. `omitted` regions get a place past its end."""
+    regions = [region for unit in units for region in unit.contents.regions]
+    present = [region for region in regions if region not in omitted]
+    relocating.refuse_unmovable_in(present)
+    in_order = present + [region for region in regions if region in omitted]
+    parts = relocating.lay_out(in_order)
+    offsets = {id(region): part.offset for region, part in zip(in_order, parts, strict=True)}
+    addresses = [ORIGIN + offsets[id(region)] for region in regions]
+    relocation = Relocation.of(regions, addresses, source.backend.in_kernel_heap)
+    size = max((part.offset + part.nbytes for part in parts[: len(present)]), default=0)
+    data, through = np.zeros(size, np.uint8), relocating.reader_of(source)
+    for region, (offset, nbytes, _) in zip(present, parts, strict=False):
+        piece = data[offset : offset + nbytes]
+        source.backend.read(region.address, piece, through.memory)
+        relocation.shift_pointers(region, 0, piece, borrowing=False)
+
+    elements = dict.fromkeys(region.element for region in regions)
+    numbers = {element: number for number, element in enumerate(elements, len(types))}
     facts = {
         "device": source.backend.name,
-        "memory": source.memory,
-        "address": relocation.address(copy.address),
-        "shape": copy.shape,
-        "strides": copy.strides,
-        "path": copy.label,
-        "member": copy.key,
-        "whole": copy.is_whole,
-        "in_rows": copy.in_rows,
-        "follow": selection.origin is not None,
         "regions": [
             (r.address, r.nbytes, numbers[r.element], r.label, bool(r.text))
-            for r in contents.regions
+            for r in relocating.placed(regions, addresses)
         ],
-        "hints": sorted(contents.hints),
+        "arenas": [_described(unit) for unit in units],
     }
-    sequences = contents.sequences.astype("<i8", order="C").reshape(-1).view(np.uint8)
-    return Record(facts | more_facts, [copy.layout, *elements], [data[:end], sequences])
+    table = np.concatenate([NO_SEQUENCES, *(unit.contents.sequences for unit in units)])
+    sequences = relocation.sequences(table).astype("<i8", order="C").reshape(-1).view(np.uint8)
+    identities = [unit.identity or Identity() for unit in units]
+    return Record(facts, [*types, *elements], [data, sequences], identities), relocation
 
 
-def open_array(record: Record) -> Selection:
-    facts = record.facts
-    arena = Arena(home_for(facts["device"]), check_memory(facts["memory"]))
-    address = fill(arena, record).address(facts["address"])
-    selection = Selection(
-        arena,
-        record.types[0],
-        address,
-        tuple(facts["shape"]),
-        tuple(facts["strides"]),
-        label=facts["path"],
-        key=facts["member"],
-        is_whole=facts["whole"],
-        in_rows=facts["in_rows"],
-    )
-    return pointee(selection) if facts["follow"] else selection
+def _described(unit: Unit) -> dict[str, Any]:
+    return {
+        "memory": unit.memory,
+        "regions": len(unit.contents.regions),
+        "sequences": len(unit.contents.sequences),
+        "hints": sorted(unit.contents.hints),
+        "kept": unit.kept,
+        "vector": unit.is_vector,
+        "room": unit.room,
+    }
 
 
-def fill(arena: Arena, record: Record, rows_address: int = 0) -> Relocation:
-    """Copies an image into an empty arena. With `rows_address`, its first region goes there."""
-    data, sequences = record.buffers
-    regions = [
+def units_in(record: Record) -> list[Unit]:
+    facts, table = record.facts, record.buffers[1].view("<i8").reshape(-1, 2)
+    regions = (
         Region(address, nbytes, record.types[number], label, text)
-        for address, nbytes, number, label, text in record.facts["regions"]
-    ]
-    owned = regions[1:] if rows_address else regions
-    addresses = [rows_address] if rows_address else []
-    if owned:
-        start = owned[0].address // ORIGIN * ORIGIN  # which keeps every region's alignment
-        parts = [Part(r.address - start, r.nbytes, r.label) for r in owned]
-        base = arena.allocate(parts[-1].offset + parts[-1].nbytes + 1, parts)
-        addresses += [base + part.offset for part in parts]
-    relocation = Relocation(regions, addresses)
-    for region, address in zip(regions, addresses, strict=True):
-        stored = data[region.address - ORIGIN :][: region.nbytes]
-        has_pointers = plan_for(region.element).root.has_pointers
-        step = round_up(PIECE_BYTES, region.element.size) if has_pointers else len(stored) + 1
-        for first in range(0, len(stored), step):
-            piece = stored[first : first + step]
-            if has_pointers:
-                piece = piece.copy()  # the buffer is the caller's, and may be opened again
-                relocation.shift_pointers(region, first, piece, borrowing=False)
-            source = HostBytes(copies.address_of(piece), len(piece), piece)
-            arena.backend.write(address + first, source, arena.memory)
-    table = sequences.view("<i8").reshape(-1, 2)
-    arena.contents = relocation.contents(Contents(regions, table, frozenset(record.facts["hints"])))
-    return relocation
+        for address, nbytes, number, label, text in facts["regions"]
+    )
+    if "arenas" not in facts:  # format 1 has one
+        contents = Contents(list(regions), table, frozenset(facts["hints"]))
+        return [Unit(contents, check_memory(facts["memory"]))]
+    units = []
+    for stored, identity in zip(facts["arenas"], record.identities, strict=False):
+        own, table = np.split(table, [stored["sequences"]])
+        own_regions = list(itertools.islice(regions, stored["regions"]))
+        contents = Contents(own_regions, own.copy(), frozenset(stored["hints"]))
+        memory = check_memory(stored["memory"])
+        units.append(
+            Unit(contents, memory, stored["kept"], identity, stored["vector"], stored["room"])
+        )
+    return units
+
+
+def copier(record: Record) -> Callable[[list[Move], Relocation], None]:
+    """What `linking.rebuild` fills the record's arenas with."""
+
+    def copy(moves: list[Move], relocation: Relocation) -> None:
+        for region, target, address in moves:
+            stored = record.buffers[0][region.address - ORIGIN :][: region.nbytes]
+            has_pointers = bool(slots_of(region.element))
+            step = round_up(PIECE_BYTES, region.element.size) if has_pointers else len(stored) + 1
+            for first in range(0, len(stored), step):
+                piece = stored[first : first + step]
+                if has_pointers:
+                    piece = piece.copy()  # the buffer is the caller's, and may be opened again
+                    relocation.shift_pointers(region, first, piece, borrowing=False)
+                source = HostBytes(copies.address_of(piece), len(piece), piece)
+                target.backend.write(address + first, source, target.memory)
+
+    return copy
+
+
+def open_arenas(record: Record, units: Sequence[Unit]) -> tuple[list[Arena], Relocation]:
+    return linking.rebuild(units, home_for(record.facts["device"]), copier(record))

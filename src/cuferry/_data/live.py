@@ -16,6 +16,7 @@ from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError, DataError
+from cuferry._host.source import HostBytes
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.unpack import decode_member
@@ -184,7 +185,8 @@ class StructView:
         selection = self.__selection
         field = selection.field_named(name)
         if field.bit_width:
-            _assign_bits(selection, field, value)
+            _open(selection)
+            assign_bits(selection, field, value)
         else:
             _assign(selection.column(name), value)
 
@@ -208,13 +210,14 @@ def _member(struct: Selection, field: Field) -> Node:
     return next(m for m in plan_for(struct.layout).root.members if m.c_name == field.name)
 
 
-def _assign_bits(struct: Selection, field: Field, value: Any) -> None:
-    _open(struct)
+def assign_bits(struct: Selection, field: Field, value: Any) -> None:
+    """The caller has waited for the struct."""
     nbytes = -(-(field.bit_offset + field.bit_width) // 8)
     alone = Struct(struct.layout.name, struct.layout.size, 1, [field])
     data, _ = value_bytes(alone, {field.name: value}, Destination.beside(struct.arena), "")
     bits = int.from_bytes(data[field.offset : field.offset + nbytes], "little")
     mask = (2**field.bit_width - 1) << field.bit_offset
-    memory = copies.host_bytes(struct.address + field.offset, nbytes)
-    merged = int.from_bytes(memory.tobytes(), "little") & ~mask | bits
-    memory[:] = np.frombuffer(merged.to_bytes(nbytes, "little"), np.uint8)
+    arena, address = struct.arena, struct.address + field.offset
+    merged = int.from_bytes(copies.read(arena, address, nbytes).tobytes(), "little") & ~mask | bits
+    arena.cached_rows.clear()
+    arena.backend.write(address, HostBytes.of(merged.to_bytes(nbytes, "little")), arena.memory)

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cuferry._backends.protocol import BLOCK_ALIGNMENT, Backend, Memory, Part, Queue
-from cuferry._data import copies, plain
+import numpy as np
+
+from cuferry._backends.protocol import Backend, Memory, Part, Queue
+from cuferry._data import copies, gathering, plain, reach, relocating
 from cuferry._data.arena import Arena
-from cuferry._data.download import movable_node
 from cuferry._data.following import pointee
+from cuferry._data.kernels import Job, Runs, is_small, word_for
+from cuferry._data.reach import Pieces
+from cuferry._data.relocating import Move
 from cuferry._data.selection import Selection
-from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
-from cuferry._packing.plan.builder import plan_for
-from cuferry._packing.plan.node import Kind, Node
 from cuferry._packing.storage.regions import Contents, Region
 from cuferry._packing.storage.relocate import Relocation
-from cuferry._schema.layouts import round_up
+from cuferry._schema.slots import slots_of
 
-PIECE_BYTES = 32 << 20  # of host memory that a copy through the host takes
+_FEW_COPIES = 64  # beyond which one kernel, or one transfer, is quicker
 
 
 def move(
@@ -31,29 +32,31 @@ def move(
     """A copy that can be left pending goes on `queue`; any other is complete on return."""
     if selection.origin is not None:
         return pointee(move(selection.origin, backend, memory, oversubscribe))
-    _refuse_unmovable(movable_node(selection.layout))
-    if not plan_for(selection.layout).root.has_pointers:
+    relocating.refuse_unmovable(selection.layout)
+    if not slots_of(selection.layout):
         return _move_flat(selection, backend, memory, oversubscribe, queue or backend.default_queue)
     source = selection.arena
     source.wait()
     contents = source.reachable_contents()
-    for region in contents.regions:
-        if region.nbytes:
-            _refuse_unmovable(movable_node(region.element))
-    first = source.contents.regions[0]
-    rows = next(r for r in contents.regions if 0 <= first.address - r.address <= r.nbytes)
-    contents = replace(contents, regions=[rows, *(r for r in contents.regions if r is not rows)])
+    for hull in (False, True):
+        pieces = reach.pieces_for(selection, contents, relocating.reader_of(source), hull=hull)
+        if pieces is None:
+            break
+        copy = _move_pieces(selection, contents, pieces, Arena(backend, memory), oversubscribe)
+        if copy is not None:
+            return copy
+    relocating.refuse_unmovable_in(contents.regions)
+    contents = replace(contents, regions=rows_first(source, contents.regions))
     arena, relocation = copy_regions(source, contents, backend, memory, oversubscribe=oversubscribe)
     address = relocation.address(selection.address)
     return replace(selection, arena=arena, address=address, header=None)
 
 
-def _refuse_unmovable(node: Node) -> None:
-    if node.kind == Kind.OPAQUE:
-        raise DataError(node.refusal)
-    if node.kind != Kind.POINTER:
-        for part in node.members or ([node.element] if node.element else []):
-            _refuse_unmovable(part)
+def rows_first(arena: Arena, regions: list[Region]) -> list[Region]:
+    """Merged regions, starting with the one that holds the arena's rows."""
+    first = arena.contents.regions[0].address
+    rows = next(r for r in reversed(regions) if 0 <= first - r.address <= r.nbytes)
+    return [rows, *(region for region in regions if region is not rows)]
 
 
 def _move_flat(
@@ -61,14 +64,20 @@ def _move_flat(
 ) -> Selection:
     """Elements that lead nowhere need only their own bytes."""
     target = plain.allocate(backend, memory, source.layout, source.shape, None, oversubscribe)
-    arena, address, nbytes = target.arena, target.address, source.count * source.layout.size
+    arena, nbytes = target.arena, source.count * source.layout.size
     arena.contents.hints, target.key = source.arena.contents.hints, source.key
-    if backend is source.arena.backend:
+    is_local = backend is source.arena.backend
+    if is_local and (backend.is_host or is_small(nbytes) or copies.is_one_copy(target, source)):
         copies.copy_elements(target, source, queue)
         return target
     source.arena.wait(through_pointers=False)
-    if source.is_contiguous:
-        _copy(source.arena, Region(source.address, nbytes, source.layout, ""), arena, address)
+    if is_local:
+        with Job(backend) as job:
+            runs = gathering.locate(job, source, gathering.EVERYTHING)
+            gathering.gather(job, source, runs, target.address)
+    elif source.is_contiguous:
+        region = Region(source.address, nbytes, source.layout, "")
+        relocating.copy_bytes(source.arena, region, arena, target.address)
     else:
         copies.scatter(target, copies.gather(source))
     return target
@@ -93,58 +102,77 @@ def copy_regions(
             arena.allocate(r.nbytes, [Part(0, r.nbytes, r.label)], exact=True) for r in regions
         ]
     else:
-        parts, end = [], 0
-        for region in regions:
-            # Congruent addresses keep whatever alignment the elements had.
-            offset = round_up(end, BLOCK_ALIGNMENT) + region.address % BLOCK_ALIGNMENT
-            parts.append(Part(offset, region.nbytes, region.label))
-            end = offset + region.nbytes + 1
-        base = arena.allocate(end, parts, oversubscribe=oversubscribe)
-        addresses = [base + part.offset for part in parts]
-    relocation = Relocation(regions, addresses)
-    # The staging path serves any space, which the arenas that `source` keeps need not share.
-    through = Arena(source.backend, "device") if source.kept else source
-    try:
-        for region, address in zip(regions, addresses, strict=True):
-            if plan_for(region.element).root.has_pointers:
-                copy_shifting(through, region, arena, address, relocation, borrowing=separate)
-            else:
-                _copy(through, region, arena, address)
-    finally:
-        backend.service_queue.synchronize()
-    arena.contents = relocation.contents(contents)
+        addresses = relocating.allocate_for(arena, regions, oversubscribe)
+    relocation = Relocation.of(regions, addresses, source.backend.in_kernel_heap)
+    moves = [Move(r, arena, address) for r, address in zip(regions, addresses, strict=True)]
+    relocating.copy_all(relocating.reader_of(source), moves, relocation, borrowing=separate)
+    sequences = relocation.sequences(contents.sequences)
+    arena.contents = Contents(relocating.placed(regions, addresses), sequences, contents.hints)
     return arena, relocation
 
 
-def copy_shifting(
-    source: Arena,
-    region: Region,
-    target: Arena,
-    address: int,
-    shift: Relocation,
-    *,
-    borrowing: bool,
-) -> None:
-    step = round_up(PIECE_BYTES, region.element.size)
-    for first in range(0, region.nbytes, step):
-        data = copies.read(source, region.address + first, min(step, region.nbytes - first))
-        shift.shift_pointers(region, first, data, borrowing=borrowing)
-        target.backend.write(address + first, HostBytes.of(data), target.memory)
+def _move_pieces(
+    selection: Selection,
+    contents: Contents,
+    reached: dict[Region, Pieces],
+    arena: Arena,
+    oversubscribe: bool,
+) -> Selection | None:
+    """Each region's pieces come to lie back to back. None if the elements would lie unevenly."""
+    source = selection.arena
+    rows = rows_first(source, contents.regions)[0]
+    reached = {rows: Pieces(*np.array([[rows.address]] * 2))} | reached
+    regions = [region._replace(nbytes=pieces.nbytes) for region, pieces in reached.items()]
+    relocating.refuse_unmovable_in(regions)
+    addresses = relocating.allocate_for(arena, regions, oversubscribe)
+    table = [
+        np.stack([*pieces, address + _offsets(pieces)[:-1]], 1)
+        for pieces, address in zip(reached.values(), addresses, strict=True)
+    ]
+    relocation = Relocation(np.concatenate(table))
+    if (copy := _relocated(selection, arena, relocation)) is None:
+        return None
+    through = relocating.reader_of(source)
+    try:
+        for region, pieces, address in zip(regions, reached.values(), addresses, strict=True):
+            _copy_pieces(through, pieces, Move(region, arena, address), relocation)
+    finally:
+        arena.backend.service_queue.synchronize()
+    tables = [reach.sequences_within(contents.sequences, pieces) for pieces in reached.values()]
+    sequences = relocation.sequences(np.concatenate(tables))
+    arena.contents = Contents(relocating.placed(regions, addresses), sequences, contents.hints)
+    return copy
 
 
-def _copy(source: Arena, region: Region, target: Arena, address: int) -> None:
-    """Within one device the copy is left on the service queue."""
-    if source.backend is target.backend:
-        target.backend.copy(address, region.address, region.nbytes, target.backend.service_queue)
-    elif region.nbytes and source.backend.is_host:
-        target.backend.write(address, HostBytes(region.address, region.nbytes), target.memory)
-    elif region.nbytes and target.backend.is_host:
-        source.backend.read(
-            region.address, copies.host_bytes(address, region.nbytes), source.memory
-        )
+def _offsets(pieces: Pieces) -> reach.Integers:
+    return np.cumsum(np.append(0, pieces.stops - pieces.starts))
+
+
+def _relocated(selection: Selection, arena: Arena, relocation: Relocation) -> Selection | None:
+    address = relocation.address(selection.address)
+    strides = tuple(
+        relocation.address(selection.address + stride) - address if extent > 1 else stride
+        for extent, stride in zip(selection.shape, selection.strides, strict=True)
+    )
+    copy = replace(selection, arena=arena, address=address, strides=strides, header=None)
+    expected = relocation.addresses(reach.addresses_of(selection).reshape(-1))
+    return copy if np.array_equal(reach.addresses_of(copy).reshape(-1), expected) else None
+
+
+def _copy_pieces(source: Arena, pieces: Pieces, move: Move, relocation: Relocation) -> None:
+    region, target, address = move
+    offsets, has_pointers = _offsets(pieces), bool(slots_of(region.element))
+    if not has_pointers and len(pieces.starts) <= _FEW_COPIES:
+        for start, stop, offset in np.stack([*pieces, offsets[:-1]], 1).tolist():
+            piece = region._replace(address=start, nbytes=stop - start)
+            relocating.copy_bytes(source, piece, target, address + offset)
+    elif not has_pointers and source.backend is target.backend and not source.backend.is_host:
+        with Job(source.backend) as job:
+            word = word_for(address, int(np.bitwise_or.reduce(np.concatenate(pieces))))
+            sources, count = job.put(pieces.starts), len(pieces.starts)
+            runs = Runs(sources, 0, job.put(offsets // word), count, 0, word)
+            job.copy(runs, address, region.nbytes // word, word)
     else:
-        for first in range(0, region.nbytes, PIECE_BYTES):
-            data = copies.read(
-                source, region.address + first, min(PIECE_BYTES, region.nbytes - first)
-            )
-            target.backend.write(address + first, HostBytes.of(data), target.memory)
+        data = reach.read(source, pieces)
+        relocation.shift_pointers(region, 0, data, borrowing=False)
+        target.backend.write(address, HostBytes.of(data), target.memory)

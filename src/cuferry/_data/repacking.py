@@ -41,16 +41,23 @@ def upload_again(
 def repack(selection: Selection, to: Destination, **options: Any) -> Selection:
     """`options` are the packer's. Only what the elements lead to is copied."""
     source = selection.origin or selection
-    layout = download.standalone(source.layout)
     rows: Any
-    if plan_for(layout).root.numeric:
+    if plan_for(source.layout).root.numeric:
         numbers = download.to_numpy(source)
         rows = numbers.reshape(source.count, *numbers.shape[len(source.shape) :])
     else:
         rows = download.elements(source)
-    if isinstance(source.layout, Pointer) and any(row is None for row in rows):
-        layout = dataclasses.replace(source.layout, length=None)  # a span cannot be null
+    copy = pack_rows(source.layout, rows, source.shape, to, **options)
+    return copy if source is selection else pointee(copy)
+
+
+def pack_rows(
+    member: Layout, rows: Any, shape: tuple[int, ...], to: Destination, **options: Any
+) -> Selection:
+    """Uploads values that were downloaded from elements, or a column, of that type."""
+    layout = download.standalone(member)
+    if isinstance(member, Pointer) and any(row is None for row in rows):
+        layout = dataclasses.replace(member, length=None)  # a span cannot be null
     upload = Upload(layout, to, **options)
     upload.packer.add_rows(rows)
-    copy = upload.place(source.shape)
-    return copy if source is selection else pointee(copy)
+    return upload.place(shape)

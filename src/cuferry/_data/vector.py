@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
 from typing import Any, SupportsIndex
 
 from numpy.typing import NDArray
 
 from cuferry._backends.protocol import Memory
-from cuferry._data import copies, download, image, live
+from cuferry._data import copies, download, image, linking, live
 from cuferry._data.arena import Arena
 from cuferry._data.array import Array, arenas_of
 from cuferry._data.creation import destination
 from cuferry._data.device import Device, DeviceLike
-from cuferry._data.moving import copy_shifting
-from cuferry._data.placement import Upload
-from cuferry._data.selection import OnDevice, Selection, as_integer
+from cuferry._data.placement import Destination, Upload
+from cuferry._data.relocating import copy_shifting
+from cuferry._data.scalars import Comparable
+from cuferry._data.selection import Selection, as_integer
 from cuferry._data.vector_header import VectorHeader
 from cuferry._errors import ArgumentError, CapacityError, DataError
-from cuferry._packing.storage.regions import INCOMPLETE
+from cuferry._packing.storage.regions import INCOMPLETE, Contents
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema import stored
 from cuferry._schema.annotations import layout_of
@@ -27,7 +30,7 @@ from cuferry._schema.limits import MOST_ELEMENTS
 _FIRST_CAPACITY = 8
 
 
-class Vector(OnDevice):
+class Vector(Comparable):
     """A growable array. A kernel takes it as `cf::vector<T>&`, `cf::span<T>` or `T*`.
 
     It grows only from the host: in a kernel, an append past the capacity is counted and refused.
@@ -50,9 +53,11 @@ class Vector(OnDevice):
         self._capacity = _count(capacity)
         self._pools: set[Arena] = set()  # of the elements' pointers
         self._storage = self._allocate(self._capacity)
-        self._header = VectorHeader(self._to.backend, self._layout)
-        self._lock, self._header_selection = self._header.lock, self._header.select()
-        self._publish(0)
+        self._set_header(VectorHeader(self._to.backend, self._layout), 0)
+
+    def _set_header(self, header: VectorHeader, wanted: int) -> None:
+        self._header, self._lock, self._header_selection = header, header.lock, header.select()
+        self._publish(wanted)
 
     @property
     def dtype(self) -> Any:
@@ -83,6 +88,11 @@ class Vector(OnDevice):
             needed,
         )
 
+    def __sizeof__(self) -> int:
+        """Its room, and what its elements own. Schedulers such as Dask's go by it."""
+        arenas = [self._storage, *self._pools]
+        return sum(region.nbytes for arena in arenas for region in arena.contents.regions)
+
     def __repr__(self) -> str:
         return (
             f"<cuferry.Vector of {self._layout.name}, capacity {self._capacity}, "
@@ -99,6 +109,9 @@ class Vector(OnDevice):
 
     def __getitem__(self, key: Any) -> Array:
         return Array(self._select())[key]
+
+    def take(self, indices: Any) -> Array:
+        return Array(self._select()).take(indices)
 
     def append(self, value: Any) -> None:
         self.extend([value])
@@ -155,19 +168,27 @@ class Vector(OnDevice):
     def __reduce_ex__(self, protocol: SupportsIndex) -> stored.Reduction:
         return stored.reduction("vector", self._record(), protocol)
 
-    def __deepcopy__(self, memo: object) -> Vector:
-        return _open(self._record())
+    def __deepcopy__(self, memo: dict[int, Any]) -> Vector:
+        record = self._record()
+        return _open(record._replace(identities=copy.deepcopy(record.identities, memo)))
 
     def _record(self) -> stored.Record:
         """An overflow is stored too, so that the copy does not pass for complete."""
         with self._lock:
-            wanted = self._header.appends()
-            return image.store(
-                self._slots(0, min(wanted, self._capacity)),
-                capacity=self._capacity,
-                needed=wanted % INCOMPLETE,
-                overflowed=wanted > self._capacity,
-            )
+            wanted, size = self._header.appends(), self._layout.size
+            units, numbers = linking.units_of(self._storage, self._header)
+            elements = units[0]
+            used = elements.regions[0]._replace(nbytes=min(wanted, self._capacity) * size)
+            elements.contents = replace(elements.contents, regions=[used])
+            elements.room = self._capacity * size
+            record, _ = image.store(units, self._storage, [self._layout])
+            facts = {
+                "capacity": self._capacity,
+                "needed": wanted % INCOMPLETE,
+                "overflowed": wanted > self._capacity,
+                "pools": sorted(numbers[pool] for pool in self._pools),
+            }
+            return record._replace(facts=record.facts | facts)
 
     def _select(self) -> Selection:
         with self._lock:
@@ -201,6 +222,8 @@ class Vector(OnDevice):
         if self._node.has_pointers:
             self._pools.add(arena)
             self._storage.kept.add(arena)
+        if not arena.contents.hints <= (known := self._storage.contents).hints:
+            self._storage.contents = replace(known, hints=known.hints | arena.contents.hints)
 
     def _grow(self, capacity: int) -> None:
         """Moves to new storage. Views and kernels that use the old one keep it alive."""
@@ -214,7 +237,7 @@ class Vector(OnDevice):
         address, backend = new.contents.regions[0].address, new.backend
         inward = [pool for pool in self._pools if old in pool.kept]
         if self._node.identity or inward:  # elements and their pools may point at elements
-            shift = Relocation([used], [address])
+            shift = Relocation.of([used], [address])
             copy_shifting(old, used, new, address, shift, borrowing=True)
             for pool in self._pools:
                 for region in pool.contents.regions:
@@ -231,15 +254,24 @@ class Vector(OnDevice):
 
 
 def _open(record: stored.Record) -> Vector:
-    facts = record.facts
-    device = image.home_for(facts["device"]).name
-    vector = Vector(record.types[0], facts["capacity"], memory=facts["memory"], device=device)
-    storage = vector._storage
-    pools = Arena(storage.backend, storage.memory)
-    image.fill(pools, record, vector._slots(0, 0).address)
-    storage.contents.hints = pools.contents.hints
-    vector._adopt(pools)
-    vector._publish(facts["needed"] + INCOMPLETE * facts["overflowed"])
+    facts, layout, units = record.facts, record.types[0], image.units_in(record)
+    if "pools" not in facts:  # format 1 has one arena, and no header
+        whole = units[0].contents
+        (rows, *pools), sequences, hints = whole.regions, whole.sequences, whole.hints
+        room, memory = facts["capacity"] * layout.size, units[0].memory
+        units = [
+            linking.Unit(Contents([rows], hints=hints), memory, [1] if pools else [], room=room),
+            linking.Unit(Contents(pools, sequences, hints), memory),
+        ]
+    (storage, *others), _ = image.open_arenas(record, units)
+    vector = Vector.__new__(Vector)
+    vector._layout, vector._node = layout, download.movable_node(layout)
+    vector._to, vector._storage = Destination.beside(storage), storage
+    vector._capacity = facts["capacity"]
+    vector._pools = {others[number - 1] for number in facts.get("pools", units[0].kept)}
+    header = others[0] if "pools" in facts else VectorHeader(storage.backend, layout)
+    assert isinstance(header, VectorHeader)
+    vector._set_header(header, facts["needed"] + INCOMPLETE * facts["overflowed"])
     return vector
 
 

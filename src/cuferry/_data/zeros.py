@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 from collections.abc import Iterable
 from typing import Any
 
 from cuferry._backends.protocol import Memory
-from cuferry._data import plain
+from cuferry._data import plain, sizing
 from cuferry._data.array import Array
 from cuferry._data.creation import destination
 from cuferry._data.device import DeviceLike, StreamLike
+from cuferry._data.kernels import NeedsHost
 from cuferry._data.placement import Upload
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.blanks import blank_rows
+from cuferry._packing.packer import as_paths
 from cuferry._packing.plan.builder import plan_for
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import Layout, Scalar
@@ -42,10 +45,21 @@ def zeros(
     extents = _extents(shape)
     if not layout.size:
         raise DataError(refusal(layout) or f"`{layout.name}` has no size.")
-    if lengths is None and capacities is None and len(extents) <= MOST_AXES and _is_plain(layout):
+    if len(extents) > MOST_AXES:
+        raise ArgumentError(
+            f"an Array may have {MOST_AXES} axes, but this one would have {len(extents)}."
+        )
+    if lengths is None and capacities is None and _is_plain(layout):
         rows = plain.allocate(to.backend, to.memory, layout, extents, to.queue, oversubscribe)
         plain.clear(rows, to.queue)
         return Array(rows)
+    if lengths is not None or capacities is not None:
+        with contextlib.suppress(NeedsHost):
+            counts, rooms = (
+                sizing.counts_on_device({} if given is None else as_paths(given), to)
+                for given in (lengths, capacities)
+            )
+            return Array(sizing.zeros(layout, extents, counts, rooms, to))
     job = Upload(layout, to, capacities=capacities)
     job.packer.add_rows(blank_rows(job.packer, math.prod(extents), lengths))
     return Array(job.place(extents))
@@ -58,8 +72,9 @@ def _is_plain(layout: Layout) -> bool:
 def _extents(shape: Any) -> tuple[int, ...]:
     if type(shape) is int and 0 <= shape < MOST_ELEMENTS:
         return (shape,)
+    has_axes = isinstance(shape, Iterable) and getattr(shape, "shape", None) != ()
     try:
-        extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        extents = tuple(map(operator.index, shape if has_axes else [shape]))
     except TypeError:
         extents = (-1,)
     if any(extent < 0 for extent in extents) or math.prod(extents) >= MOST_ELEMENTS:

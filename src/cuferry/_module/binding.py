@@ -165,4 +165,4 @@ def _read_value(array: Selection, nbytes: int) -> bytes:
         if len(arena.cached_rows) >= REMEMBERED_ROWS:
             arena.cached_rows.clear()
         arena.cached_rows[key] = writes, data
-    return data
+    return bytes(data)

@@ -166,14 +166,17 @@ class Module:
         return f"<cuferry.Module on {self._backend.name}: {kernels}>"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> stored.Reduction:
-        """The copy compiles for itself, and gets the globals that were assigned from Python."""
+        """The copy compiles for itself, and its globals get the values that they have now."""
         record = pickling.store(self._origin, self._backend.name, self._backend.arch)
-        assigned = {name: self.globals[name] for name in list(self.globals._targets)}
-        return *stored.reduction("module", record, protocol), assigned
+        values = self.globals._store()
+        return *stored.reduction("module", record, protocol), values and pickling.Values(values)
 
-    def __setstate__(self, assigned: Mapping[str, Any]) -> None:
-        for name, value in assigned.items():
-            self.globals[name] = value
+    def __setstate__(self, values: pickling.Values | Mapping[str, Any]) -> None:
+        if isinstance(values, pickling.Values):
+            self.globals._restore(values.record)
+        else:  # format 1 has the assigned globals as Python values
+            for name, value in values.items():
+                self.globals[name] = value
 
 
 @stored.opens("module")

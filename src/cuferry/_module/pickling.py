@@ -6,11 +6,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 from cuferry._compiler.headers import own_include_dir
 from cuferry._compiler.model import Recipe, SourceText
 from cuferry._errors import CompileError
+from cuferry._schema import stored
 from cuferry._schema.layouts import Layout
 from cuferry._schema.stored import Record
 
@@ -22,6 +23,19 @@ class Origin:
     lengths: Mapping[str, str]
     check: bool | None  # as it was given, since the default depends on the device
     compiled_at: int  # nanoseconds since the epoch
+
+
+@dataclass(frozen=True)
+class Values:
+    """Of a module's globals."""
+
+    record: Record
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> stored.Reduction:
+        return stored.reduction("globals", self.record, protocol)
+
+
+stored.opens("globals")(Values)
 
 
 def store(origin: Origin, device: str, arch: str) -> Record:

@@ -18,10 +18,23 @@ from cuferry._errors import DataError
 from cuferry._schema.descriptions import describe_types, rebuild_types
 from cuferry._schema.layouts import Layout
 
-VERSION = 1
+VERSION = 2
 REMEMBERED_TYPES = 512
 
 Reduction: TypeAlias = tuple[Any, ...]
+
+
+class Shared:
+    """Where the objects that are opened together leave what they made of one `Identity`."""
+
+    value: Any = None
+
+
+class Identity:
+    """Stands for memory that several stored objects may hold a copy of."""
+
+    def __reduce__(self) -> Reduction:
+        return restore, (VERSION, "identity")
 
 
 class Record(NamedTuple):
@@ -30,10 +43,11 @@ class Record(NamedTuple):
     facts: dict[str, Any]  # as JSON holds them
     types: Sequence[Layout] = ()  # the object's own type first
     buffers: Sequence[Any] = ()  # of contiguous bytes; when it is opened, NumPy arrays of them
+    identities: Sequence[Identity | Shared] = ()
 
 
 # By kind of object. Each layer adds its own, and each takes what follows the kind in the call.
-OPENERS: dict[str, Callable[..., Any]] = {}
+OPENERS: dict[str, Callable[..., Any]] = {"identity": Shared}
 
 _familiar: dict[tuple[str, tuple[type, ...]], Layout] = {}
 
@@ -58,12 +72,14 @@ def reduction(kind: str, record: Record, protocol: SupportsIndex = 0) -> Reducti
     views = _views(record.buffers)
     types, classes = describe_types(record.types)
     sizes = [view.nbytes for view in views]
-    text = _json({"types": types, "classes": len(classes), "buffers": sizes, **record.facts})
+    counts = {"classes": len(classes), "buffers": sizes, "identities": len(record.identities)}
+    text = _json({"types": types, **counts, **record.facts})
     if record.types:
         _familiar[_key(record.types[0])] = record.types[0]
     wrap: Callable[[Any], object] = pickle.PickleBuffer if int(protocol) >= 5 else bytes
     checksums = (_checksum(kind, text), *(zlib.crc32(view.data) for view in views))
-    return restore, (VERSION, kind, text, checksums, classes, *map(wrap, views))
+    parts = text, checksums, classes, *map(wrap, views), *record.identities
+    return restore, (VERSION, kind, *parts)
 
 
 def opens(kind: str) -> Callable[[Callable[[Record], Any]], None]:
@@ -85,7 +101,10 @@ def _checked(kind: str, parts: Sequence[Any]) -> Record:
     facts = json.loads(text)
     if len(classes) != facts["classes"] or not all(isinstance(cls, type) for cls in classes):
         raise _damaged("a class of its elements is missing, or is no longer a class")
-    views = _views(buffers)
+    first_identity = max(len(buffers) - facts.get("identities", 0), 0)
+    views, identities = _views(buffers[:first_identity]), buffers[first_identity:]
+    if not all(isinstance(identity, Identity | Shared) for identity in identities):
+        raise _damaged("its links to other objects are incomplete")
     sizes = [view.nbytes for view in views]
     if sizes != facts["buffers"]:
         raise _damaged(f"expected buffers of {facts['buffers']} bytes, but got {sizes}")
@@ -94,7 +113,7 @@ def _checked(kind: str, parts: Sequence[Any]) -> Record:
     types = rebuild_types(facts["types"], classes)
     if types:  # a type that comes again keeps its class and its plan
         types[0] = _familiar.setdefault(_key(types[0]), types[0])
-    return Record(facts, types, views)
+    return Record(facts, types, views, identities)
 
 
 def _views(buffers: Iterable[Any]) -> list[NDArray[np.uint8]]:

@@ -82,6 +82,9 @@ class CpuBackend(Allocator):
     def is_pinned(self, host: int, nbytes: int) -> bool:
         return False
 
+    def in_kernel_heap(self, address: int) -> bool:
+        return runtime.in_heap(address)
+
     def zero(self, address: int, nbytes: int, queue: Queue) -> None:
         runtime.zero(address, nbytes)
 

@@ -30,6 +30,7 @@ cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu
     void submit(uintptr_t entry, const char* parameters, Request& request)
     uintptr_t native_allocate "cuferry::cpu::allocate"(size_t, int, vector[Part]&) except +
     void native_release "cuferry::cpu::release"(uintptr_t)
+    bint native_in_heap "cuferry::cpu::in_heap"(uintptr_t)
     void native_trim "cuferry::cpu::trim"()
     int usable_cores "cuferry::usable_cores"()
 
@@ -55,6 +56,10 @@ def allocate(size_t nbytes, str memory, parts):
 
 def release(uintptr_t address):
     native_release(address)
+
+
+def in_heap(uintptr_t address):
+    return native_in_heap(address)
 
 
 def trim():

@@ -141,6 +141,10 @@ class CudaBackend(Allocator):
     def is_pinned(self, host: int, nbytes: int) -> bool:
         return self._staging.is_pinned(host, nbytes)
 
+    def in_kernel_heap(self, address: int) -> bool:
+        """The driver knows every allocation but those."""
+        return self._loader.uses_heap and not self._staging.is_known(address)
+
     def zero(self, address: int, nbytes: int, queue: protocol.Queue) -> None:
         self._staging.zero(address, nbytes, queue)
 

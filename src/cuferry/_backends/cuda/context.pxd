@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 cdef extern from "native.h" namespace "cuferry" nogil:
     ctypedef void* Handle
     const int not_ready
+    const unsigned host_memory_type
 
     cdef cppclass Status:
         int code
@@ -22,7 +23,7 @@ cdef extern from "native.h" namespace "cuferry" nogil:
         Status zero(uint64_t device, size_t nbytes, Handle stream)
         Status send(uint64_t device, const void* host, size_t nbytes, Handle stream)
         Status receive(void* host, uint64_t device, size_t nbytes, Handle stream)
-        Status find_pinned(uint64_t host, uint64_t& number)
+        Status find(uint64_t address, unsigned& type, uint64_t& number)
         Status launch(
             Handle function, const unsigned* grid, const unsigned* block, unsigned shared_bytes,
             Handle stream, char* parameters, const size_t* offsets, size_t count,

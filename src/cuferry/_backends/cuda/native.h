@@ -105,14 +105,11 @@ struct Driver {
         return CUFERRY_INSIDE(cuMemcpyDtoHAsync_v2, host, device, nbytes, stream);
     }
 
-    // The number of the pinned allocation that holds `host`, or 0.
-    Status find_pinned(Address host, std::uint64_t& number) const {
-        unsigned type = 0;
+    // The type and the number of the allocation that holds an address, or zeros.
+    Status find(Address address, unsigned& type, std::uint64_t& number) const {
         int attributes[] = {memory_type_attribute, buffer_id_attribute};
         void* values[] = {&type, &number};
-        Status status = CUFERRY_INSIDE(cuPointerGetAttributes, 2, attributes, values, host);
-        if (type != host_memory_type) number = 0;
-        return status;
+        return CUFERRY_INSIDE(cuPointerGetAttributes, 2, attributes, values, address);
     }
 
     // The driver takes each parameter by its own address, and lays them out as the kernel wants.

@@ -39,11 +39,13 @@ class Loader:
     total_bytes: int
     block_shared_bytes: int
     collected: deque[int] = field(default_factory=deque)
+    uses_heap: bool = False
 
     def load(self, cubin: bytes, recipe: Recipe, reflection: Reflection) -> Program:
         self.unload_collected()
         if b"\0malloc\0" in cubin:  # its symbol, which `new` needs too
             self._grow_heap()
+            self.uses_heap = True
         return Program(self, cubin, reflection.kernels, recipe.check)
 
     def unload_collected(self) -> None:

@@ -12,7 +12,7 @@ from libcpp cimport bool
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status
+from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status, host_memory_type
 from cuferry._backends.cuda.queues cimport Marker, Queue
 from cuferry._host.source cimport HostBytes, Source
 from cuferry._host.threads cimport copy_workers, run_parallel
@@ -81,12 +81,19 @@ cdef class Staging:
 
     cpdef bint is_pinned(self, uint64_t host, int64_t nbytes) except -1:
         cdef uint64_t first = 0, last = 0
+        cdef unsigned kind = 0
         self.context.require_usable()
-        if nbytes:
-            self.context.check(self.context.native.find_pinned(host, first))
-        if first:
-            self.context.check(self.context.native.find_pinned(host + nbytes - 1, last))
-        return first and first == last
+        self.context.check(self.context.native.find(host, kind, first))
+        if kind != host_memory_type or not nbytes:
+            return False
+        self.context.check(self.context.native.find(host + nbytes - 1, kind, last))
+        return kind == host_memory_type and first == last
+
+    def is_known(self, uint64_t address):
+        cdef uint64_t number = 0
+        cdef unsigned kind = 0
+        self.context.require_usable()
+        return not self.context.native.find(address, kind, number).code and kind != 0
 
     def zero(self, uint64_t address, size_t nbytes, Queue queue not None):
         cdef Status status

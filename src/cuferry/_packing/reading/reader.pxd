@@ -42,6 +42,7 @@ cdef class Reader:
     cdef readonly set hints
     cdef object fetch, overflow
     cdef str column
+    cdef object in_heap
     cdef vector[Area] areas
     cdef vector[map[uint64_t, Window]] windows
     cdef vector[Py_ssize_t] fetched  # the areas that have windows

@@ -10,7 +10,11 @@ from cuferry._packing.storage.regions import Contents
 class Reader:
     hints: set[str]
     def __init__(
-        self, contents: Contents, fetch: Callable[[int, int], NDArray[np.uint8]], column: str = ""
+        self,
+        contents: Contents,
+        fetch: Callable[[int, int], NDArray[np.uint8]],
+        column: str = "",
+        in_heap: Callable[[int], bool] | None = None,
     ) -> None: ...
     def forget(self) -> None: ...
     def target(self, node: Node, at: int, place: int) -> tuple[int, int, bool, bool] | None: ...

@@ -13,7 +13,7 @@ import numpy as np
 
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.rules import bad_length
-from cuferry._packing.storage.regions import INCOMPLETE, capacity_hint
+from cuferry._packing.storage.regions import INCOMPLETE, capacity_hint, stray_pointer
 from cuferry._schema.traversal import offsets_within
 
 cnp.import_array()
@@ -38,14 +38,16 @@ def unmeasured(Node node, member, is_ambiguous):
 cdef class Reader:
     """Reads memory as it is needed: ahead when access is in order, else no more than is asked."""
 
-    def __init__(self, contents, fetch, column=""):
+    def __init__(self, contents, fetch, column="", in_heap=None):
         """`contents` is merged; `fetch(address, nbytes)` gives those bytes as an array.
 
         `column` is the member that the rows are, as "Struct.member", if they are one.
+        `in_heap(address)` says whether a kernel allocated it.
         """
         cdef Area area
         self.contents, self.fetch, self.hints = contents, fetch, set(contents.hints)
         self.buffers, self.struct_offsets, self.column = [], {}, column
+        self.in_heap = in_heap
         self.sequence_table = np.ascontiguousarray(contents.sequences, np.int64)
         self.sequences = <Sequence*>(<cnp.ndarray>self.sequence_table).data
         self.sequence_count = len(self.sequence_table)
@@ -116,10 +118,7 @@ cdef class Reader:
         if node.extent >= COUNTED and not target.count:
             return 1
         if area < 0:
-            raise BadValue(
-                f"the pointer {target.address:#x} leads outside this array's memory. If a kernel "
-                "pointed it into another array, say so with .keep(other).", node, place,
-            )
+            raise BadValue(stray_pointer(target.address, self.in_heap), node, place)
         if node.element is None:
             raise BadValue(
                 "a `void*` does not say what it leads to. Download the other columns, or give the "

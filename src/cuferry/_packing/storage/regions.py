@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -51,6 +51,19 @@ class Contents:
 def rows_label(element: Layout) -> str:
     """What errors call an array's own elements, as opposed to those that its members lead to."""
     return f"an array of {element.name}"
+
+
+def stray_pointer(pointer: int, in_heap: Callable[[int], bool] | None) -> str:
+    if in_heap and in_heap(pointer):
+        return (
+            f"the pointer {pointer:#x} leads outside this array's memory, to the heap of `new` and "
+            "`malloc` in kernels, which the host cannot read. Have a kernel copy the elements "
+            "into an array, such as cuferry.zeros(lengths=...) makes, or take the other columns."
+        )
+    return (
+        f"the pointer {pointer:#x} leads outside this array's memory. If a kernel pointed it into "
+        "another array, say so with .keep(other)."
+    )
 
 
 def capacity_hint(member: str) -> str:

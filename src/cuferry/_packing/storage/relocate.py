@@ -1,8 +1,9 @@
-"""Shifts pointers when the regions that they lead into are copied elsewhere."""
+"""Shifts pointers when the bytes that they lead into are copied elsewhere."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,24 +11,43 @@ from numpy.typing import NDArray
 from cuferry._errors import DataError
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import Run, path_to
-from cuferry._packing.storage.regions import Contents, Region
+from cuferry._packing.storage.regions import Region, stray_pointer
+from cuferry._schema.slots import slots_of
 
 
 class Relocation:
-    def __init__(self, regions: Sequence[Region], addresses: Sequence[int]) -> None:
-        self._regions, self._addresses = regions, addresses
+    def __init__(self, pieces: Any, in_heap: Callable[[int], bool] | None = None) -> None:
+        """Each piece is a start, a stop and a new start. `in_heap` is for the words of an error."""
+        table = np.array(pieces, np.int64).reshape(-1, 3)
+        table[:, 2] -= table[:, 0]
+        table = np.concatenate([[(0, -1, 0)], table[np.lexsort((table[:, 1], table[:, 0]))]])
+        self.table: NDArray[np.int64] = table[1:]  # in order, and with the shifts
+        self._starts, self._stops, self._shifts = table.T.copy()
+        self._in_heap = in_heap
+
+    @staticmethod
+    def of(
+        regions: Sequence[Region],
+        addresses: Sequence[int],
+        in_heap: Callable[[int], bool] | None = None,
+    ) -> Relocation:
         pairs = zip(regions, addresses, strict=True)
-        table = sorted((r.address, r.address + r.nbytes, new - r.address) for r, new in pairs)
-        self._starts, self._stops, self._shifts = np.array(table, np.int64).T.copy()
+        return Relocation([(r.address, r.address + r.nbytes, new) for r, new in pairs], in_heap)
 
     def _locate(self, pointers: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """The shift of each pointer, and whether it leads into a region at all."""
+        """The shift of each pointer, and whether it leads into a piece at all."""
         index = np.searchsorted(self._starts, pointers, "right") - 1
-        known = (index >= 0) & (pointers <= self._stops[index])
+        known = (pointers > 0) & (pointers <= self._stops[index])
         return np.where(known, self._shifts[index], 0), known
 
+    def addresses(self, old: NDArray[np.int64]) -> NDArray[np.int64]:
+        return old + self._locate(old)[0]
+
     def address(self, old: int) -> int:
-        return old + int(self._locate(np.array([old]))[0][0])
+        return int(self.addresses(np.array([old]))[0])
+
+    def sequences(self, old: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.stack([self.addresses(old[:, 0]), old[:, 1]], 1) if len(old) else old
 
     def shift_pointers(
         self, region: Region, first: int, data: NDArray[np.uint8], *, borrowing: bool
@@ -36,23 +56,18 @@ class Relocation:
 
         With `borrowing`, pointers that lead elsewhere stay as they are; otherwise they are errors.
         """
-        element = plan_for(region.element).root
-        for offset in element.pointer_offsets():
-            shape, strides = (len(data) // element.size,), (element.size,)
-            pointers = np.ndarray(shape, np.int64, data, offset, strides)
-            shifts, known = self._locate(pointers)
-            if not borrowing and (lost := np.flatnonzero(~known & (pointers != 0))).size:
-                run = Run(region.address, element, element.size, True, 0)
-                place = region.address + first + int(lost[0]) * element.size + offset
-                raise DataError(
-                    f"{path_to(None, place, lambda _: run)} in {region.label}: the pointer "  # noqa: B023
-                    f"{int(pointers[lost[0]]) % 2**64:#x} leads outside this array's memory. If a "
-                    "kernel pointed it into another array, say so with .keep(other)."
-                )
-            pointers += shifts
+        size = region.element.size
+        for slot in slots_of(region.element) if len(data) else ():
+            for offset, *_ in slot.places:
+                pointers = np.ndarray((len(data) // size,), np.int64, data, offset, (size,))
+                shifts, known = self._locate(pointers)
+                if not borrowing and (lost := np.flatnonzero(~known & (pointers != 0))).size:
+                    place = region.address + first + int(lost[0]) * size + offset
+                    raise self._stray(region, place, int(pointers[lost[0]]) % 2**64)
+                pointers += shifts
 
-    def contents(self, old: Contents) -> Contents:
-        pairs = zip(self._regions, self._addresses, strict=True)
-        sequences = old.sequences.copy()
-        sequences[:, 0] += self._locate(sequences[:, 0])[0]
-        return Contents([r._replace(address=new) for r, new in pairs], sequences, old.hints)
+    def _stray(self, region: Region, place: int, pointer: int) -> DataError:
+        element = plan_for(region.element).root
+        run = Run(region.address, element, element.size, True, 0)
+        path = path_to(None, place, lambda _: run)
+        return DataError(f"{path} in {region.label}: {stray_pointer(pointer, self._in_heap)}")

@@ -52,6 +52,12 @@ inline void release(Address address) {
     memory->release(*memory->find(address));
 }
 
+inline bool in_heap(Address address) {
+    LockedMemory memory;
+    const Allocation* allocation = memory->find(address);
+    return allocation && allocation->space == Space::heap;
+}
+
 inline void trim() { LockedMemory()->trim(); }
 
 extern "C" void cuferry_launch(const Kernel* kernel, const void* arguments) {

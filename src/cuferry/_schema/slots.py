@@ -1,0 +1,161 @@
+"""Where the pointers of a layout lie, and what says how many elements each leads to.
+
+Code that follows pointers in bulk, on the host or on a device, works from this description and
+knows no types.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias, assert_never
+
+from cuferry._schema.layouts import (
+    POINTER_SIZE,
+    Enum,
+    FixedArray,
+    Layout,
+    Opaque,
+    Operand,
+    Optional,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+)
+from cuferry._schema.lengths import counter_of
+
+
+class Integer(NamedTuple):
+    """A field `distance` bytes after the pointer. A bit-field has a width."""
+
+    distance: int
+    size: int
+    is_signed: bool = False
+    bit_offset: int = 0
+    bit_width: int = 0
+
+
+# "counted" by `length`; "single" for one struct; "bare" if only the address tells.
+Extent: TypeAlias = Literal["counted", "single", "bare"]
+Place: TypeAlias = tuple[int, ...]  # an offset, then those of flags that say if it is in use
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One pointer member. It has several places if it lies in a fixed array."""
+
+    key: str  # as "Struct.member"
+    path: tuple[str, ...]
+    places: tuple[Place, ...]
+    element: Layout | None
+    extent: Extent
+    length: tuple[Integer | int | str, ...] = ()  # in postfix order
+    capacity: Integer | None = None
+    counter: Integer | None = None  # the field that holds this pointer's length and no other's
+    is_raw: bool = True  # so it may be null, and reads as text if its target was given as text
+    allows_null: bool = False  # whatever its length
+    is_text: bool = False  # a NUL follows its elements
+    default_capacity: int = 0
+
+
+class _Part(NamedTuple):
+    layout: Layout
+    key: str
+    path: tuple[str, ...]
+    places: tuple[Place, ...]
+    in_union: bool = False
+
+
+def _parts(whole: _Part) -> Iterator[_Part]:
+    """It and all that it holds by value, but for the single numbers of fixed arrays."""
+    yield whole
+    match layout := whole.layout:
+        case Struct():
+            for field in layout.fields:
+                places = tuple((at + field.offset, *flags) for at, *flags in whole.places)
+                key, path = f"{layout.name}.{field.name}", (*whole.path, field.name)
+                yield from _parts(
+                    _Part(field.layout, key, path, places, whole.in_union or field.in_union)
+                )
+        case FixedArray():
+            if _is_numbers(layout):
+                return
+            steps = [index * layout.element.size for index in range(layout.count)]
+            places = tuple((at + step, *flags) for at, *flags in whole.places for step in steps)
+            if places:
+                yield from _parts(whole._replace(layout=layout.element, places=places))
+        case Optional():
+            places = tuple((at, *flags, at + layout.value.size) for at, *flags in whole.places)
+            yield from _parts(whole._replace(layout=layout.value, places=places))
+        case Scalar() | Enum() | Opaque() | Pointer() | Span():
+            pass
+        case _:
+            assert_never(layout)
+
+
+def _is_numbers(layout: Layout) -> bool:
+    if isinstance(layout, FixedArray):
+        return _is_numbers(layout.element)
+    return isinstance(layout, Scalar | Enum)
+
+
+def _all_parts(layout: Layout) -> Iterator[_Part]:
+    return _parts(_Part(layout, layout.name, (), ((0,),)))
+
+
+@functools.lru_cache(maxsize=512)
+def slots_of(layout: Layout) -> tuple[Slot, ...]:
+    """Those in unions are left out, since nothing says whether they are in use."""
+    return tuple(
+        _slot(part, part.layout)
+        for part in _all_parts(layout)
+        if isinstance(part.layout, Pointer | Span) and not part.in_union
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def has_hidden_pointers(layout: Layout) -> bool:
+    """Whether it may hold pointers that `slots_of` does not list."""
+    return any(
+        isinstance(part.layout, Opaque)
+        or (isinstance(part.layout, Struct) and part.layout.refusal)
+        or (isinstance(part.layout, Pointer | Span) and part.in_union)
+        for part in _all_parts(layout)
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def offsets_of(struct: Layout, within: Layout) -> tuple[int, ...]:
+    parts = _all_parts(within)
+    return tuple(place[0] for part in parts if part.layout is struct for place in part.places)
+
+
+def _slot(part: _Part, pointer: Pointer | Span) -> Slot:
+    if isinstance(pointer, Span):
+        size = Integer(POINTER_SIZE, POINTER_SIZE)
+        return Slot(
+            *(part.key, part.path, part.places, pointer.element, "counted", (size,)),
+            capacity=Integer(2 * POINTER_SIZE, POINTER_SIZE) if pointer.growable else None,
+            counter=size,
+            is_raw=False,
+            is_text=pointer.form == "str",
+            default_capacity=pointer.default_capacity,
+        )
+    slot = Slot(part.key, part.path, part.places, pointer.target, "bare")
+    if (length := pointer.length) is None:
+        return replace(slot, extent="single") if pointer.single else slot
+    steps = tuple(_integer(step) if isinstance(step, Operand) else step for step in length.steps)
+    first, is_own = steps[0], counter_of(length) and not length.allows_null
+    counter = first if is_own and isinstance(first, Integer) else None
+    return replace(
+        slot, extent="counted", length=steps, counter=counter, allows_null=length.allows_null
+    )
+
+
+def _integer(operand: Operand) -> Integer:
+    field = operand.field
+    is_signed = isinstance(field.layout, Scalar) and field.layout.kind != "uint"
+    size = -(-(field.bit_offset + field.bit_width) // 8) or field.layout.size
+    return Integer(operand.distance, size, is_signed, field.bit_offset, field.bit_width)
