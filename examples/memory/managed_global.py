@@ -20,10 +20,8 @@ __global__ void stamp() { blocks[threadIdx.x].tag += blocks[threadIdx.x].words[0
     device=device,
 )
 
-blocks = module.globals["blocks"]
-blocks[1].tag = 100
-module.globals["blocks"] = blocks
-module.stamp[1, len(blocks)]()
+module.globals["blocks[1].tag"] = 100  # by its path, since reading gives a copy
+module.stamp[1, 2]()
 
 np.testing.assert_equal([block.tag for block in module.globals["blocks"]], [10 + 1, 100 + 3])
 print(f"device: {device}")

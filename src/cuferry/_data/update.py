@@ -17,6 +17,7 @@ from cuferry._data.download import download, movable_node, reader_for, rows_of, 
 from cuferry._data.foreign import selection_of
 from cuferry._data.placement import Destination, Upload, value_bytes
 from cuferry._data.selection import Selection
+from cuferry._data.small_updates import try_update
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
 from cuferry._packing.inputs import containers, libraries
@@ -40,6 +41,8 @@ def update(target: Selection, value: Any) -> None:
     node, arena = movable_node(target.layout), target.arena
     if arena.read_only:
         raise DataError(f"{target.describe()} is read-only.")
+    if try_update(target, node, value):
+        return
     to = Destination(arena.backend, "device", arena.backend.default_queue)
     source = selection_of(value, to.backend, to.queue)
     if source is not None and not source.shape and not _needs_arrow(target.layout, source.layout):

@@ -1,6 +1,7 @@
 """What loops rely on: reuse in stream order, queued writes, and copies with no staging."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +50,20 @@ def test_one_number_after_work_on_the_default_stream_is_one_round_trip(fake):
     fake.calls()
     assert number.download() == 0
     assert names(fake) == ["cuMemcpyDtoHAsync", "cuStreamSynchronize"]
+
+
+def test_a_small_update_waits_on_the_device_and_not_on_the_host(fake):
+    module, stream = cf.Module.from_file(Path(__file__).with_name("kernels.cu")), cf.Stream()
+    array, values = cf.zeros(4, np.float32), np.float32([1, 2, 3, 4])
+    with fake.stalled(stream._queue):
+        module.scale[1, 4, 0, stream](3, array, 1.0)
+        array.update(values)
+        values[:] = 0
+        array[2:].update(0.5)
+        with pytest.raises(cf.DataError):
+            array.update(1e300)
+    assert array.download().tolist() == [1, 2, 0.5, 0.5]
+    assert fake.calls("cuStreamWaitEvent")
 
 
 def test_queued_writes_wait_for_nothing_and_free_their_source(fake, backend):
