@@ -1,11 +1,12 @@
 PYTHON ?= python3
+PYTHONS ?= $(PYTHON)
 BIN := .venv/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo ,nvcc)
 # Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
 STRICT := -Werror=switch-enum
 
-.PHONY: example test lint sanitize clean
+.PHONY: example test lint sanitize wheels clean
 
 example: .venv/installed
 	$(BIN)/python examples/gridding.py
@@ -21,6 +22,14 @@ lint: .venv/installed-dev
 
 sanitize: .venv/installed-dev
 	tests/robustness/sanitize.sh $(BIN)/python
+
+wheels: build/wheel-tools/installed
+	tools/wheels.sh build/wheel-tools/bin $(PYTHONS)
+
+build/wheel-tools/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'auditwheel>=6.3' build patchelf wheel
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -113,6 +113,7 @@ class Nvcc:
                 [
                     *("-cubin", "-o", cubin, "-MD", "-MF", rule, "-Xcompiler", f"@{flags}"),
                     *(["-rdc=true"] if len(recipe.sources) > 1 else []),
+                    "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK",  # PyTorch pins older CUDA headers
                     *self._asked_for,
                     *self.job.options(unit, debug),
                     # Symbols with internal linkage hash the main file's path, so it is a fixed one.

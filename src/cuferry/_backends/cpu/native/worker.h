@@ -62,7 +62,7 @@ struct Fault {
     Address address = 0;
     Size size = 0;
     Address previous = 0;  // what the same instruction last used without fault
-    char detail[512] = "";
+    char detail[512] = {};
     const char* remedy = "";
     Index thread{};
     bool thread_known = false;
