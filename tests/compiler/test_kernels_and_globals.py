@@ -84,6 +84,7 @@ def parameter_records(section):
 
 
 def test_each_kernel_is_in_the_optimised_build_with_the_same_parameters(reflection, optimised):
+    assert reflection.kernels
     for kernel in reflection.kernels:
         records = parameter_records(optimised.get_section_by_name(f".nv.info.{kernel.symbol}"))
         assert [(p.offset, p.layout.size) for p in kernel.parameters] == records, kernel.name

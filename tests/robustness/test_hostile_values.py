@@ -174,14 +174,18 @@ ARRAY_CHANGES = {
     "made_objects": lambda array: array.__setstate__(np.full(1000, None).__reduce__()[2]),
     "made_scalar": lambda array: array.__setstate__(np.array(1).__reduce__()[2]),
 }
+CHANGED_SAMPLES = r"\[0\]\.samples\[0\]: (the array changed|expected an integer)"
 
 
 @pytest.mark.parametrize("change", ARRAY_CHANGES)
 def test_an_array_that_changes_after_it_was_seen(device, change):
     samples = np.arange(1000, dtype=np.int32)
     rows = [Row(samples, 0), Acting(lambda: (ARRAY_CHANGES[change](samples), litter()))]
-    with contextlib.suppress(cf.DataError):
+    if change == "reshaped":  # which leaves its numbers as they were
         assert fetch(cf.upload(rows, Row))[0]["samples"] == list(range(1000))
+    else:
+        with pytest.raises(cf.DataError, match=CHANGED_SAMPLES):
+            cf.upload(rows, Row)
 
 
 # NumPy's own views dangle once their base gives up its memory, and a column is read through one.
@@ -192,9 +196,12 @@ def test_a_column_that_changes_after_it_was_seen(device, victim, change):
     tag = ActingNumber(1)
     tag.action = lambda: ARRAY_CHANGES[change](parts[victim])
     cls = dataclasses.make_dataclass("Late", [("samples", NDArray[np.int32]), ("tag", float)])
-    with contextlib.suppress(cf.DataError):
-        array = cf.upload(cf.Columns(samples=cf.Ragged(**parts), tag=[tag] * 3), cls)
-        assert fetch(array["samples"]) == [[0, 1], [2, 3], [4, 5, 6, 7]]
+    columns = cf.Columns(samples=cf.Ragged(**parts), tag=[tag] * 3)
+    if victim == "offsets" or change == "reshaped":
+        assert fetch(cf.upload(columns, cls)["samples"]) == [[0, 1], [2, 3], [4, 5, 6, 7]]
+    else:
+        with pytest.raises(cf.DataError, match=CHANGED_SAMPLES):
+            cf.upload(columns, cls)
 
 
 @pytest.mark.parametrize("offsets", [[0, 2, 900, 8], [0, 2, 4, 900], [-5, 2, 4, 8], [0, 4, 2, 8]])
@@ -250,11 +257,18 @@ def test_arrays_that_another_thread_changes(device, change):
         pytest.xfail("assigning `shape` frees the extents that a filling thread compares")
     rows = [Row(np.ones(3000, np.int32), i) for i in range(400)]  # enough to release the GIL
     victims = itertools.cycle(rows)
+    extremes, refusals = [], []
     with meanwhile(lambda: THREAD_CHANGES[change](next(victims))):
-        for _ in range(15):
-            with contextlib.suppress(cf.DataError):
+        while len(extremes) < 15 and len(refusals) < 200:
+            try:
                 values = cf.upload(rows)["samples"].values.download()
-                assert 0 <= values.min() <= values.max() == 1
+                extremes.append((values.min(), values.max()))
+            except cf.DataError as error:
+                refusals.append(str(error))
+    assert set(extremes) <= {(0, 1), (1, 1)}  # a resize adds a zero, which the thread then sets
+    assert all("the array changed" in refusal for refusal in refusals)
+    assert extremes
+    assert set(cf.upload(rows)["samples"].values.download().tolist()) == {1}
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 4, 1000])
@@ -278,8 +292,12 @@ def test_a_list_subclass_with_a_false_length(length):
 def test_a_ragged_part_with_a_false_length(liar, dtype, length):
     parts = {"values": [65, 66, 67], "offsets": [0, 1, 3]}
     parts[liar] = Lying(parts[liar], length)
-    with contextlib.suppress(cf.DataError):
-        assert fetch(cf.upload(cf.Ragged(**parts), dtype)) in ([[65], [66, 67]], ["A", "BC"])
+    if liar == "values" and length < 3:
+        with pytest.raises(cf.DataError, match=f"0 to 3, but there are {length} values"):
+            cf.upload(cf.Ragged(**parts), dtype)
+    else:
+        expected = ["A", "BC"] if dtype is str else [[65], [66, 67]]
+        assert fetch(cf.upload(cf.Ragged(**parts), dtype)) == expected
 
 
 @pytest.mark.parametrize("length", [1, 2, 4, 1000])
@@ -300,7 +318,10 @@ def test_a_masked_array_subclass_that_lies(lie):
     array = np.ma.array([1, 2, 3]).view(type("Odd", (np.ma.MaskedArray,), lie))
     for dtype in (int, int | None):
         cls = dataclasses.make_dataclass("One", [("tag", dtype)])
-        with contextlib.suppress(cf.DataError, ValueError):  # NumPy may be the first to notice
+        if "__len__" in lie:
+            with pytest.raises(ValueError, match="99"):  # NumPy may be the first to notice
+                cf.upload(cf.Columns(tag=array), cls)
+        else:
             assert fetch(cf.upload(cf.Columns(tag=array), cls)["tag"]) == [1, 2, 3]
 
 
@@ -351,8 +372,8 @@ def test_keys_that_empty_their_mapping_when_compared():
 
     row = {}
     row.update({"samples": np.arange(3, dtype=np.int32), Key("tag"): 1})
-    with contextlib.suppress(cf.DataError):
-        assert fetch(cf.upload([row], Row)) == [{"samples": [0, 1, 2], "tag": 0}]
+    with pytest.raises(cf.DataError, match="a mapping changed size"):
+        cf.upload([row], Row)
 
 
 def test_a_mapping_that_lies_about_its_length():

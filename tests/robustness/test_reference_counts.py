@@ -1,6 +1,5 @@
 """Nothing holds on to an input, or lets go of it twice, and the cycle collector is not needed."""
 
-import contextlib
 import enum
 import gc
 import sys
@@ -193,9 +192,10 @@ def test_reading_a_damaged_array(use, word):
         back = (tags.strides[0] - 8) // 8
         words = np.lib.stride_tricks.as_strided(tags[2:], (back * 8 + 1,), (-1,))[:0:-1]
         words.view(np.int64)[-3 if word == "vector" else word] = 2**40
-        with contextlib.suppress(cf.Error):
-            use(array)
-            assert word == "vector"
+        if word == "vector" and use not in (cf.Array.download, cf.Array.compact):
+            assert use(array).download() == make_rows()[2].label  # which lies elsewhere
+        else:
+            failing(lambda: use(array))()
 
     assert_holds_nothing(action)
 
