@@ -1,6 +1,6 @@
 """Rounds of upload, launch and download from 8 threads. Prints the memory in use before and after.
 
-python rounds.py ROUNDS [--fake-driver]
+python rounds.py ROUNDS [--fake-driver] [--leak]
 """
 
 import ctypes
@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from driver_memory import DriverMemory
 
 import cuferry as cf
+from cuferry._backends.cuda import driver as cuda
 
 THREADS = 8
 WARM_UP_ROUNDS = 5000  # until the pools, and the CPU's quarantine of freed blocks, are full
@@ -41,7 +43,7 @@ def run_rounds(kernel, stream, numbers, kernels_run):
         assert rows.download() == [Row(str(number), samples, totals[0]), Row("", [1], totals[1])]
 
 
-def memory_in_use():
+def memory_in_use(held):
     """Pools are not trimmed first, since a pool that only grows is a leak too."""
     cf.synchronize()
     gc.collect()
@@ -49,7 +51,8 @@ def memory_in_use():
     return {
         "allocations": stats.allocations,
         "pooled_bytes": stats.pooled_bytes,
-        "gpu_bytes": 0 if str(cf.default_device()) == "cpu" else gpu_bytes(),
+        "gpu_bytes": held.bytes_in("gpu"),
+        "pinned_bytes": held.bytes_in("pinned"),
         "host_bytes": int(resident_pages) * os.sysconf("SC_PAGE_SIZE"),
         "malloc_bytes": malloc_bytes(),
         "python_blocks": sys.getallocatedblocks(),
@@ -69,21 +72,21 @@ def malloc_bytes():
     return ctypes.CFUNCTYPE(MallocInfo)(("mallinfo2", ctypes.CDLL(None)))().used
 
 
-def gpu_bytes():
-    """By the driver's own account."""
+def leak(size):
+    """Takes memory from the driver behind the back of cuferry's own statistics."""
     driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
     assert driver.cuCtxPushCurrent_v2(context) == 0
-    assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    cuda.get(ctypes.c_uint64, "cuMemAlloc_v2", size)
     assert driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
-    return total.value - free.value
 
 
 if __name__ == "__main__":
     rounds, is_fake = int(sys.argv[1]), "--fake-driver" in sys.argv
+    held = DriverMemory()
     if is_fake:
-        ctypes.CDLL("libcuda.so.1").fake_set(b"logging", ctypes.c_long(0))
+        fake = ctypes.CDLL("libcuda.so.1")
+        fake.fake_set(b"logging", ctypes.c_long(0))
     kernel = cf.Module(SOURCE, types=[Row]).tally
     streams = [cf.Stream() if thread % 2 else None for thread in range(THREADS)]
     with ThreadPoolExecutor(THREADS) as threads:
@@ -94,4 +97,9 @@ if __name__ == "__main__":
             ]
             for job in jobs:
                 job.result()
-            print(json.dumps(memory_in_use()), flush=True)
+            if "--leak" in sys.argv:
+                leak(1 << 20)
+            print(json.dumps(memory_in_use(held)), flush=True)
+    if is_fake:  # which serves this process alone, so it shows whether any call went uncounted
+        assert held.bytes_in("gpu") == fake.fake_get(b"device_bytes") > 0
+        assert held.bytes_in("pinned") == fake.fake_get(b"pinned_bytes")

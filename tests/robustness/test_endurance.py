@@ -19,7 +19,8 @@ SLACK = {
     "malloc_bytes": MIB // 4,
     "pooled_bytes": MIB // 4,
     "host_bytes": 16 * MIB,
-    "gpu_bytes": 8 * MIB,
+    "gpu_bytes": MIB // 4,
+    "pinned_bytes": 32 * MIB,  # a thread gets 4 MiB of staging when it first finds none idle
 }
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer holds on to freed memory")
@@ -29,8 +30,10 @@ def assert_flat(*command):
     output = subprocess.check_output([sys.executable, *map(str, command)])
     before, after = map(json.loads, output.splitlines())
     growth = {figure: after[figure] - before[figure] for figure in SLACK}
+    growth["host_bytes"] -= growth["pinned_bytes"]
     print(growth)
-    assert all(growth[figure] <= SLACK[figure] for figure in SLACK), growth
+    grown = [figure for figure in SLACK if growth[figure] > SLACK[figure]]
+    assert not grown, f"{grown} grew: {growth}"
 
 
 def test_on_a_device(device, seeds):
@@ -39,3 +42,8 @@ def test_on_a_device(device, seeds):
 
 def test_on_the_fake_driver(seeds):
     assert_flat(fake_driver.__file__, sys.executable, ROUNDS, len(seeds(3000)), "--fake-driver")
+
+
+def test_a_planted_leak_is_noticed():
+    with pytest.raises(AssertionError, match=r"'gpu_bytes'\] grew"):
+        assert_flat(fake_driver.__file__, sys.executable, ROUNDS, 8, "--fake-driver", "--leak")
