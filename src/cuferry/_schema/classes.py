@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import functools
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Annotated, Any, assert_never, cast, get_args
 
@@ -31,6 +32,7 @@ from cuferry._schema.scalars import dtype_of, leaves
 from cuferry._schema.traversal import difference
 
 _making = threading.RLock()  # so that one type never gets two classes
+_enum_classes: weakref.WeakValueDictionary[Enum, type] = weakref.WeakValueDictionary()
 
 
 class _StructClass(type):
@@ -66,7 +68,7 @@ class _Enum(enum.IntEnum, metaclass=_EnumClass):
 def class_of(layout: Struct | Enum) -> type:
     with _making:
         if isinstance(layout, Enum):
-            return layout.python_class or _enum_class(layout)
+            return layout.python_class or _enum_classes.get(layout) or _enum_class(layout)
         if layout.python_class is None:
             layout.python_class = _dataclass(layout)
         return layout.python_class
@@ -88,12 +90,11 @@ def dtype_for(layout: Layout) -> Any:
     return layout
 
 
-@functools.cache
 def _enum_class(layout: Enum) -> type:
     members = [(attribute_name(name), value) for name, value in layout.members]
     make: Any = _Enum
     cls = make(layout.name, members, module="cuferry")
-    cls.__cuferry_layout__ = layout
+    cls.__cuferry_layout__, _enum_classes[layout] = layout, cls
     return cast(type, cls)
 
 
