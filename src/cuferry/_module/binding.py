@@ -20,6 +20,7 @@ from cuferry._schema.layouts import Layout, Pointer, Span, Struct
 from cuferry._schema.traversal import holds_pointers, parts, reachable, refusal
 
 REMEMBERED_ROWS = 1024  # of one array, that were passed by value
+REMEMBERED_PARAMETERS = 256  # that accepted one array, which may outlive any number of modules
 
 
 class Use(NamedTuple):
@@ -108,6 +109,8 @@ class Binding:
         use = self.use
         if use.access == Access.WRITE and not (array.in_rows or use.through_pointers):
             use = use._replace(access=Access.WRITE_POOLS)
+        if len(array.accepted) >= REMEMBERED_PARAMETERS:
+            array.accepted.clear()
         array.accepted[self] = (data, array.arena, *use)
         work.use(array.arena, *use)
         return data
