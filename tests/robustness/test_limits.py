@@ -158,3 +158,25 @@ def test_parameters_may_take_32764_bytes(device):
     assert fetch(out) == [values[-1]]
     with refused(cf.CompileError, "32764 bytes"):
         cf.Module(source, defines={"COUNT": len(values) + 1})
+
+
+@pytest.mark.parametrize(("member", "value"), [(int, 7), (list[int], [7]), (int | None, None)])
+def test_one_struct_may_have_all_16000_members(member, value):
+    row = {f"m{i}": value for i in range(16_000)}
+    fields = [(name, member) for name in row]
+    wide = dataclasses.make_dataclass("Wide", fields, init=False, repr=False, eq=False)
+    assert fetch(cf.upload([row], wide)) == [row]
+
+
+def test_a_type_in_cpp_may_be_nested_exactly_100_levels_deep():
+    levels = "".join(f"struct L{i + 1} {{ L{i} x; }};" for i in range(1, 101))
+    types = cf.Module(f"struct L1 {{ int x; }}; {levels}").types
+    assert fetch(cf.zeros(1, types["L100"])) == [repeated(lambda value: {"x": value}, 0, 100)]
+    with refused(cf.ArgumentError, "100 levels"):
+        cf.zeros(1, types["L101"])
+
+
+def test_an_element_may_take_one_byte_less_than_2_to_the_47():
+    assert cf.zeros(0, fixed(2**47 - 1)).download().shape == (0, 2**47 - 1)
+    with refused(cf.ArgumentError, "2**47"):
+        cf.zeros(0, fixed(2**46, 2))
