@@ -72,6 +72,10 @@ _REMEDIES = {
     r"Unknown option '--frandom-seed|Unsupported gpu architecture": (
         "This nvcc may be too old. Install a current one with `pip install 'cuferry[nvcc]'`."
     ),
+    r"Unsupported \.version|CUDA toolkit headers are incompatible": (
+        "The parts of nvcc are of different releases. Install matching ones with "
+        "`pip install 'cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]'`."
+    ),
     **{_NO_HEADER + header: remedy for header, remedy in _OTHER_LIBRARIES.items()},
     f"{_NO_HEADER}(?!{'|'.join(_OTHER_LIBRARIES)})": (
         "If the header is your own, give its directory in `include_dirs=`."
