@@ -52,6 +52,7 @@ class BuildExtensions(build_ext):
     """Compiles only the extensions whose sources or headers have changed."""
 
     def run(self) -> None:
+        self.parallel = self.parallel or JOBS  # as an option of setup(), pip's builds would lose it
         if self.editable_mode:  # pip gives it empty folders, in which everything would be stale
             build = self.get_finalized_command("build")
             self.build_lib = os.path.join(build.build_base, f"editable{SUFFIX.removesuffix('.so')}")
@@ -130,5 +131,4 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
     setup(
         ext_modules=[*extensions, shared],
         cmdclass={"build_ext": BuildExtensions},
-        options={"build_ext": {"parallel": JOBS}},
     )
