@@ -137,7 +137,12 @@ def test_slices_of_random_types(device, monkeypatch, record, data):
 def waits(monkeypatch):
     """The arenas that are waited for, which are those whose contents are looked at."""
     found, wait = [], Arena.wait
-    monkeypatch.setattr(Arena, "wait", lambda self, **how: (found.append(self), wait(self, **how)))
+
+    def noting(arena, near=None, *, through_pointers=True):
+        found.extend((near or arena.closure()) if through_pointers else [arena])
+        wait(arena, near, through_pointers=through_pointers)
+
+    monkeypatch.setattr(Arena, "wait", noting)
     return found
 
 
@@ -150,7 +155,10 @@ def test_one_row_of_a_long_vector_is_read_alone(device, waits):
         assert fetch(vector[index]) == plain(tracks[index])
         assert vector[index]["name"].download() == f"é{index}"
         assert fetch(vector[index]["start"]) == {"x": index, "y": 0}
-    assert len(set(waits)) < 10
+        vector[index].update(tracks[index])
+        for make_copy in (*COPIES.values(), cf.Array.compact):
+            assert fetch(make_copy(vector[index])) == plain(tracks[index])
+    assert len(set(waits)) < 100
 
 
 def test_one_of_many_kept_arrays_is_read_alone(module, waits):

@@ -13,6 +13,7 @@ from typing import Any, get_args
 from numpy.typing import NDArray
 
 from cuferry._backends.protocol import Memory, Queue
+from cuferry._data.address_index import AddressIndex
 from cuferry._data.allocations import Allocations
 from cuferry._errors import ArgumentError
 from cuferry._packing.storage.regions import Contents, Region, merge
@@ -38,6 +39,7 @@ class Arena(Allocations):
     kept: set[Arena]
     is_changeable = False  # whether the elements that it leads to may move or change in number
     was_told_to_keep = False
+    _index: AddressIndex[Arena] | None = None
     _merged: tuple[Sequence[Contents], Contents] = (), Contents()
 
     def allocate_rows(
@@ -62,12 +64,14 @@ class Arena(Allocations):
         """Its rows were copied elsewhere, so from now on pointers may lead only to its pools."""
         self.contents = replace(self.contents, regions=self.contents.regions[1:])
 
-    def reachable_contents(self) -> Contents:
-        """Everything that a pointer in this arena may lead to."""
-        arenas = self.reachable()
+    def reachable_contents(self, near: list[Arena] | None = None) -> Contents:
+        """Everything that a pointer in this arena may lead to, or just the arenas of `near`."""
+        arenas = near or self.reachable()
         for arena in arenas:
             arena.refresh()
         parts = [arena.contents for arena in arenas]
+        if near:
+            return merge(parts)
         known, merged = self._merged
         if len(known) != len(parts) or any(a is not b for a, b in zip(known, parts, strict=True)):
             merged = merge(parts)
@@ -80,9 +84,23 @@ class Arena(Allocations):
     def keep(self, others: Iterable[Arena]) -> None:
         """Keeping a Vector again says that the pointers to its earlier memory are replaced."""
         forget_outgrown(self.kept)
-        self.kept.update(others)
-        self.kept.discard(self)
+        for other in others:
+            self.add_kept(other)
         self.was_told_to_keep = True
+
+    def add_kept(self, other: Arena) -> None:
+        if other is not self:
+            self.kept.add(other)
+            if self._index is not None:
+                self._index.add(other)
+
+    def kept_at(self, address: int) -> Arena | None:
+        """The arena that holds the address, of those that this one keeps itself."""
+        found = self._index and self._index.find(address)
+        if found not in self.kept:  # `kept` may have been replaced
+            self._index = index = AddressIndex(list(self.kept))
+            found = index.find(address)
+        return found
 
     def mark_outgrown(self) -> None:
         self.outgrown = True
@@ -108,9 +126,9 @@ class Arena(Allocations):
 
         return holder_of
 
-    def wait(self, *, through_pointers: bool = True) -> None:
+    def wait(self, near: list[Arena] | None = None, *, through_pointers: bool = True) -> None:
         """Returns when the host may read and write this memory."""
-        for arena in self.closure() if through_pointers else [self]:
+        for arena in (near or self.closure()) if through_pointers else [self]:
             if arena.exported:
                 arena.backend.synchronize()
             for marker in arena.pending():
@@ -123,12 +141,6 @@ class Arena(Allocations):
         if self.exported or self.partner:
             self.wait(through_pointers=False)
         self.backend.read(address, out, self.memory, self.pending())
-
-
-def merged_contents(arenas: list[Arena]) -> Contents:
-    for arena in arenas:
-        arena.refresh()
-    return merge(arena.contents for arena in arenas)
 
 
 def forget_outgrown(arenas: set[Arena]) -> None:

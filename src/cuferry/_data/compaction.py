@@ -21,7 +21,7 @@ from cuferry._data.kernels import NO_FIELD, Job, NeedsHost, Pointers, Runs, Seen
 from cuferry._data.pools import Pools
 from cuferry._data.rules import Rules, word_of
 from cuferry._data.selection import Selection
-from cuferry._packing.storage.regions import capacity_hint
+from cuferry._packing.storage.regions import Contents, capacity_hint
 from cuferry._schema.layouts import Layout, Struct
 from cuferry._schema.limits import MOST_BYTES
 from cuferry._schema.slots import Slot, has_hidden_pointers, offsets_of, slots_of
@@ -47,11 +47,10 @@ class _Group(NamedTuple):
 
 
 class Compaction:
-    def __init__(self, job: Job, source: Selection) -> None:
-        """The caller has waited for all that `source` leads to."""
+    def __init__(self, job: Job, source: Selection, contents: Contents) -> None:
+        """The caller has waited for `contents`, which `source` leads to."""
         if has_hidden_pointers(source.layout):
             raise NeedsHost
-        contents = source.arena.reachable_contents()
         self._job, self._source, self._layout = job, source, standalone(source.layout)
         self._hints = set(contents.hints)
         if source.key in contents.hints:  # a column is known by its type from now on

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._data import copies, nearby
-from cuferry._data.arena import Arena, merged_contents
+from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.plan.builder import plan_for
@@ -56,13 +56,12 @@ def reader_for(selection: Selection, node: Node, near: list[Arena] | None = None
     """Waits for all the memory that the selection leads to, or only for the arenas of `near`."""
     arena = selection.arena
     arenas = near or arena.closure()
-    for other in arenas if node.has_pointers else [arena]:
-        other.wait(through_pointers=False)
+    arena.wait(arenas, through_pointers=node.has_pointers)
     # Through the staging path, which serves any space, unless the host can reach all of them.
     through = arena if all(a.memory == arena.memory for a in arenas) else None
     fetch = partial(copies.read, through or Arena(arena.backend, "device"))
     if node.has_pointers:
-        contents = merged_contents(near) if near else arena.reachable_contents()
+        contents = arena.reachable_contents(near)
     else:
         contents = Contents(hints=frozenset().union(*(a.contents.hints for a in arenas)))
     reader = Reader(contents, fetch, selection.key, arena.backend.in_kernel_heap)

@@ -38,11 +38,7 @@ def _is_copied_alone(selection: Selection) -> bool:
         return False
     if not (slots_of(selection.layout) and arena.kept):
         return True
-    if arena.was_told_to_keep:
-        return False
-    arena.wait()
-    through = relocating.reader_of(arena)
-    return reach.pieces_for(selection, arena.reachable_contents(), through) is not None
+    return not arena.was_told_to_keep and reach.pieces_for(selection) is not None
 
 
 def _units_of(selection: Selection) -> list[Unit]:

@@ -36,15 +36,14 @@ def move(
     if not slots_of(selection.layout):
         return _move_flat(selection, backend, memory, oversubscribe, queue or backend.default_queue)
     source = selection.arena
-    source.wait()
-    contents = source.reachable_contents()
     for hull in (False, True):
-        pieces = reach.pieces_for(selection, contents, relocating.reader_of(source), hull=hull)
-        if pieces is None:
+        if (found := reach.pieces_for(selection, hull=hull)) is None:
             break
-        copy = _move_pieces(selection, contents, pieces, Arena(backend, memory), oversubscribe)
+        copy = _move_pieces(selection, *found, Arena(backend, memory), oversubscribe)
         if copy is not None:
             return copy
+    source.wait()
+    contents = source.reachable_contents()
     relocating.refuse_unmovable_in(contents.regions)
     contents = replace(contents, regions=rows_first(source, contents.regions))
     arena, relocation = copy_regions(source, contents, backend, memory, oversubscribe=oversubscribe)

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from cuferry._data import copies
 from cuferry._data.arena import Arena
+from cuferry._data.nearby import arenas_near
+from cuferry._data.relocating import reader_of
 from cuferry._data.selection import Selection
 from cuferry._packing.storage.regions import Contents, Region, capacity_hint
 from cuferry._schema.layouts import Struct
@@ -95,14 +97,28 @@ class _Doubtful(Exception):
 
 
 def pieces_for(
-    selection: Selection, contents: Contents, through: Arena, *, hull: bool = False
-) -> dict[Region, Pieces] | None:
-    """None if the whole had better be copied. `contents` is merged, and has been waited for.
+    selection: Selection, *, hull: bool = False
+) -> tuple[Contents, dict[Region, Pieces]] | None:
+    """What was searched, and what was found there. None if the whole had better be copied.
 
-    With `hull`, the elements between those of a strided selection count too.
+    With `hull`, the elements between those of a strided selection count too. It waits for them all.
     """
-    search = _Search(contents, through)
-    if selection.is_whole or search.whole_bytes < SMALLEST_WHOLE:
+    if selection.is_whole:
+        return None
+    arena, near = selection.arena, arenas_near(selection)
+    for arenas in [near, None] if near else [None]:
+        arena.wait(arenas)
+        contents = arena.reachable_contents(arenas)
+        search = _Search(contents, reader_of(arena), arenas is None)
+        if pieces := _search(search, selection, contents, hull):
+            return contents, pieces
+    return None
+
+
+def _search(
+    search: _Search, selection: Selection, contents: Contents, hull: bool
+) -> dict[Region, Pieces] | None:
+    if search.most_bytes < SMALLEST_WHOLE // 2:
         return None
     try:
         (home,) = search.regions_at(np.array([selection.address]))
@@ -119,11 +135,13 @@ def pieces_for(
 
 
 class _Search:
-    def __init__(self, contents: Contents, through: Arena) -> None:
+    def __init__(self, contents: Contents, through: Arena, is_all: bool) -> None:
         self._contents, self._through = contents, through
         ends = [(r.address, r.address + r.nbytes) for r in contents.regions]
         self._starts, self._stops = np.array(ends, np.int64).T
         self.whole_bytes = int((self._stops - self._starts).sum())
+        # Beyond this, the whole is not much more.
+        self.most_bytes = self.whole_bytes // 2 if is_all else self.whole_bytes + SMALLEST_WHOLE
         self._visited: dict[int, set[int]] = {}
 
     def run(self, home: int, seeds: Pieces) -> dict[Region, Pieces]:
@@ -134,7 +152,7 @@ class _Search:
             for index, parts in level.items():
                 pieces = self._whole_elements(index, _joined(parts))
                 found.setdefault(index, []).append(pieces)
-                if (nbytes := nbytes + pieces.nbytes) > self.whole_bytes // 2:
+                if (nbytes := nbytes + pieces.nbytes) > self.most_bytes:
                     raise _Doubtful
                 for other, targets in self._follow(index, pieces):
                     following.setdefault(other, []).append(targets)

@@ -15,6 +15,7 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.gathering import Choice
 from cuferry._data.kernels import Integers, Job, NeedsHost, Runs, is_small
 from cuferry._data.moving import move
+from cuferry._data.nearby import arenas_near
 from cuferry._data.placement import Destination
 from cuferry._data.relocating import refuse_unmovable
 from cuferry._data.repacking import pack_rows, repack
@@ -33,13 +34,14 @@ def compact(selection: Selection) -> Selection:
     arena = source.arena
     if not download.movable_node(source.layout).has_pointers:
         return move(selection, arena.backend, arena.memory, False)
-    nbytes = sum(region.nbytes for region in arena.reachable_contents().regions)
-    if source is selection and not is_small(nbytes):
-        arena.wait()
+    near = arenas_near(source)
+    contents = arena.reachable_contents(near)
+    if source is selection and not is_small(sum(region.nbytes for region in contents.regions)):
+        arena.wait(near)
         with contextlib.suppress(NeedsHost), Job(arena.backend) as job:
             choice = gathering.EVERYTHING
             rows = gathering.locate(job, source, choice, *download.window(source.layout))
-            return Compaction(job, source).run(choice, rows)
+            return Compaction(job, source, contents).run(choice, rows)
     return repack(selection, Destination.beside(arena), default_capacities=False)
 
 
@@ -148,7 +150,7 @@ def _choose(job: Job, source: Selection, choice: Choice, indices: Selection | No
         gathering.gather(job, source, rows, result.address)
         return result
     with contextlib.suppress(NeedsHost):
-        return Compaction(job, source).run(choice, rows)
+        return Compaction(job, source, arena.reachable_contents()).run(choice, rows)
     values = _download(job, source, rows, math.prod(shape))
     to = Destination.beside(arena)
     return pack_rows(source.layout, values, shape, to, default_capacities=False)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cuferry._data import copies
 from cuferry._data.arena import Arena
-from cuferry._data.download import download, movable_node, reader_for, rows_of, standalone
+from cuferry._data.download import download, movable_node, reader_for, reading, rows_of, standalone
 from cuferry._data.foreign import selection_of
 from cuferry._data.placement import Destination, Upload, value_bytes
 from cuferry._data.selection import Selection
@@ -154,27 +154,31 @@ def _overwrite_linked(target: Selection, node: Node, upload: Upload) -> None:
         )
     buffer, address, contents = upload.in_host_memory()
     new = Reader(merge([contents]), lambda start, n: copies.host_bytes(start, n, buffer))
-    old, new_node = reader_for(target, node), upload.packer.plan.root
-    patches = [np.empty((0, 3), np.int64)]
-    for rows in rows_of(target, node):
-        patches.append(plan_overwrite(old, rows, new, new_node, address))
-        address += rows.count * new_node.size
-    _apply(target.arena, np.concatenate(patches))
+    new_node = upload.packer.plan.root
+
+    def overwrite(near: list[Arena] | None) -> None:
+        old, patches, at = reader_for(target, node, near), [np.empty((0, 3), np.int64)], address
+        for rows in rows_of(target, node):
+            patches.append(plan_overwrite(old, rows, new, new_node, at))
+            at += rows.count * new_node.size
+        _apply(target.arena, np.concatenate(patches), near)
+
+    reading(target, overwrite)
 
 
-def _apply(arena: Arena, patches: NDArray[np.int64]) -> None:
+def _apply(arena: Arena, patches: NDArray[np.int64], near: list[Arena] | None) -> None:
     """Writes that lie close together in one region go as one."""
     if not len(patches):
         return
     patches = patches[np.argsort(patches[:, 0], kind="stable")]
     reach = np.maximum.accumulate(patches[:, 0] + patches[:, 2])
-    starts = [region.address for region in arena.reachable_contents().regions]
+    starts = [region.address for region in arena.reachable_contents(near).regions]
     region = np.searchsorted(starts, patches[:, 0], "right")
     breaks = (
         np.flatnonzero((patches[1:, 0] > reach[:-1] + NEARBY) | (region[1:] != region[:-1])) + 1
     )
     groups = np.split(patches, breaks)
-    holders = list(map(arena.holders(), (int(group[0, 0]) for group in groups)))
+    holders = list(map(arena.holders(near), (int(group[0, 0]) for group in groups)))
     if any(holder.read_only for holder in holders):
         raise DataError("update: the array borrows memory that is read-only.")
     for group, holder, end in zip(groups, holders, reach[[*breaks - 1, -1]].tolist(), strict=True):

@@ -221,7 +221,7 @@ class Vector(Comparable):
         arena.disown_rows()
         if self._node.has_pointers:
             self._pools.add(arena)
-            self._storage.kept.add(arena)
+            self._storage.add_kept(arena)
         if not arena.contents.hints <= (known := self._storage.contents).hints:
             self._storage.contents = replace(known, hints=known.hints | arena.contents.hints)
 
