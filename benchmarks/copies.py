@@ -12,9 +12,16 @@ from benchmarks.timing import check, median_time, on_gpu, require, uploaded
 
 
 def time_flat_copy(work: Workload) -> float:
-    source = (require("cupy") if on_gpu() else np).full(work.nbytes, 7, np.uint8)
-    copy = partial(peers.arrived, source.copy)
-    return median_time(copy, lambda found: check(bool((found == 7).all())), work.batch)
+    """By the driver on a GPU, into memory that is already there."""
+    library = require("cupy") if on_gpu() else np
+    source, target = (library.full(work.nbytes, value, np.uint8) for value in (7, 0))
+    if on_gpu():
+        copy = partial(target.data.copy_from_device_async, source.data, work.nbytes)
+    else:
+        copy = partial(np.copyto, target, source)
+    return median_time(
+        partial(peers.arrived, copy), lambda _: check(bool((target == 7).all())), work.batch
+    )
 
 
 def compare(work: Workload):

@@ -64,10 +64,12 @@ def store(
     addresses = [ORIGIN + offsets[id(region)] for region in regions]
     relocation = Relocation.of(regions, addresses, source.backend.in_kernel_heap)
     size = max((part.offset + part.nbytes for part in parts[: len(present)]), default=0)
-    data, through = np.zeros(size, np.uint8), relocating.reader_of(source)
+    data = np.zeros(size, np.uint8)
+    # The staging path serves any space, and theirs may differ.
+    through = source.memory if len(units) == 1 and not source.kept else "device"
     for region, (offset, nbytes, _) in zip(present, parts, strict=False):
         piece = data[offset : offset + nbytes]
-        source.backend.read(region.address, piece, through.memory)
+        source.backend.read(region.address, piece, through)
         relocation.shift_pointers(region, 0, piece, borrowing=False)
 
     elements = dict.fromkeys(region.element for region in regions)

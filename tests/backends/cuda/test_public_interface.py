@@ -1,6 +1,8 @@
 """What users call, down to the driver. The fake only logs kernels, so these move data."""
 
+import copy
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +38,18 @@ def test_nested_data_moves_through_every_space(fake, memory):
     del rows
     cf.trim()
     assert fake["device_bytes"] == fake["managed_bytes"] == 0
+
+
+@pytest.mark.parametrize("memory", SPACES)
+def test_pickles_and_deep_copies_read_every_space(fake, memory):
+    numbers, vector = cf.Vector(np.int32, memory=memory), cf.Vector(Row, memory=memory)
+    numbers.extend([1, 2])
+    vector.extend(ROWS)
+    borrowing = cf.upload([Row("", cf.upload([7], np.int32), 0)], memory=memory)
+    originals = numbers, vector, borrowing
+    for copies in (pickle.loads(pickle.dumps(originals)), copy.deepcopy(originals)):
+        found = [list(each.download()) for each in copies]
+        assert found == [[1, 2], ROWS, [Row("", [7], 0)]]
 
 
 def test_a_large_ragged_column_makes_the_round_trip(fake):
