@@ -6,6 +6,7 @@ from cuferry._compiler.headers import own_include_dir as get_include
 from cuferry._data.array import Array
 from cuferry._data.creation import upload
 from cuferry._data.device import Device, Stream, default_device, synchronize
+from cuferry._data.event import Event
 from cuferry._data.usage import memory_stats, trim
 from cuferry._data.vector import Vector
 from cuferry._data.zeros import zeros
@@ -21,6 +22,7 @@ from cuferry._errors import (
     OutOfRangeError,
     UnknownNameError,
 )
+from cuferry._module.graph import Graph, capture
 from cuferry._module.kernel import Kernel
 from cuferry._module.module import Module
 from cuferry._packing.inputs.columns import Columns, Ragged
@@ -79,6 +81,8 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "Event",
+    "Graph",
     "Kernel",
     "KernelError",
     "Module",
@@ -91,6 +95,7 @@ __all__ = [
     "UnknownNameError",
     "Vector",
     "bfloat16",
+    "capture",
     "char2",
     "char3",
     "char4",

@@ -1,5 +1,8 @@
 """Exports to NumPy, which takes what the host can reach."""
 
+import ctypes
+import struct
+
 import numpy as np
 import pytest
 from data import tracks as shared
@@ -9,6 +12,7 @@ from module.support import fetch, live_allocations, reuse_freed_memory
 import cuferry as cf
 
 module = shared.module
+IS_COPIED = 2
 
 
 def test_scalars_columns_and_values_are_shared(host_visible_memory):
@@ -59,3 +63,37 @@ def test_structs_are_refused_with_the_remedy(device):
     with pytest.raises(BufferError, match="Take a column"):
         points.__dlpack__()
     assert not hasattr(points, "__cuda_array_interface__")
+
+
+def header_of(capsule):
+    """A versioned capsule's flags and device, at their offsets in DLPack 1.x."""
+    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    flags, _, *device = struct.unpack("QQii", ctypes.string_at(address + 24, 24))
+    return flags, tuple(device)
+
+
+def test_the_host_shares_what_it_can_reach_and_copies_the_rest(module, device, memory):
+    values = cf.zeros(1, np.float32, memory=memory)
+    module.slow_write[1, 1, 0, cf.Stream()](values, 7)
+    taken = np.from_dlpack(values, device="cpu")
+    assert taken.tolist() == [7]
+    taken[0] = 8
+    is_shared = device == "cpu" or memory != "device"
+    assert fetch(values) == [8 if is_shared else 7]
+    capsule = values.__dlpack__(max_version=(1, 0), dl_device=(1, 0))
+    assert header_of(capsule) == (0 if is_shared else IS_COPIED, (1, 0))
+
+
+def test_a_copy_says_that_it_is_one_and_may_be_of_anything(host_visible_memory):
+    backwards = cf.upload([1, 2, 3], memory=host_visible_memory)[::-1]
+    assert np.from_dlpack(backwards, copy=True).tolist() == [3, 2, 1]
+    capsule = backwards.__dlpack__(max_version=(1, 0), copy=True)
+    assert header_of(capsule) == (IS_COPIED, backwards.__dlpack_device__())
+
+
+def test_a_device_that_is_out_of_reach_is_a_buffer_error(device):
+    values = cf.upload([1])
+    for request in [{"dl_device": (4, 0)}, {"dl_device": (3, 0), "copy": False}]:
+        with pytest.raises(BufferError, match="DLPack device"):
+            values.__dlpack__(**request)

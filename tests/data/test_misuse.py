@@ -100,10 +100,12 @@ def test_an_uploaded_string_passes_as_its_characters(module):
     assert fetch(cf.upload({"name": text}, module.types["Named"])["name"]) == "héllo"
 
 
-def test_ragged_rows_for_bare_pointers_get_a_remedy(module):
-    rows = cf.upload([[1], [2, 3]], list[np.int32])
-    with raises(cf.ArgumentError, "`rows`", "`cf::span<int>*`"):
-        module.sum_rows[1, 1](rows, None)
+def test_ragged_rows_for_bare_pointers_must_be_of_their_type(module):
+    out = cf.zeros((), np.int32)
+    module.sum_rows[1, 1](cf.upload([[1], [2, 3]], list[np.int32]), out)
+    assert out.download() == 3
+    with raises(cf.ArgumentError, "`rows`", "`int`", "`cf::span<float>`"):
+        module.sum_rows[1, 1](cf.upload([[1], [2, 3]], list[np.float32]), out)
 
 
 def test_a_view_is_no_argument(module):

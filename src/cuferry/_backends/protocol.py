@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -13,9 +14,11 @@ from cuferry._host.source import Source
 
 Memory: TypeAlias = Literal["device", "managed", "pinned"]
 Advice: TypeAlias = Literal["read_mostly", "preferred_location", "accessed_by"]
+Limit: TypeAlias = Literal["stack", "heap", "printf"]
 Extent: TypeAlias = tuple[int, int, int]
 
 BLOCK_ALIGNMENT = 256
+PER_THREAD_STREAM = 2  # the handle that means another stream in each thread
 
 
 class Part(NamedTuple):
@@ -46,6 +49,16 @@ class Marker(Protocol):
     def wait(self) -> None:
         """Blocks, without the GIL, until the point is reached. Raises if a kernel failed."""
 
+    def hold(self, owner: object) -> None:
+        """Keeps `owner` alive until the point, its queue's latest, is reached. It is cheap."""
+
+
+class Timestamp(Marker, Protocol):
+    """A marker that notes when it is reached."""
+
+    def milliseconds_until(self, later: Timestamp) -> float:
+        """Both are of one device, and done."""
+
 
 class Queue(Protocol):
     """A stream."""
@@ -57,10 +70,25 @@ class Queue(Protocol):
     def mark(self) -> Marker:
         """Called after every launch, so it must be cheap."""
 
+    def timestamp(self) -> Timestamp: ...
+
     def wait_for(self, marker: Marker) -> None:
-        """Orders later work after `marker`, without blocking the host."""
+        """Orders later work after `marker`. A GPU's blocks the host only while it is capturing."""
+
+    def is_capturing(self) -> bool:
+        """Whether its work goes into a graph. It then has no markers, and cannot be waited for."""
 
     def synchronize(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """What a compiled kernel needs of a GPU."""
+
+    registers: int  # for each thread
+    shared_bytes: int  # static, for each block
+    local_bytes: int  # for each thread
+    max_threads: int  # in a block
 
 
 class LoadedKernel(Protocol):
@@ -72,10 +100,48 @@ class LoadedKernel(Protocol):
     def max_shared_bytes(self) -> int:
         """The most dynamic shared memory that a launch can ask for."""
 
+    @property
+    def is_cooperative(self) -> bool:
+        """Whether it synchronises its grid, so that all of its blocks must be resident at once."""
+
+    @property
+    def attributes(self) -> Attributes: ...
+
+    def occupancy(self, threads: int, shared_bytes: int) -> int:
+        """The blocks that one multiprocessor can hold."""
+
     def launch(
         self, grid: Extent, block: Extent, shared_bytes: int, queue: Queue, parameters: bytes
     ) -> None:
         """Enqueues it. The caller has checked the extents, and laid out the parameters."""
+
+
+class Step(NamedTuple):
+    """One launch of a graph."""
+
+    kernel: LoadedKernel
+    grid: Extent
+    block: Extent
+    shared_bytes: int
+    parameters: bytes
+
+
+class Graph(Protocol):
+    def launch(self, queue: Queue) -> None:
+        """Enqueues its steps. It raises what their own launches would."""
+
+
+class Capture(Protocol):
+    """The recording of a queue's work, other libraries' included."""
+
+    @property
+    def kept(self) -> set[object]:
+        """What is added here lives for as long as the graph can run."""
+
+    def add(self, step: Step, queue: Queue) -> None: ...
+
+    def end(self, queue: Queue) -> Graph:
+        """Only for whoever began it."""
 
 
 class Program(Protocol):
@@ -117,6 +183,9 @@ class Backend(Protocol):
         """What to compile and reflect for, such as "sm_90"."""
 
     @property
+    def multiprocessors(self) -> int: ...
+
+    @property
     def default_queue(self) -> Queue: ...
 
     @property
@@ -127,7 +196,29 @@ class Backend(Protocol):
         """A queue that does not wait for the default one."""
 
     def foreign_queue(self, handle: int, owner: object) -> Queue:
-        """Another library's stream. One handle gives one queue while it is in use."""
+        """Another library's stream. One stream gives one queue while it is in use."""
+
+    def gpu_of(self, address: int) -> int | None:
+        """The ordinal of the GPU that another library's memory was allocated on.
+
+        None for memory of the host that every GPU can reach. Any other is an ArgumentError.
+        """
+
+    def limit(self, which: Limit) -> int: ...
+
+    def set_limit(self, which: Limit, nbytes: int) -> None: ...
+
+    def build_graph(self, steps: Sequence[Step]) -> Graph:
+        """One that runs them in turn."""
+
+    def begin_capture(self, queue: Queue) -> Capture | None:
+        """None if that queue cannot be captured."""
+
+    def join_capture(self, queue: Queue) -> Capture:
+        """The one that is under way on `queue`."""
+
+    def is_capturing(self) -> bool:
+        """Whether a capture that it began or joined is under way. `synchronize` then raises."""
 
     def allocate(
         self,

@@ -4,6 +4,8 @@ It is compiled so that Ctrl-C, which Python raises only between bytecodes, can n
 nor free an owner before its work is done.
 """
 
+from cuferry._data cimport capturing
+
 from collections import deque
 
 from cuferry._packing.storage.regions import Contents
@@ -58,6 +60,7 @@ cdef class Allocations(TrackedMemory):
         With `queue`, it may be one that work on that queue still uses, which saves polling. That
         work is then pending here, so write on `queue` or wait first.
         """
+        capturing.refuse("an allocation", self.backend)
         if exported_and_dropped:
             release_exported()
         if self.written is not None or self.readers:
@@ -89,17 +92,20 @@ cdef class Allocations(TrackedMemory):
 
 def release_exported():
     """Another library's kernels may still use exported memory, so its reuse waits for them all."""
-    cdef list dropped = []
+    cdef list dropped = [], postponed = []
     cdef set waited = set()
     while exported_and_dropped:
         dropped.append(exported_and_dropped.pop())
     try:
         while dropped:
             backend, block = dropped[-1]
+            if backend not in waited and backend.is_capturing():
+                postponed.append(dropped.pop())
+                continue
             if backend not in waited:
                 backend.synchronize()
                 waited.add(backend)
             backend.release(block, ())
             dropped.pop()
     finally:
-        exported_and_dropped.extend(dropped)
+        exported_and_dropped.extend(dropped + postponed)

@@ -13,6 +13,7 @@ from typing import Any, get_args
 from numpy.typing import NDArray
 
 from cuferry._backends.protocol import Memory, Queue
+from cuferry._data import capturing
 from cuferry._data.address_index import AddressIndex
 from cuferry._data.allocations import Allocations
 from cuferry._errors import ArgumentError
@@ -21,6 +22,7 @@ from cuferry._schema.layouts import Layout
 from cuferry._schema.stored import Identity
 
 MEMORIES: tuple[Memory, ...] = get_args(Memory)
+_HOST_ACCESS = "a download, or any other access to device data by the host,"
 
 # Memory that Vectors have moved out of, for as long as something keeps it.
 _outgrown: weakref.WeakSet[Arena] = weakref.WeakSet()
@@ -128,16 +130,19 @@ class Arena(Allocations):
 
     def wait(self, near: list[Arena] | None = None, *, through_pointers: bool = True) -> None:
         """Returns when the host may read and write this memory."""
+        capturing.refuse(_HOST_ACCESS, self.backend)
+        with_others = not capturing.is_binding()  # whose streams may be capturing
         for arena in (near or self.closure()) if through_pointers else [self]:
-            if arena.exported:
+            if arena.exported and with_others:
                 arena.backend.synchronize()
             for marker in arena.pending():
                 marker.wait()
-            if arena.partner:
+            if arena.partner and with_others:
                 arena.partner().mark().wait()
 
     def read_into(self, address: int, out: NDArray[Any]) -> None:
         """Waits for pending work, and fills the contiguous `out`."""
+        capturing.refuse(_HOST_ACCESS, self.backend)
         if self.exported or self.partner:
             self.wait(through_pointers=False)
         self.backend.read(address, out, self.memory, self.pending())

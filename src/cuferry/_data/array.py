@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from cuferry._backends import registry
 from cuferry._backends.protocol import Advice, Backend, Memory
 from cuferry._data import download, duplicating, following, foreign, live, sharing, taking
 from cuferry._data.arena import Arena, check_memory
@@ -232,13 +233,20 @@ class Array(Comparable):
             "accessed_by": accessed_by,
         }
         given = [
-            (advice, value is not False, self._location(None if isinstance(value, bool) else value))
+            (advice, value is not False, location)
             for advice, value in hints.items()
             if value is not None
+            for location in self._hinted(advice, value)
         ]
         for arena, address, nbytes in self._managed_blocks("advise"):
             for advice, enable, location in given:
                 arena.backend.advise(address, nbytes, advice, enable, location)
+
+    def _hinted(self, advice: Advice, value: DeviceLike | bool) -> list[Backend | None]:
+        """CUDA keeps `accessed_by` for each processor, and clears it for one at a time."""
+        if advice == "accessed_by" and value is False:
+            return [None, *(backend for backend in registry.started() if not backend.is_host)]
+        return [self._location(None if isinstance(value, bool) else value)]
 
     def _location(self, where: DeviceLike | None) -> Backend | None:
         if where is None:
@@ -270,10 +278,8 @@ class Array(Comparable):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError("an Array is shared only where it is. Move it with .to().")
-        selection = self.to()._selection if copy else self._selection
-        return sharing.export_dlpack(selection, stream, bool(max_version and max_version[0] >= 1))
+        versioned = bool(max_version and max_version[0] >= 1)
+        return sharing.export_dlpack(self._selection, stream, versioned, dl_device, copy)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import MutableMapping
 from typing import Any, NoReturn, Protocol, TypeAlias
 
 from cuferry._backends import registry
 from cuferry._backends.protocol import Backend, Queue
+from cuferry._data import capturing
+from cuferry._data.limits import Limits
 from cuferry._errors import ArgumentError
 from cuferry._packing.plan.errors import describe
 
@@ -29,8 +32,19 @@ class Device:
         """The hardware."""
         return self._backend.description
 
+    @property
+    def multiprocessors(self) -> int:
+        """How many it has. The CPU gives those of the GPU that it models."""
+        return self._backend.multiprocessors
+
+    @property
+    def limits(self) -> MutableMapping[str, int]:
+        """The bytes of a thread's "stack", of the "heap" in kernels, and of the "printf" buffer."""
+        return Limits(self._backend)
+
     def synchronize(self) -> None:
         """Waits for all work on the device, other libraries' included."""
+        capturing.refuse("synchronize", self._backend)
         self._backend.synchronize()
 
     def __eq__(self, other: object) -> bool:
@@ -62,6 +76,7 @@ def default_device() -> Device:
 def synchronize() -> None:
     """Waits for all work on every device in use."""
     for backend in registry.started():
+        capturing.refuse("synchronize", backend)
         backend.synchronize()
 
 
@@ -84,6 +99,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Waits for the work on this stream."""
+        capturing.refuse("synchronize", self._backend)
         self._queue.synchronize()
 
     def __reduce__(self) -> NoReturn:
@@ -94,6 +110,11 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"<cuferry.Stream on {self._backend.name}>"
+
+
+def backend_for(stream: object, otherwise: Backend | None = None) -> Backend:
+    """That of one of our streams. Other libraries' do not say."""
+    return stream._backend if isinstance(stream, Stream) else otherwise or backend_of(None)
 
 
 def queue_of(stream: Any, backend: Backend) -> Queue:

@@ -41,3 +41,10 @@ cdef extern from "cuferry/_vendor/dlpack/dlpack.h" nogil:
         void (*deleter)(DLManagedTensorVersioned*) noexcept nogil
         uint64_t flags
         DLTensor dl_tensor
+
+    ctypedef struct DLPackExchangeAPIHeader:
+        DLPackVersion version
+
+    ctypedef struct DLPackExchangeAPI:
+        DLPackExchangeAPIHeader header
+        int (*dltensor_from_py_object_no_sync)(void* py_object, DLTensor* out) except -1

@@ -26,4 +26,5 @@ def export(
     device: tuple[int, int],
     versioned: bool,
     read_only: bool,
+    is_copy: bool,
 ) -> object: ...

@@ -93,7 +93,7 @@ cdef void drop_capsule(PyObject* capsule) noexcept:
 
 def export(
     owner, uintptr_t address, tuple shape, tuple strides, tuple dtype, tuple device,
-    bint versioned, bint read_only,
+    bint versioned, bint read_only, bint is_copy,
 ):
     """A capsule that keeps `owner` alive. `dtype` is DLPack's code and bits."""
     cdef DLTensor tensor = DLTensor(
@@ -108,11 +108,14 @@ def export(
     tensor.strides = tensor.shape + tensor.ndim
     for axis in range(tensor.ndim):
         tensor.shape[axis], tensor.strides[axis] = shape[axis], strides[axis]
+    cdef uint64_t flags = (
+        read_only * DLPACK_FLAG_BITMASK_READ_ONLY | is_copy * DLPACK_FLAG_BITMASK_IS_COPIED
+    )
     Py_INCREF(owner)
     if versioned:
         (<DLManagedTensorVersioned*>memory)[0] = DLManagedTensorVersioned(
             DLPackVersion(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION), <void*>owner,
-            delete_versioned, DLPACK_FLAG_BITMASK_READ_ONLY if read_only else 0, tensor,
+            delete_versioned, flags, tensor,
         )
         return new_capsule(memory, "dltensor_versioned", drop_capsule)
     (<DLManagedTensor*>memory)[0] = DLManagedTensor(tensor, <void*>owner, delete_legacy)

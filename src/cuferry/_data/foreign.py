@@ -44,7 +44,14 @@ def selection_of(value: Any, backend: Backend, queue: Queue) -> Selection | None
             if is_arrow(value):  # which has the method even where it has no tensor
                 return None
             raise _unshared(value, error) from error
-        return _import_dlpack(value, gpu, backend, queue) if kind in (CUDA, MANAGED) else None
+        if kind not in (CUDA, MANAGED):
+            return None
+        array = _import_dlpack(value, gpu, backend, queue)
+        if kind == MANAGED and array.count:  # for which DLPack always names GPU 0
+            true_gpu = array.arena.backend.gpu_of(array.address)
+            if true_gpu not in (None, gpu):
+                return _import_dlpack(value, true_gpu, backend, queue)
+        return array
     interface = getattr(value, "__cuda_array_interface__", None)
     return _import_interface(value, interface, backend) if interface else None
 
@@ -60,7 +67,8 @@ def _import_dlpack(value: Any, gpu: int, backend: Backend, queue: Queue) -> Sele
     ready = partner() if partner else queue if home is backend else home.default_queue
     stream = NO_ORDERING if partner else ready.handle
     try:
-        with libraries.shareable(value, gpu) as shared:
+        context, shared = libraries.shareable(value, gpu)
+        with context:
             try:
                 capsule = shared.__dlpack__(stream=stream, max_version=dlpack.VERSION)
             except TypeError:  # a producer from before DLPack 1.0
@@ -78,10 +86,12 @@ def _import_dlpack(value: Any, gpu: int, backend: Backend, queue: Queue) -> Sele
 def _import_interface(value: Any, interface: dict[str, Any], backend: Backend) -> Selection:
     if interface.get("mask") is not None or interface["typestr"].startswith(">"):
         raise ArgumentError("a masked or big-endian device array cannot be used. Convert it.")
-    home = registry.gpu(backend.ordinal or 0)
+    home, (address, read_only) = registry.gpu(backend.ordinal or 0), interface["data"]
+    if all(interface["shape"]) and (gpu := home.gpu_of(address)) is not None:
+        home = registry.gpu(gpu)
     arena = _arena_for(value, home, _named_queue(interface, home))
     arena.partner = lambda: _named_queue(value.__cuda_array_interface__, home)
-    address, arena.read_only = interface["data"]
+    arena.read_only = read_only
     dtype = np.dtype(interface["typestr"])
     scalar = _SCALARS.get(
         (TYPE_CODES.get(_NUMPY_KINDS.get(dtype.kind, ""), -1), 8 * dtype.itemsize)
@@ -91,14 +101,16 @@ def _import_interface(value: Any, interface: dict[str, Any], backend: Backend) -
 
 
 def _named_queue(interface: dict[str, Any], backend: Backend) -> Queue:
+    """The array keeps its stream alive, and its arena keeps the array."""
     return backend.foreign_queue(interface.get("stream") or 0, None)
 
 
 def _arena_for(owner: object, backend: Backend, ready: Queue) -> Arena:
     """The producer's work so far ends on `ready`, whichever stream is its current one later."""
     arena, work = Arena(backend, "device", owner), Work()
-    work.use(arena, Access.WRITE)
-    work.run(ready, lambda: None, ())
+    if not ready.is_capturing():  # else that work is in the graph
+        work.use(arena, Access.WRITE)
+        work.run(ready, lambda: None, ())
     return arena
 
 

@@ -18,9 +18,15 @@ cdef class TrackedMemory:
 
 
 cdef class Work:
-    cdef list used, accesses
+    cdef readonly list used, accesses
+    cdef readonly list owners, partners  # of borrowed memory; None if there is none
+    cdef public list log  # if it is set, it gets the arguments of each `use`
     cdef set guards  # None if there are none
 
     cpdef int use(self, TrackedMemory memory, Access access, bint through_pointers=*, Access beyond=*) except -1
+    cdef int add(self, TrackedMemory memory, Access access) except -1
+    cpdef int borrow(self, owner, partner) except -1
+    cdef int follow(self, partner) except -1
     cpdef run(self, queue, enqueue, tuple arguments)
+    cdef submit(self, queue, enqueue, tuple arguments)
     cdef run_in_order(self, queue, enqueue, tuple arguments)

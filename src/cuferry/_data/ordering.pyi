@@ -1,7 +1,7 @@
 import enum
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import Any, Self
 
 from cuferry._backends.protocol import Marker, Queue
 
@@ -21,6 +21,12 @@ class TrackedMemory:
     def reachable(self) -> list[Self]: ...
 
 class Work:
+    used: list[Any]
+    accesses: list[int]
+    owners: list[object] | None
+    partners: list[Callable[[], Queue]] | None
+    log: list[Any] | None
+    def borrow(self, owner: object, partner: Callable[[], Queue]) -> int: ...
     def use(
         self,
         memory: TrackedMemory,

@@ -3,6 +3,10 @@
 It is compiled because every launch goes through it.
 """
 
+cimport cython
+
+from cuferry._data cimport capturing
+
 import os
 import threading
 from contextlib import ExitStack
@@ -63,6 +67,8 @@ cdef class TrackedMemory:
         return found
 
 
+@cython.final
+@cython.freelist(4)
 cdef class Work:
     """One launch or copy, and the memory that it uses."""
 
@@ -73,20 +79,45 @@ cdef class Work:
         self, TrackedMemory memory, Access access, bint through_pointers=False, Access beyond=READ
     ) except -1:
         """`beyond` is the access to the memory that `memory` keeps."""
+        if self.log is not None:
+            self.log.append((memory, <int>access, through_pointers, <int>beyond))
+        self.add(memory, access)
+        if through_pointers and memory.kept:
+            for other in memory.reachable()[1:]:
+                self.add(other, beyond)
+                if memory in (<TrackedMemory>other).kept:  # so it may point back at the rows
+                    self.add(memory, beyond)
+        return 0
+
+    cdef int add(self, TrackedMemory memory, Access access) except -1:
         self.used.append(memory)
         self.accesses.append(<int>access)
         if memory.guard is not None:
             self.guards = self.guards or set()
             self.guards.add(memory.guard)
-        if through_pointers and memory.kept:
-            for other in memory.reachable()[1:]:
-                self.use(other, beyond)
-                if memory in (<TrackedMemory>other).kept:  # so it may point back at the rows
-                    self.use(memory, beyond)
+        return 0
+
+    cpdef int borrow(self, owner, partner) except -1:
+        """Uses memory that only another library tracks, on the queue that `partner` gives."""
+        if self.owners is None:
+            self.owners = []
+        self.owners.append(owner)
+        return self.follow(partner)
+
+    cdef int follow(self, partner) except -1:
+        if self.partners is None:
+            self.partners = [partner]
+        elif self.partners[-1] is not partner:
+            self.partners.append(partner)
         return 0
 
     cpdef run(self, queue, enqueue, tuple arguments):
         """Calls `enqueue(*arguments)`, which puts the work on `queue`, after what it depends on."""
+        capturing.refuse("a copy", getattr(self.used[0], "backend", None) if self.used else None)
+        return self.submit(queue, enqueue, arguments)
+
+    cdef submit(self, queue, enqueue, tuple arguments):
+        """`run`, for a caller who knows that no capture is under way."""
         if self.guards is None:
             return self.run_in_order(queue, enqueue, arguments)
         with ExitStack() as held:
@@ -98,18 +129,25 @@ cdef class Work:
         cdef TrackedMemory memory
         cdef Py_ssize_t i
         cdef int access
-        cdef list partners = []
+        cdef list partners = None
+        followed = None
         lock = locks.get(type(queue)) or locks.setdefault(type(queue), threading.RLock())
         with lock:
             for i in range(len(self.used)):
                 memory, access = <TrackedMemory>self.used[i], self.accesses[i]
-                if memory.written is not None:
-                    queue.wait_for(memory.written)
+                if memory.written is not None and memory.written is not followed:
+                    followed = memory.written
+                    queue.wait_for(followed)
                 if access != READ and memory.readers:
                     for marker in memory.readers.values():
                         queue.wait_for(marker)
                 if memory.partner is not None:
-                    partner = memory.partner()
+                    self.follow(memory.partner)
+            # What a recorded launch needs of the host is done outside the partner's capture.
+            if self.partners is not None and not capturing.is_binding():
+                partners = []
+                for current in self.partners:
+                    partner = current()
                     if partner is not queue and partner not in partners:
                         partners.append(partner)
                         queue.wait_for(partner.mark())
@@ -117,6 +155,8 @@ cdef class Work:
                 enqueue(*arguments)
             finally:  # part of the work may have been enqueued
                 marker = queue.mark()
+                if self.owners is not None:
+                    marker.hold(self.owners)
                 for i in range(len(self.used)):
                     memory, access = <TrackedMemory>self.used[i], self.accesses[i]
                     if access == READ:
@@ -128,6 +168,7 @@ cdef class Work:
             for memory in self.used:
                 if len(memory.readers) > MOST_READERS:
                     memory.readers = {q: m for q, m in memory.readers.items() if not m.done()}
-            for partner in partners:
-                partner.wait_for(marker)
+            if partners is not None:
+                for partner in partners:
+                    partner.wait_for(marker)
         return marker

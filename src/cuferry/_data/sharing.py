@@ -5,17 +5,22 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from cuferry._backends.protocol import Queue
+from cuferry._backends import registry
+from cuferry._backends.protocol import Memory, Queue
 from cuferry._data import dlpack, libraries
 from cuferry._data.arena import Arena
 from cuferry._data.dlpack import CPU, CUDA, MANAGED, PINNED, TYPE_CODES
 from cuferry._data.foreign import NO_ORDERING
+from cuferry._data.moving import move
 from cuferry._data.selection import Selection
+from cuferry._errors import DeviceError
 from cuferry._schema.layouts import Enum, Scalar
 from cuferry._schema.scalars import dtype_of
 
+_DEVICE_TYPES: dict[Memory, int] = {"device": CUDA, "managed": MANAGED, "pinned": PINNED}
 
-def _exportable(selection: Selection) -> tuple[Selection, Scalar]:
+
+def _numbers(selection: Selection) -> tuple[Selection, Scalar]:
     numbers = selection.flattened_to_leaves()
     scalar = numbers.layout.base if isinstance(numbers.layout, Enum) else numbers.layout
     if not isinstance(scalar, Scalar):
@@ -23,37 +28,69 @@ def _exportable(selection: Selection) -> tuple[Selection, Scalar]:
             f"only numbers can be shared, and this is {selection.describe()}. Take a column, or "
             "its .values."
         )
-    if any(step % scalar.size for step in (numbers.address, *numbers.strides)):
-        raise BufferError(
-            f"these `{scalar.name}` are not aligned as other libraries expect. Share a copy: "
-            ".compact()."
-        )
     return numbers, scalar
 
 
+def _misalignment(numbers: Selection) -> str | None:
+    if any(step % numbers.layout.size for step in (numbers.address, *numbers.strides)):
+        return f"these `{numbers.layout.name}` are not aligned as other libraries expect."
+    return None
+
+
 def dlpack_device(selection: Selection) -> tuple[int, int]:
-    arena = selection.arena
-    if arena.backend.ordinal is None:
-        return CPU, 0
-    kind = {"device": CUDA, "managed": MANAGED, "pinned": PINNED}[arena.memory]
-    return kind, 0 if kind == PINNED else arena.backend.ordinal
+    """DLPack numbers only a GPU's own memory."""
+    gpu, kind = selection.arena.backend.ordinal, _DEVICE_TYPES[selection.arena.memory]
+    return (CPU, 0) if gpu is None else (kind, gpu if kind == CUDA else 0)
 
 
-def export_dlpack(selection: Selection, stream: int | None, versioned: bool) -> object:
-    numbers, scalar = _exportable(selection)
+def _copied_to(numbers: Selection, device: tuple[int, int]) -> Selection:
+    (kind, number), own = device, numbers.arena.backend
+    memory = next((name for name, known in _DEVICE_TYPES.items() if known == kind), None)
+    if device == (CPU, 0):
+        return move(numbers, registry.host(), "device", False)
+    if memory is None or (number and kind != CUDA):
+        raise BufferError(f"an Array cannot be shared on the DLPack device {device}.")
+    try:
+        backend = registry.gpu(number if kind == CUDA else own.ordinal or 0)
+    except DeviceError as error:
+        raise BufferError(str(error)) from None
+    return move(numbers, backend, memory, False)
+
+
+def export_dlpack(
+    selection: Selection,
+    stream: int | None,
+    versioned: bool,
+    device: tuple[int, int] | None,
+    copy: bool | None,
+) -> object:
+    numbers, scalar = _numbers(selection)
+    own = dlpack_device(numbers)
+    device = own if device is None else (int(device[0]), int(device[1]))
+    is_in_reach = device == own or (device == (CPU, 0) and own[0] != CUDA)
+    if not is_in_reach and copy is False:
+        raise BufferError(
+            f"{selection.describe()} reaches the DLPack device {device} only as a copy. Leave out "
+            "copy=False."
+        )
+    if is_copy := bool(copy) or not is_in_reach:
+        numbers = _copied_to(numbers, device)
+    if reason := _misalignment(numbers):
+        raise BufferError(f"{reason} Share a copy: .compact().")
     if min(numbers.strides, default=0) < 0:  # PyTorch would abort the process
         raise BufferError("not every library takes a reversed array. Share a copy: .compact().")
-    arena, device = numbers.arena, dlpack_device(numbers)
-    if stream is None and device[0] != CUDA:  # the consumer may be the host
+    arena = numbers.arena
+    if device[0] == CPU or (stream is None and device[0] != CUDA):  # the consumer may be the host
         arena.wait(through_pointers=False)
         arena.backend.open_to_host(arena.memory)
     elif stream != NO_ORDERING:
-        _hand_over(arena, arena.backend.foreign_queue(stream or 1, None))
-    _lend(arena)
+        hand_over(arena, arena.backend.foreign_queue(stream or 1, None))
+    lend(arena)
     strides = tuple(stride // scalar.size for stride in numbers.strides)
     dtype = TYPE_CODES[scalar.kind], 8 * scalar.size
+    address = numbers.address if numbers.count else 0
     return dlpack.export(
-        arena, numbers.address, numbers.shape, strides, dtype, device, versioned, arena.read_only
+        arena, address, numbers.shape, strides, dtype, device, versioned, arena.read_only, is_copy
     )
 
 
@@ -61,12 +98,14 @@ def export_interface(selection: Selection) -> dict[str, Any]:
     if selection.arena.backend.ordinal is None:
         raise AttributeError("an array on the CPU has no __cuda_array_interface__")
     try:
-        numbers, scalar = _exportable(selection)
+        numbers, scalar = _numbers(selection)
     except BufferError as error:
         raise AttributeError(str(error)) from None
+    if reason := _misalignment(numbers):
+        raise AttributeError(f"{reason} Share a copy: .compact().")
     arena = numbers.arena
-    _hand_over(arena, arena.backend.default_queue)
-    _lend(arena)
+    hand_over(arena, arena.backend.default_queue)
+    lend(arena)
     return {
         "version": 3,
         "shape": numbers.shape,
@@ -77,12 +116,12 @@ def export_interface(selection: Selection) -> dict[str, Any]:
     }
 
 
-def _hand_over(arena: Arena, queue: Queue) -> None:
+def hand_over(arena: Arena, queue: Queue) -> None:
     for marker in arena.pending():
         queue.wait_for(marker)
 
 
-def _lend(arena: Arena) -> None:
+def lend(arena: Arena) -> None:
     """Notes that another library has a pointer into this memory."""
     arena.exported = True
     if not arena.partner:

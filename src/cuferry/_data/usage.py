@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 
 from cuferry._backends import registry
 from cuferry._backends.protocol import Memory
+from cuferry._data import capturing
 from cuferry._data.allocations import live_blocks, release_exported
 from cuferry._data.arena import MEMORIES
 from cuferry._host import pages
@@ -43,6 +44,8 @@ def memory_stats() -> MemoryStats:
 
 def trim() -> None:
     """Returns pooled memory to the system, after the work that is pending on it."""
+    for backend in registry.started():
+        capturing.refuse("trim", backend)
     release_exported()
     for backend in registry.started():
         backend.trim()

@@ -60,7 +60,7 @@ class VectorHeader(Arena):
 
     def appends(self) -> int:
         """How many there have been, refused ones included. Waits for kernels that may append."""
-        if (writes := self.row_writes) != self._writes_seen:
+        if (writes := self.row_writes) != self._writes_seen or self.exported:
             self._words, self._writes_seen = self._read(), writes
         return self._words[1]
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import struct
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cuferry._backends.protocol import Backend, Queue
 from cuferry._compiler.model import Parameter
-from cuferry._data import copies
+from cuferry._data import copies, libraries
+from cuferry._data.arena import Arena
 from cuferry._data.borrowing import check_device, elements_of, pointer_to
 from cuferry._data.following import is_vector, passed_as
 from cuferry._data.foreign import selection_of
@@ -15,9 +18,11 @@ from cuferry._data.live import is_view
 from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import OnDevice, Selection
+from cuferry._host.source import HostBytes
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
-from cuferry._schema.traversal import holds_pointers, parts, reachable, refusal
+from cuferry._schema.scalars import leaves
+from cuferry._schema.traversal import difference, holds_pointers, parts, reachable, refusal
 
 REMEMBERED_ROWS = 1024  # of one array, that were passed by value
 REMEMBERED_PARAMETERS = 256  # that accepted one array, which may outlive any number of modules
@@ -38,9 +43,7 @@ class Binding:
         self.parameter, self.layout, self.backend = parameter, parameter.layout, backend
         self.name = parameter.name or f"#{position + 1}"
         layout = self.layout
-        self.is_pointer = isinstance(layout, Pointer) or (
-            isinstance(layout, Span) and not layout.growable
-        )
+        self.is_pointer = _is_pointer(layout)
         # The type of the array that is passed: what it points to, or the value itself.
         self.element = next(iter(parts(layout)), None) if self.is_pointer else layout
         self.use = self._use(self.element, self.is_pointer and not getattr(layout, "const", False))
@@ -59,13 +62,52 @@ class Binding:
             return Use(Access.WRITE, bool(pointers), beyond)
         return Use(Access.WRITE_POOLS if beyond else Access.READ, bool(pointers), beyond)
 
+    @functools.cached_property
+    def item(self) -> Binding | None:
+        """For a pointer to pointers, that of each array in a list."""
+        if not (self.is_pointer and self.element and _is_pointer(self.element)):
+            return None
+        each = replace(self.parameter, layout=self.element, offset=0, is_reference=False)
+        return None if self.parameter.is_reference else Binding(each, 0, self.backend)
+
+    def bind_table(self, pointers: bytes, work: Work) -> bytes:
+        """`pointers` are what `item` has made of a list's arrays."""
+        assert self.element
+        table = self._new_table(len(pointers) // self.element.size)
+        self.backend.write(table.address, HostBytes.of(pointers), "device")
+        work.use(table.arena, self.use.access)
+        return struct.pack("=QQ", table.address, table.count)[: self.layout.size]
+
+    def pattern_of(self, value: object) -> object:
+        """What recognises arrays that need no more checks than `value`, which was accepted."""
+        if not self.is_pointer:
+            return None
+        inner, alignment = (
+            (leaves(self.element)[1], self.element.alignment) if self.element else ((), 1)
+        )
+        return libraries.pattern_of(
+            value, self.backend, inner, alignment, self.parameter.is_reference
+        )
+
+    def copied_from(self, value: object) -> Selection | None:
+        """The device data that `bind` reads: a struct by value, or a vector's length."""
+        if not isinstance(value, OnDevice) or is_vector(self.element):
+            return None
+        if not self.is_pointer:
+            return value._select()
+        header = value._select_header()
+        return None if header is None or self._needs_table(value._select()) else header
+
+    def _needs_table(self, array: Selection) -> bool:
+        return isinstance(self.element, Pointer) and isinstance(array.layout, Span)
+
     def bind(self, value: Any, work: Work, queue: Queue) -> bytes:
         """Raises a BadValue or a DataError if the value does not suit the parameter."""
         takes_vector = isinstance(value, OnDevice) and is_vector(self.element)
         header = value._select_header() if takes_vector else None
         array = selection_of(value, self.backend, queue) if header is None else header
         if self.is_pointer:
-            return self._bind_pointer(value, array, work)
+            return self._bind_pointer(value, array, work, queue)
         self._refuse_by_value()
         if array is not None:
             return self._bind_stored_value(array, work)
@@ -75,7 +117,7 @@ class Binding:
             work.use(arena, self.use.beyond, True, self.use.beyond)
         return data
 
-    def _bind_pointer(self, value: Any, array: Selection | None, work: Work) -> bytes:
+    def _bind_pointer(self, value: Any, array: Selection | None, work: Work, queue: Queue) -> bytes:
         is_span = isinstance(self.layout, Span)
         if array is None and value is None and not (self.parameter.is_reference or is_span):
             return bytes(self.layout.size)
@@ -95,11 +137,8 @@ class Binding:
             raise BadValue(
                 f"needs a cuferry.Vector, or a row's vector, but got {array.describe()}."
             )
-        if isinstance(self.element, Pointer) and isinstance(array.layout, Span):
-            raise BadValue(
-                f"takes bare pointers, but got {array.describe()}, which carry their lengths. "
-                f"Declare it as `{array.layout.name}*`, which is indexed in the same way."
-            )
+        if self._needs_table(array):
+            return self._bind_rows(array, work, queue)
         address, count, _ = pointer_to(array, self.element, const, self.backend)
         if self.parameter.is_reference and count != 1:
             raise BadValue(
@@ -114,6 +153,35 @@ class Binding:
         array.accepted[self] = (data, array.arena, *use)
         work.use(array.arena, *use)
         return data
+
+    def _new_table(self, count: int) -> Selection:
+        """It lasts for one launch, so what a kernel stores in it is not kept."""
+        assert self.element
+        arena = Arena(self.backend, "device")
+        address = arena.allocate_rows(self.element, count, f"the pointers of {self.name}")
+        return Selection.packed(arena, self.element, address, (count,))
+
+    def _bind_rows(self, rows: Selection, work: Work, queue: Queue) -> bytes:
+        """For a `T**`, a table of the pointers that ragged rows hold beside their lengths."""
+        wanted, found = self.element, rows.layout
+        assert isinstance(wanted, Pointer)
+        assert isinstance(found, Span)
+        check_device(rows, self.backend)
+        if wanted.target and difference(wanted.target, found.element):
+            raise BadValue(
+                f"expected rows of `{wanted.target.name}`, but got {rows.describe()}. Device "
+                "arrays are never converted."
+            )
+        if found.const and not wanted.const:
+            raise BadValue(f"expected rows that it may write, but got {rows.describe()}.")
+        if self.parameter.is_reference:
+            raise BadValue(f"refers to one bare pointer, but got {rows.describe()}.")
+        table = self._new_table(rows.count)
+        copies.copy_elements(table, rows.derive(layout=wanted), queue)
+        work.use(table.arena, self.use.access)
+        beyond = self.use.beyond
+        work.use(rows.arena, Access.WRITE_POOLS if beyond else Access.READ, True, beyond)
+        return struct.pack("=QQ", table.address, table.count)[: self.layout.size]
 
     def _refuse_by_value(self) -> None:
         if reason := refusal(self.layout):
@@ -137,6 +205,10 @@ class Binding:
         if holds_pointers(self.layout):
             work.use(array.arena, *self.use)
         return _read_value(array, self.layout.size)
+
+
+def _is_pointer(layout: Layout) -> bool:
+    return isinstance(layout, Pointer) or (isinstance(layout, Span) and not layout.growable)
 
 
 def _vector_within(layout: Layout) -> str:

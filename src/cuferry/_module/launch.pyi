@@ -1,25 +1,25 @@
 from collections.abc import Sequence
 
-from cuferry._backends.protocol import Extent, LoadedKernel, Queue
+from cuferry._backends.protocol import Backend, LoadedKernel
 from cuferry._module.binding import Binding
 from cuferry._module.globals import Globals
+from cuferry._module.grids import GridRules
 
 class Launcher:
     def __init__(
         self,
         loaded: LoadedKernel,
+        backend: Backend,
         signature: str,
         bindings: Sequence[Binding],
         shared: Globals | None,
     ) -> None: ...
+    @property
+    def rules(self) -> GridRules: ...
+    def explicit(self, configuration: object) -> Launch: ...
+    def covering(
+        self, extents: object, block: object, shared_bytes: object, stream: object
+    ) -> Launch: ...
 
 class Launch:
-    def __init__(
-        self,
-        launcher: Launcher,
-        grid: Extent | None,
-        block: Extent,
-        shared_bytes: int,
-        queue: Queue,
-    ) -> None: ...
     def __call__(self, /, *arguments: object, **named: object) -> None: ...

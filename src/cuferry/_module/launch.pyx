@@ -1,44 +1,160 @@
 """One launch. Numbers, and arrays that a parameter has accepted before, never leave C."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from cuferry._data cimport capturing
+from cuferry._data.libraries cimport Pattern, capturing_queue
 from cuferry._data.ordering cimport TrackedMemory, Work
+from cuferry._module.grids cimport Grid, GridRules
 from cuferry._packing.plan.numbers cimport Number, number_of, store
 
+from cuferry._backends.protocol import PER_THREAD_STREAM, Step
 from cuferry._data.array import Array
+from cuferry._data.capturing import binding as binding_for_graph
+from cuferry._data.device import queue_of
 from cuferry._errors import ArgumentError, DataError, suggest
+from cuferry._module.recording import BoundLaunch, recorder
 from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import Enum, Scalar
 
+cdef type ARRAY = Array
 
+
+@cython.final
 cdef class Slot:
+    """A parameter, and the short routes that it has learnt."""
+
     cdef object binding
     cdef Py_ssize_t offset, size
     cdef bint is_number
     cdef Number number
+    cdef dict patterns  # by the class of another library's array
+    cdef Slot item
 
     def __cinit__(self, binding):
         self.binding, self.offset, self.size = binding, binding.parameter.offset, binding.layout.size
-        self.is_number = isinstance(binding.layout, (Scalar, Enum))
+        self.patterns, self.is_number = {}, isinstance(binding.layout, (Scalar, Enum))
         if self.is_number:
             self.number = number_of(binding.layout, None)
+        if binding.item is not None:
+            self.item = Slot(binding.item)
+
+    cdef int put(self, value, char* out, Work work, queue, path) except -1:
+        """`path` is None, or where `value` lies in a list."""
+        try:
+            if self.is_number and store(value, &self.number, out):
+                return 0
+            data = self.accepted(value, work) if type(value) is ARRAY else None
+            if data is None and self.patterns and self.match(value, out, work):
+                return 0
+            if data is None and (self.item is None or not isinstance(value, (list, tuple))):
+                data = self.bind(value, work, queue)
+        except (BadValue, ArgumentError, DataError) as error:
+            raise Refusal(explained(error, self.binding.name, path or "")) from None
+        if data is None:
+            data = self.bind_list(tuple(value), work, queue, path or "")
+        memcpy(out, PyBytes_AS_STRING(data), min(len(<bytes>data), self.size))
+        return 0
+
+    cdef bytes accepted(self, array, Work work):
+        cdef tuple known = (<dict>array._selection.accepted).get(self.binding)
+        if known is None:
+            return None
+        work.use(<TrackedMemory>known[1], known[2], known[3], known[4])
+        return known[0]
+
+    cdef bint match(self, value, char* out, Work work) except -1:
+        cdef uint64_t[2] words
+        cdef Pattern pattern = self.patterns.get(type(value))
+        if pattern is None:
+            return False
+        try:
+            owner = pattern.match(value, words)
+        except Exception:  # such as for a sparse tensor; the long route gives the reason
+            return False
+        if owner is None:
+            return False
+        work.borrow(owner, pattern.partner)
+        memcpy(out, words, self.size)
+        return True
+
+    cdef bytes bind(self, value, Work work, queue):
+        data = self.binding.bind(value, work, queue)
+        if value is not None and (pattern := self.binding.pattern_of(value)) is not None:
+            self.patterns[type(value)] = pattern
+        return data
+
+    cdef bytes bind_list(self, tuple values, Work work, queue, str path):
+        cdef Py_ssize_t i, size = self.item.size
+        cdef bytes table = PyBytes_FromStringAndSize(NULL, len(values) * size)
+        for i in range(len(values)):
+            self.item.put(values[i], PyBytes_AS_STRING(table) + i * size, work, queue, f"{path}[{i}]")
+        return self.binding.bind_table(table, work)
 
 
+class Refusal(Exception):
+    """Why an argument does not suit. The launcher adds the kernel's signature."""
+
+
+cdef str explained(error, str name, str path):
+    if isinstance(error, BadValue):
+        separator = " " if error.reason.startswith(("needs", "takes", "refers")) else ": "
+        return f"`{name}{path}`{separator}{error.reason}"
+    member, _, rest = str(error).partition(": ")
+    is_member = member.startswith(name) and " " not in member
+    return f"`{member}`: {rest}" if is_member else f"`{name}{path}`: {error}"
+
+
+@cython.final
 cdef class Launcher:
     """A loaded kernel and its parameters. `shared` is the memory that every launch may reach."""
 
-    cdef object enqueue, shared
+    cdef readonly GridRules rules
+    cdef object loaded, enqueue, backend, default_queue, shared
     cdef str signature
-    cdef tuple slots
+    cdef tuple bindings, slots
     cdef dict positions
     cdef Py_ssize_t nbytes
 
-    def __cinit__(self, loaded, str signature, bindings, shared):
-        self.enqueue, self.signature, self.shared = loaded.launch, signature, shared
-        self.slots = tuple([Slot(binding) for binding in bindings])
+    def __cinit__(self, loaded, backend, str signature, bindings, shared):
+        self.loaded, self.enqueue, self.signature = loaded, loaded.launch, signature
+        self.backend, self.default_queue, self.shared = backend, backend.default_queue, shared
+        self.rules = GridRules(loaded, signature, backend.multiprocessors)
+        self.bindings, self.slots = tuple(bindings), tuple([Slot(binding) for binding in bindings])
         self.positions = {binding.name: index for index, binding in enumerate(bindings)}
         self.nbytes = max([b.parameter.offset + b.layout.size for b in bindings], default=0)
+
+    def explicit(self, configuration):
+        cdef Grid grid
+        cdef Py_ssize_t count = len(<tuple>configuration) if type(configuration) is tuple else 0
+        if not 2 <= count <= 4:
+            raise ArgumentError(
+                f"{self.signature}: write {self.signature.partition('(')[0]}[grid, block], "
+                f"optionally followed by the shared bytes and the stream, but got [{configuration!r}]."
+            )
+        cdef tuple given = <tuple>configuration
+        self.rules.explicit(given[0], given[1], given[2] if count > 2 else 0, &grid)
+        return self.launch_of(&grid, given[3] if count > 3 else None)
+
+    def covering(self, extents, block, shared_bytes, stream):
+        cdef Grid grid
+        self.rules.covering(extents, block, shared_bytes, &grid)
+        return self.launch_of(&grid, stream)
+
+    cdef Launch launch_of(self, const Grid* grid, stream):
+        cdef Launch launch = Launch.__new__(Launch)
+        launch.launcher, launch.shared_bytes, launch.stream = self, grid.shared_bytes, stream
+        launch.block = (grid.threads[0], grid.threads[1], grid.threads[2])
+        if grid.blocks[0] and grid.blocks[1] and grid.blocks[2]:
+            launch.grid = (grid.blocks[0], grid.blocks[1], grid.blocks[2])
+        if stream is None:
+            launch.queue = self.default_queue
+        elif (queue := queue_of(stream, self.backend)).handle != PER_THREAD_STREAM:
+            launch.queue = queue
+        return launch
 
     cdef tuple in_order(self, tuple arguments, dict named):
         cdef Py_ssize_t count = len(self.slots)
@@ -62,65 +178,65 @@ cdef class Launcher:
     cdef bytes pack(self, tuple arguments, Work work, queue):
         cdef bytes block = PyBytes_FromStringAndSize(NULL, self.nbytes)
         cdef char* out = PyBytes_AS_STRING(block)
-        cdef tuple accepted
-        cdef bytes data
         cdef Slot slot
         cdef Py_ssize_t i
         memset(out, 0, self.nbytes)
-        for i in range(len(self.slots)):
-            slot, value = <Slot>self.slots[i], arguments[i]
-            accepted = value._selection.accepted.get(slot.binding) if type(value) is Array else None
-            if accepted is not None:
-                data = <bytes>accepted[0]
-                try:
-                    work.use(<TrackedMemory>accepted[1], accepted[2], accepted[3], accepted[4])
-                except DataError as error:
-                    raise ArgumentError(f"{self.signature}: `{slot.binding.name}`: {error}") from None
-            elif slot.is_number and store(value, &slot.number, out + slot.offset):
-                continue
-            else:
-                data = self.bind(slot.binding, value, work, queue)
-            memcpy(out + slot.offset, PyBytes_AS_STRING(data), min(len(data), slot.size))
+        try:
+            for i in range(len(self.slots)):
+                slot = <Slot>self.slots[i]
+                slot.put(arguments[i], out + slot.offset, work, queue, None)
+        except Refusal as refusal:
+            raise ArgumentError(f"{self.signature}: {refusal}") from None
         return block
 
-    cdef bytes bind(self, binding, value, Work work, queue):
-        try:
-            return binding.bind(value, work, queue)
-        except BadValue as bad:
-            separator = " " if bad.reason.startswith(("needs", "takes", "refers")) else ": "
-            reason = f"`{binding.name}`{separator}{bad.reason}"
-        except (ArgumentError, DataError) as error:
-            path, _, rest = str(error).partition(": ")
-            is_path = path.startswith(binding.name) and " " not in path
-            reason = f"`{path}`: {rest}" if is_path else f"`{binding.name}`: {error}"
-        raise ArgumentError(f"{self.signature}: {reason}")
+    cdef bint is_capturing(self, queue) except -1:
+        return (
+            capturing.own_recording() is not None
+            or (queue is not self.default_queue and queue.is_capturing())
+            or capturing_queue(self.backend) is not None
+        )
 
 
+@cython.final
+@cython.freelist(4)
 cdef class Launch:
     """A kernel with its grid. Call it with the kernel's arguments."""
 
     cdef Launcher launcher
-    cdef object grid, block, shared_bytes, queue
-
-    def __cinit__(self, Launcher launcher, grid, block, shared_bytes, queue):
-        """A grid of None checks the arguments and launches nothing."""
-        self.launcher, self.grid, self.block = launcher, grid, block
-        self.shared_bytes, self.queue = shared_bytes, queue
+    cdef object grid  # None checks the arguments and launches nothing
+    cdef object block, shared_bytes
+    cdef object stream  # which keeps another library's alive
+    cdef object queue  # None if it depends on the thread
 
     def __call__(self, /, *arguments, **named):
         cdef Launcher launcher = self.launcher
         cdef Work work = Work.__new__(Work)
+        queue = queue_of(self.stream, launcher.backend) if self.queue is None else self.queue
         if named or len(arguments) != len(launcher.slots):
             arguments = launcher.in_order(arguments, named)
-        parameters = launcher.pack(arguments, work, self.queue)
+        if launcher.is_capturing(queue):
+            self.record(arguments, work, queue)
+            return
+        parameters = launcher.pack(arguments, work, queue)
         if self.grid is None:
             return
         if launcher.shared is not None:
             launcher.shared.add_to(work)
-        work.run(
-            self.queue, launcher.enqueue,
-            (self.grid, self.block, self.shared_bytes, self.queue, parameters),
+        work.submit(
+            queue, launcher.enqueue, (self.grid, self.block, self.shared_bytes, queue, parameters)
         )
+
+    cdef record(self, tuple arguments, Work work, queue):
+        cdef Launcher launcher = self.launcher
+        add, work.log = recorder(launcher.backend, queue, launcher.signature), []
+        with binding_for_graph():
+            parameters = launcher.pack(arguments, work, launcher.backend.service_queue)
+            if self.grid is None:
+                return
+            if launcher.shared is not None:
+                launcher.shared.add_to(work)
+            step = Step(launcher.loaded, self.grid, self.block, self.shared_bytes, parameters)
+            add(BoundLaunch(launcher.signature, step, work, launcher.bindings, arguments))
 
     def __repr__(self):
         return f"<cuferry launch of {self.launcher.signature}, grid {self.grid}, block {self.block}>"

@@ -15,6 +15,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 from cuferry._compiler import build
 from cuferry._compiler.folders import absolute, writing_temporary_files
 from cuferry._compiler.model import Recipe, SourceText
+from cuferry._data import libraries
 from cuferry._data.device import Device, DeviceLike, backend_of
 from cuferry._data.image import home_for
 from cuferry._errors import ArgumentError, CompileError, UnknownNameError, suggest
@@ -84,6 +85,8 @@ class Module:
         reflection = build.reflect(recipe, backend.arch)
         probe = partial(build.reflect_type, recipe, backend.arch)
         self._types = Types(reflection.types, named_types(declared), lengths or {}, probe)
+        if captured := libraries.capturing_queue(backend):  # so that loading does not wait for it
+            backend.join_capture(captured)
         program = backend.load(recipe, reflection)
 
         variables = [replace(g, layout=self.types.adopt(g.layout)) for g in reflection.globals]

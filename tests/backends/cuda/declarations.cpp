@@ -32,5 +32,7 @@ int main() {
     CHECK(cuferry::memory_type_attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
     CHECK(cuferry::buffer_id_attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID);
     CHECK(cuferry::host_memory_type == CU_MEMORYTYPE_HOST);
+    CHECK(cuferry::capture_implicit == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    CHECK(cuferry::relaxed_capture == CU_STREAM_CAPTURE_MODE_RELAXED);
 #include "claims.h"
 }

@@ -18,7 +18,7 @@ from cuda.pathfinder import find_nvidia_header_directory
 
 SOURCES = Path(__file__).with_name("fake")
 BUILDS = Path(__file__).parents[3] / "build/fake-driver"
-CONTEXT_CALLS = {"cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent"}
+CONTEXT_CALLS = {"cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuStreamIsCapturing"}
 UNKNOWN = 999
 
 
@@ -52,10 +52,11 @@ def environment():
 class FakeDriver:
     """Loading it makes it the process's libcuda.so.1.
 
-    Settings: version, gpus, capability, memory, concurrent, max_pitch, heap, heap_in_use,
-    static_shared, next_kernel_fault, logging, frozen (no stream advances). Counts: allocations,
-    device_bytes, managed_bytes, pinned_bytes, registered_bytes, streams, events, libraries, waiting
-    (threads that a stall blocks).
+    Settings: version, gpus, capability, memory, multiprocessors, concurrent, pageable_access,
+    max_pitch, pitch_step, stack, printf, heap, heap_in_use, static_shared, next_kernel_fault,
+    reuse_stream (the next new stream's handle), logging, frozen (no stream advances). Counts:
+    allocations, device_bytes, managed_bytes, pinned_bytes, registered_bytes, streams, events,
+    graphs, libraries, kernels_run, waiting (threads that a stall blocks).
     """
 
     def __init__(self, path="libcuda.so.1"):

@@ -2,10 +2,14 @@
 
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from backends.cuda.driving import ONE, Loaded, Owner, allocate, get, until_blocked
+from backends.cuda.stand_ins import RawStream
 
+import cuferry as cf
 from cuferry._backends.cuda.backend import CudaBackend
 from cuferry._errors import ArgumentError
 
@@ -141,3 +145,39 @@ def test_release_and_hold_make_no_driver_call(fake, backend):
     backend.release(block, [backend.default_queue.mark()])
     backend.hold(Owner(), [backend.default_queue.mark()])
     assert fake.calls() == []
+
+
+def test_a_new_thread_does_not_inherit_a_dead_ones_stream(backend):
+    queues = []
+    for _ in range(4):  # each is likely to get the identifier of the one before
+        with ThreadPoolExecutor(1) as threads:
+            queues.append(threads.submit(backend.foreign_queue, 2, None).result())
+    assert len(set(queues)) == 4
+
+
+def test_a_launch_for_the_per_thread_stream_is_ordered_in_whichever_thread_calls_it(fake):
+    module, values = cf.Module("__global__ void f(int* p) {}"), cf.zeros(1, np.int32)
+    launch = module.f[1, 1, 0, SimpleNamespace(__cuda_stream__=lambda: (0, 2))]
+    launch(values)
+    fake.calls()
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(launch, values).result()
+    assert len(fake.calls("cuStreamWaitEvent")) == 1
+
+
+def test_a_reused_handle_is_another_queue(fake, backend):
+    old = RawStream(fake)
+    marker = backend.foreign_queue(old.handle, None).mark()
+    fake.library.cuStreamDestroy_v2(old.pointer)
+    fake.set(reuse_stream=old.handle)
+    new = RawStream(fake)
+    assert new.handle == old.handle
+    assert backend.foreign_queue(new.handle, new) is not marker.queue
+
+
+def test_a_stream_that_was_first_seen_without_its_owner_keeps_it_later(fake, backend):
+    owner = RawStream(fake)
+    queue, watched = backend.foreign_queue(owner.handle, None), weakref.ref(owner)
+    assert backend.foreign_queue(owner.handle, owner) is queue
+    del owner
+    assert watched() is not None

@@ -14,6 +14,7 @@ from module.support import fetch, raises
 from numpy.typing import NDArray
 
 import cuferry as cf
+from cuferry._data import dlpack
 
 WITH_CURRENT_STREAM = pytest.mark.parametrize("name", ["torch", "cupy"])
 
@@ -169,3 +170,85 @@ def test_an_export_and_the_consumers_stream_follow_each_other(fake, name):
             scale(values, ours)
         with holds_up(fake, ours, theirs.ours):
             scale(values, ours)
+
+
+@WITH_CURRENT_STREAM
+def test_a_like_array_is_not_imported_but_is_checked_ordered_and_kept(fake, name):
+    library, ours, launch = Library(name), cf.Stream(), kernels().scale[1, 1]
+    first = library.array(floats(1))
+    launch(first)
+    values = library.array(floats(1, 2, 3))
+    storage, values.refuses_export = weakref.ref(values.storage), True
+    with library.side_stream() as theirs:
+        with holds_up(fake, theirs.ours, ours):
+            scale(values, ours)
+        assert fake.calls("cuLaunchKernel")[-1][-1] == values.address
+        with holds_up(fake, ours, theirs.ours):
+            scale(values, ours)
+            del values
+            cf.zeros(1, int)
+            assert storage() is not None
+    cf.synchronize()
+    assert storage() is None
+
+    strided, misaligned = library.array(floats(1, 2, 3)), library.array(floats(1, 2))
+    strided.interface |= {"shape": (2,), "strides": (8,)}
+    misaligned.interface |= {"shape": (1,), "data": (misaligned.address + 2, False)}
+    wrong = {"contiguous": strided, "aligned": misaligned, "`int`": library.array(np.int32([1]))}
+    for mention, array in wrong.items():
+        with raises(cf.ArgumentError, "`values`", mention):
+            launch(array)
+
+
+@WITH_CURRENT_STREAM
+def test_a_like_array_has_its_own_count_and_last_axis(fake, name):
+    library = Library(name)
+    module = cf.Module("__global__ void f(cf::span<float3> points, float& one) {}")
+    one = library.array(floats(1))
+    for count in (1, 4):
+        points = library.array(np.zeros((count, 2, 3), np.float32))
+        module.f[1, 1](points, one)
+        assert fake.calls("cuLaunchKernel")[-1][-2] == 2 * count << 64 | points.address
+    with raises(cf.ArgumentError, "`points`", "last axis"):
+        module.f[1, 1](library.array(np.zeros((3, 2), np.float32)), one)
+    with raises(cf.ArgumentError, "`one`", "one element"):
+        module.f[1, 1](points, library.array(floats(1, 2)))
+
+
+def test_an_array_of_another_gpu_is_refused_whatever_its_protocol(fake):
+    fake.set(gpus=2)
+    there = cf.upload(floats(1, 2), device="cuda:1")
+    interface, managed = WithInterface(floats(1, 2)), WithDLPack(floats(1, 2))
+    managed.kind, managed_there = stand_ins.MANAGED, there.to(memory="managed")
+    interface.interface["data"] = there.__cuda_array_interface__["data"]
+    managed.interface["data"] = managed_there.__cuda_array_interface__["data"]
+    for values in [interface, managed]:
+        with raises(cf.ArgumentError, "`values`", "expected memory on cuda:0", "cuda:1"):
+            scale(values)
+        assert fetch(cf.upload(values)) == [1, 2]
+    assert (there.__dlpack_device__(), managed_there.__dlpack_device__()) == ((2, 1), (13, 0))
+    pinned = there.to(memory="pinned")
+    interface.interface["data"] = pinned.__cuda_array_interface__["data"]
+    scale(interface)
+    assert len(fake.calls("cuLaunchKernel")) == 1
+
+
+def test_an_interface_to_memory_that_no_gpu_reaches_is_refused(fake):
+    values, host = WithInterface(floats(1)), floats(1)
+    values.interface["data"] = host.ctypes.data, False
+    with raises(cf.ArgumentError, "`values`", "no GPU can reach"):
+        scale(values)
+
+
+def test_an_export_goes_to_the_device_that_is_asked_for(fake):
+    fake.set(gpus=2)
+    values = cf.upload(floats(1, 2))
+    assert np.from_dlpack(values, device="cpu").tolist() == [1, 2]
+    with pytest.raises(BufferError, match="only as a copy"):
+        np.from_dlpack(values, device="cpu", copy=False)
+    for device in [(2, 1), (3, 0), (13, 0)]:
+        capsule = values.__dlpack__(max_version=(1, 0), dl_device=device)
+        tensor = dlpack.Imported(capsule)
+        assert (tensor.device_type, tensor.device_id) == device
+    with pytest.raises(BufferError, match="no cuda:2"):
+        values.__dlpack__(dl_device=(2, 2))

@@ -145,3 +145,20 @@ def test_a_forked_child_is_told_to_spawn(fake):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert rows.download() == ROWS
+
+
+def test_clearing_accessed_by_clears_it_wherever_it_was_set(fake):
+    fake.set(gpus=2)
+    values = cf.zeros(1, int, memory="managed")
+    values.advise(accessed_by="host", preferred_location="host")
+    values.advise(accessed_by="cuda:1")
+    fake.calls()
+    values.advise(accessed_by=False)
+    cleared = {call[3:] for call in fake.calls("cuMemAdvise")}
+    assert cleared == {("UNSET_ACCESSED_BY", place) for place in ("host", "device:0", "device:1")}
+
+
+def test_a_limit_that_the_driver_refuses_says_why(fake):
+    fake.set(heap_in_use=1)
+    with pytest.raises(cf.DeviceError, match="has used the heap already"):
+        cf.Device().limits["heap"] = 1 << 30

@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuferry._backends.cpu import runtime
+from cuferry._backends.cpu import modelled_gpu, runtime
 from cuferry._backends.cpu.blocks import Allocator
 from cuferry._backends.cpu.module_build import build_library
 from cuferry._backends.cpu.program import CpuProgram
-from cuferry._backends.protocol import Advice, Backend, Marker, Memory, Queue
+from cuferry._backends.protocol import (
+    Advice,
+    Backend,
+    Capture,
+    Limit,
+    Marker,
+    Memory,
+    Queue,
+    Step,
+    Timestamp,
+)
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._host import pages
 from cuferry._host.source import HostBytes, Source
@@ -36,9 +48,36 @@ class CpuQueue:
 
     def wait(self) -> None: ...
 
-    def wait_for(self, marker: Marker) -> None: ...
+    def hold(self, owner: object) -> None: ...
+
+    def timestamp(self) -> CpuTimestamp:
+        return CpuTimestamp()
+
+    def wait_for(self, marker: Marker) -> None:
+        marker.wait()
+
+    def is_capturing(self) -> bool:
+        return False
 
     def synchronize(self) -> None: ...
+
+
+class CpuTimestamp(CpuQueue):
+    def __init__(self) -> None:
+        self._seconds = time.perf_counter()
+
+    def milliseconds_until(self, later: Timestamp) -> float:
+        assert isinstance(later, CpuTimestamp)
+        return 1000 * (later._seconds - self._seconds)
+
+
+@dataclass(frozen=True)
+class CpuGraph:
+    steps: tuple[Step, ...]
+
+    def launch(self, queue: Queue) -> None:
+        for kernel, grid, block, shared_bytes, parameters in self.steps:
+            kernel.launch(grid, block, shared_bytes, queue, parameters)
 
 
 class CpuBackend(Allocator):
@@ -47,10 +86,13 @@ class CpuBackend(Allocator):
     is_host = True
     checks_by_default = True
     macros = ("CUFERRY_CPU",)
-    arch = "sm_90"
+    arch = modelled_gpu.ARCH
+    multiprocessors = modelled_gpu.MULTIPROCESSORS
 
     def __init__(self) -> None:
         self.default_queue = self.service_queue = CpuQueue()
+        # A GPU's defaults. The CPU gives every thread the largest stack, and prints all output.
+        self._limits: dict[Limit, int] = {"stack": 1024, "printf": 1 << 20}
 
     @property
     def description(self) -> str:
@@ -61,6 +103,30 @@ class CpuBackend(Allocator):
 
     def foreign_queue(self, handle: int, owner: object) -> CpuQueue:
         return self.default_queue
+
+    def gpu_of(self, address: int) -> None:
+        return None
+
+    def limit(self, which: Limit) -> int:
+        return runtime.heap_limit() if which == "heap" else self._limits[which]
+
+    def set_limit(self, which: Limit, nbytes: int) -> None:
+        if which == "heap":
+            runtime.set_heap_limit(nbytes)
+        else:
+            self._limits[which] = nbytes
+
+    def build_graph(self, steps: Sequence[Step]) -> CpuGraph:
+        return CpuGraph(tuple(steps))
+
+    def begin_capture(self, queue: Queue) -> None:
+        return None
+
+    def join_capture(self, queue: Queue) -> Capture:
+        raise AssertionError("no queue of the CPU is ever capturing")
+
+    def is_capturing(self) -> bool:
+        return False
 
     def write(self, address: int, source: Source, memory: Memory) -> None:
         source.copy_to(address)
@@ -113,7 +179,7 @@ class CpuBackend(Allocator):
     ) -> None: ...
 
     def load(self, recipe: Recipe, reflection: Reflection) -> CpuProgram:
-        return CpuProgram(build_library(recipe, reflection), recipe.check)
+        return CpuProgram(build_library(recipe, reflection), recipe, reflection)
 
     def synchronize(self) -> None: ...
 

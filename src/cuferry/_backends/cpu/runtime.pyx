@@ -31,6 +31,8 @@ cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu
     uintptr_t native_allocate "cuferry::cpu::allocate"(size_t, int, vector[Part]&) except +
     void native_release "cuferry::cpu::release"(uintptr_t)
     bint native_in_heap "cuferry::cpu::in_heap"(uintptr_t)
+    size_t native_heap_limit "cuferry::cpu::heap_limit"()
+    void native_set_heap_limit "cuferry::cpu::set_heap_limit"(size_t)
     void native_trim "cuferry::cpu::trim"()
     int usable_cores "cuferry::usable_cores"()
 
@@ -60,6 +62,14 @@ def release(uintptr_t address):
 
 def in_heap(uintptr_t address):
     return native_in_heap(address)
+
+
+def heap_limit():
+    return native_heap_limit()
+
+
+def set_heap_limit(size_t nbytes):
+    native_set_heap_limit(nbytes)
 
 
 def trim():

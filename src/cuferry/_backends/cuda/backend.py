@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import threading
 import weakref
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
@@ -16,18 +15,24 @@ from numpy.typing import NDArray
 from cuferry._backends import protocol
 from cuferry._backends.cuda import driver, ring
 from cuferry._backends.cuda.context import Context
-from cuferry._backends.cuda.driver import CU, CUDA_MEMCPY2D, CUmemLocation, gpu_count
+from cuferry._backends.cuda.driver import CU, CUDA_MEMCPY2D, CUmemLocation, Failure, gpu_count
+from cuferry._backends.cuda.graphs import Capture, Captures, Graph
 from cuferry._backends.cuda.pool import Allocator
 from cuferry._backends.cuda.program import Loader, Program
-from cuferry._backends.cuda.queues import Queue
+from cuferry._backends.cuda.queues import ForeignQueues, Queue
 from cuferry._backends.cuda.results import Results
 from cuferry._backends.cuda.staging import Staging
-from cuferry._backends.protocol import Advice, Marker, Memory
+from cuferry._backends.protocol import Advice, Limit, Marker, Memory, Step
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._errors import ArgumentError, DeviceError
 from cuferry._host.source import HostBytes, Source
 
 _OLDEST_CAPABILITY = (7, 5)
+_LIMITS: dict[Limit, CU] = {
+    "stack": CU.LIMIT_STACK_SIZE,
+    "heap": CU.LIMIT_MALLOC_HEAP_SIZE,
+    "printf": CU.LIMIT_PRINTF_FIFO_SIZE,
+}
 
 
 class CudaBackend(Allocator):
@@ -63,6 +68,8 @@ class CudaBackend(Allocator):
                 f"and later. {driver.USE_THE_CPU}"
             )
         self.ordinal = ordinal
+        self.multiprocessors = attribute(CU.DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        self._reaches_pageable = bool(attribute(CU.DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS))
         self._concurrent = bool(attribute(CU.DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS))
         block_shared_bytes = attribute(CU.DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         self._max_pitch = attribute(CU.DEVICE_ATTRIBUTE_MAX_PITCH)
@@ -76,7 +83,8 @@ class CudaBackend(Allocator):
         self._ring, self._results = ring.Ring(self._context), Results(self._context)
         super().__init__(self._context, total_bytes)
         self.default_queue = Queue(self._context, CU.STREAM_LEGACY)
-        self._foreign_queues = weakref.WeakValueDictionary[tuple[int, int], Queue]()
+        self._foreign_queues = ForeignQueues(self.default_queue)
+        self._captures = Captures(self._context)
 
     @functools.cached_property
     def service_queue(self) -> Queue:
@@ -91,19 +99,46 @@ class CudaBackend(Allocator):
         return queue
 
     def foreign_queue(self, handle: int, owner: object) -> Queue:
-        if handle in (0, CU.STREAM_LEGACY):
-            return self.default_queue
-        key = (handle, threading.get_ident() if handle == CU.STREAM_PER_THREAD else 0)
-        if (known := self._foreign_queues.get(key)) is not None:
-            return known
-        device = c_int()
-        self._context.call("cuStreamGetDevice", handle, byref(device))
-        if device.value != self._context.device:
-            raise ArgumentError(
-                f"Work on {self.name} needs a stream of that GPU, but got one of "
-                f"cuda:{device.value}. Make the stream on {self.name}."
+        return self._foreign_queues.find(handle, owner)
+
+    def gpu_of(self, address: int) -> int | None:
+        kind = c_int()
+        about_kind = byref(kind), CU.POINTER_ATTRIBUTE_MEMORY_TYPE, address
+        known = self._context.call(
+            "cuPointerGetAttribute", *about_kind, tolerate=Failure.INVALID_VALUE
+        )
+        if not (known or self._reaches_pageable):
+            raise ArgumentError(f"no GPU can reach the memory at {address:#x}. Was it freed?")
+        if not known or kind.value == CU.MEMORYTYPE_HOST:
+            return None
+        ordinal = CU.POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return self._context.get(c_int, "cuPointerGetAttribute", ordinal, address)
+
+    def limit(self, which: Limit) -> int:
+        return self._context.get(c_size_t, "cuCtxGetLimit", _LIMITS[which])
+
+    def set_limit(self, which: Limit, nbytes: int) -> None:
+        if nbytes != self.limit(which) and not self._context.call(
+            "cuCtxSetLimit", _LIMITS[which], nbytes, tolerate=Failure.INVALID_VALUE
+        ):
+            raise DeviceError(
+                f'{self.name} refuses {nbytes:,} bytes for the limit "{which}". It is too large'
+                + ("." if which == "stack" else f", or a kernel has used the {which} already.")
             )
-        return self._foreign_queues.setdefault(key, Queue(self._context, handle, owner))
+        self._loader.heap_is_chosen |= which == "heap"
+
+    def build_graph(self, steps: Sequence[Step]) -> Graph:
+        self._collect()
+        return Graph.of(self._context, steps)
+
+    def begin_capture(self, queue: protocol.Queue) -> Capture | None:
+        return None if queue is self.default_queue else self._captures.begin(queue)
+
+    def join_capture(self, queue: protocol.Queue) -> Capture:
+        return self._captures.join(queue)
+
+    def is_capturing(self) -> bool:
+        return self._context.is_capturing()
 
     def write(self, address: int, source: Source, memory: Memory) -> None:
         if memory in self._host_reachable:
@@ -163,21 +198,23 @@ class CudaBackend(Allocator):
             return
         if count == 1 or width == target_stride == source_stride:
             self._context.call("cuMemcpyAsync", target, source, width * count, queue.handle)
-        elif max(target_stride, source_stride) > self._max_pitch:
+            return
+        runs = CUDA_MEMCPY2D(
+            srcMemoryType=CU.MEMORYTYPE_UNIFIED,
+            srcDevice=source,
+            srcPitch=source_stride,
+            dstMemoryType=CU.MEMORYTYPE_UNIFIED,
+            dstDevice=target,
+            dstPitch=target_stride,
+            WidthInBytes=width,
+            Height=count,
+        )
+        # Within a device, the driver may also refuse any pitch that it did not choose itself.
+        if max(target_stride, source_stride) > self._max_pitch or not self._context.call(
+            "cuMemcpy2DAsync_v2", byref(runs), queue.handle, tolerate=Failure.INVALID_VALUE
+        ):
             for run in range(count):
                 self.copy(target + run * target_stride, source + run * source_stride, width, queue)
-        else:
-            runs = CUDA_MEMCPY2D(
-                srcMemoryType=CU.MEMORYTYPE_UNIFIED,
-                srcDevice=source,
-                srcPitch=source_stride,
-                dstMemoryType=CU.MEMORYTYPE_UNIFIED,
-                dstDevice=target,
-                dstPitch=target_stride,
-                WidthInBytes=width,
-                Height=count,
-            )
-            self._context.call("cuMemcpy2DAsync_v2", byref(runs), queue.handle)
 
     def open_to_host(self, memory: Memory) -> None:
         self._context.require_usable()
@@ -214,6 +251,7 @@ class CudaBackend(Allocator):
         self._loader.unload_collected()
         for pool in self.pools.values():
             pool.shed()
+        self._captures.after_synchronize()
 
     def pooled_bytes(self, memory: Memory) -> int:
         self._collect()
@@ -221,6 +259,7 @@ class CudaBackend(Allocator):
 
     def trim(self) -> None:
         self._context.require_usable()
+        self._captures.forget_finished()
         self._deferred.finish()
         self._loader.unload_collected()
         for pool in self.pools.values():

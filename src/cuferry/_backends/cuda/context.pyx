@@ -5,11 +5,16 @@ from ctypes import byref, c_void_p
 from weakref import WeakSet
 
 cimport cython
+from cpython.time cimport monotonic
 from libc.stdint cimport uintptr_t
 
 from cuferry._backends.cuda import driver
 from cuferry._backends.cuda.deferred import Deferred
-from cuferry._errors import DeviceError, KernelError, OutOfMemoryError
+from cuferry._errors import ArgumentError, DeviceError, KernelError, OutOfMemoryError
+
+# A loop that only launches must still let go of what earlier launches held, but polling their
+# events at every launch would double its cost.
+cdef double SECONDS_BETWEEN_COLLECTIONS = 0.0005
 
 cdef object contexts = WeakSet()
 
@@ -36,6 +41,7 @@ cdef class Context:
         self.deferred = Deferred()
         self.launches = [None] * REMEMBERED_LAUNCHES
         self.spare_events = []
+        self.captured = {}
         self.native.context = <Handle><uintptr_t>driver.get(
             c_void_p, "cuDevicePrimaryCtxRetain", device
         )
@@ -54,9 +60,11 @@ cdef class Context:
         function = driver.function(symbol)
         cdef bint entered = self.native.enter(status)
         self.check(status)
+        cdef int mode = self.native.exchange_capture_mode()
         try:
             code = function(*arguments)
         finally:
+            self.native.exchange_capture_mode(mode)
             if entered:
                 self.native.leave(status)
         if code and code != tolerate:
@@ -69,6 +77,47 @@ cdef class Context:
         result = kind()
         self.call(symbol, byref(result), *arguments)
         return result.value
+
+    def destroy_event(self, event):
+        self.call("cuEventDestroy_v2", event)
+
+    def note_capture(self, queue):
+        self.captured[queue.handle] = queue
+
+    def is_capturing(self):
+        """Whether a capture that was noted is still under way."""
+        cdef int capturing = 0
+        cdef Status status
+        for handle in list(self.captured):
+            self.require_usable()
+            status = self.native.capture_status(<Handle><uintptr_t>handle, &capturing)
+            if status.code or not capturing:
+                self.captured.pop(handle, None)
+        return bool(self.captured)
+
+    def synchronize(self):
+        if self.is_capturing():  # the driver would refuse too, and invalidate the capture
+            raise ArgumentError(
+                f"this has to wait for all of {self.name}, which is impossible while one of its "
+                "streams is being captured. Do it before the capture, or after."
+            )
+        self.call("cuCtxSynchronize")
+
+    def launch_graph(self, uintptr_t graph, uintptr_t stream, str name):
+        cdef Status status
+        self.before_launch()
+        with nogil:
+            status = self.native.launch_graph(<Handle>graph, <Handle>stream)
+        self.check(status)
+        self.remember_launch(name)
+
+    cdef int before_launch(self) except -1:
+        self.require_usable()
+        cdef double now = monotonic()
+        if now >= self.next_collection:
+            self.next_collection = now + SECONDS_BETWEEN_COLLECTIONS
+            self.deferred.collect()
+        return 0
 
     cdef int check(self, Status status) except -1:
         if status.code:

@@ -28,14 +28,23 @@ class CU(IntEnum):
     """Constants of cuda.h, without their prefix `CU_`."""
 
     DEVICE_ATTRIBUTE_MAX_PITCH = 11
+    DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
+    DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88
     DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89
     DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97
+    EVENT_DEFAULT = 0
     EVENT_DISABLE_TIMING = 2
     FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
     FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1
+    FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3
+    FUNC_ATTRIBUTE_NUM_REGS = 4
     FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+    GRAPH_USER_OBJECT_MOVE = 1
+    LAUNCH_ATTRIBUTE_COOPERATIVE = 2
+    LIMIT_STACK_SIZE = 0
+    LIMIT_PRINTF_FIFO_SIZE = 1
     LIMIT_MALLOC_HEAP_SIZE = 2
     MEM_ADVISE_SET_READ_MOSTLY = 1
     MEM_ADVISE_UNSET_READ_MOSTLY = 2
@@ -49,10 +58,15 @@ class CU(IntEnum):
     MEMHOSTALLOC_PORTABLE = 1
     MEMHOSTALLOC_DEVICEMAP = 2
     MEMHOSTREGISTER_PORTABLE = 1
+    MEMORYTYPE_HOST = 1
     MEMORYTYPE_UNIFIED = 4
+    POINTER_ATTRIBUTE_MEMORY_TYPE = 2
+    POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
+    STREAM_CAPTURE_MODE_RELAXED = 2
+    STREAM_CAPTURE_STATUS_ACTIVE = 1
     STREAM_LEGACY = 1
-    STREAM_PER_THREAD = 2
     STREAM_NON_BLOCKING = 1
+    USER_OBJECT_NO_DESTRUCTOR_SYNC = 1
 
 
 class Failure(IntEnum):
@@ -108,6 +122,19 @@ class CUDA_MEMCPY2D(ctypes.Structure):
     )
 
 
+class CUDA_KERNEL_NODE_PARAMS(ctypes.Structure):
+    _fields_ = (
+        ("func", c_void_p),
+        *((f"{extent}Dim{axis}", c_uint) for extent in ("grid", "block") for axis in "XYZ"),
+        ("sharedMemBytes", c_uint),
+        *((name, c_void_p) for name in ("kernelParams", "extra", "kern", "ctx")),
+    )
+
+
+class CUlaunchAttributeValue(ctypes.Union):
+    _fields_ = (("cooperative", c_int), ("pad", c_uint64 * 8))
+
+
 # By exported symbol, whose signature never changes from one driver to the next.
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuInit": (c_uint,),
@@ -126,7 +153,21 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuStreamCreate": (c_void_p, c_uint),
     "cuStreamDestroy_v2": (c_void_p,),
     "cuStreamGetDevice": (c_void_p, c_void_p),
+    "cuStreamBeginCapture_v2": (c_void_p, c_int),
+    "cuStreamEndCapture": (c_void_p, c_void_p),
+    "cuStreamGetCaptureInfo_v3": (c_void_p,) * 7,
     "cuEventCreate": (c_void_p, c_uint),
+    "cuEventDestroy_v2": (c_void_p,),
+    "cuEventElapsedTime_v2": (c_void_p, c_void_p, c_void_p),
+    "cuGraphCreate": (c_void_p, c_uint),
+    "cuGraphDestroy": (c_void_p,),
+    "cuGraphAddKernelNode_v2": (c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
+    "cuGraphKernelNodeSetAttribute": (c_void_p, c_int, c_void_p),
+    "cuGraphInstantiateWithFlags": (c_void_p, c_void_p, c_uint64),
+    "cuGraphExecDestroy": (c_void_p,),
+    "cuGraphRetainUserObject": (c_void_p, c_void_p, c_uint, c_uint),
+    "cuUserObjectCreate": (c_void_p, c_void_p, c_void_p, c_uint, c_uint),
+    "cuPointerGetAttribute": (c_void_p, c_int, c_uint64),
     "cuMemGetInfo_v2": (c_void_p, c_void_p),
     "cuMemAlloc_v2": (c_void_p, c_size_t),
     "cuMemAllocManaged": (c_void_p, c_size_t, c_uint),
@@ -147,6 +188,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuKernelGetFunction": (c_void_p, c_void_p),
     "cuFuncGetAttribute": (c_void_p, c_int, c_void_p),
     "cuFuncSetAttribute": (c_void_p, c_int, c_int),
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor": (c_void_p, c_void_p, c_int, c_size_t),
 }
 
 _started_in: int | None = None  # the process that started the driver
@@ -171,7 +213,7 @@ def explain(status: int, symbol: str) -> str:
     function("cuGetErrorName")(status, byref(name))
     function("cuGetErrorString")(status, byref(meaning))
     known = name.value and meaning.value and b"%s (%s)" % (name.value, meaning.value)
-    return f"{symbol.removesuffix('_v2')} failed with {known.decode() if known else status}"
+    return f"{symbol.partition('_')[0]} failed with {known.decode() if known else status}"
 
 
 def call(symbol: str, *arguments: object) -> None:

@@ -1,22 +1,26 @@
 """A loaded kernel, whose launch costs little more than the driver's own call."""
 
-from ctypes import c_int
+from ctypes import addressof, byref, c_int, c_void_p
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING
-from cpython.time cimport monotonic
 from libc.stdint cimport uintptr_t
 from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Handle, Status
 from cuferry._backends.cuda.queues cimport Queue
 
-from cuferry._backends.cuda.driver import CU
+from cuferry._backends.cuda.driver import CU, CUDA_KERNEL_NODE_PARAMS, CUlaunchAttributeValue
+from cuferry._backends.protocol import Attributes
 from cuferry._errors import ArgumentError, DeviceError, OutOfMemoryError
 
-# A loop that only launches must still let go of what earlier launches held, but polling their
-# events at every launch would double its cost.
-cdef double SECONDS_BETWEEN_COLLECTIONS = 0.0005
+
+cdef extern from "native.h" namespace "cuferry" nogil:
+    cdef cppclass Holders:
+        Holders(int count)
+        int load()
+
+    void let_go(void* holders)
 
 
 @cython.final
@@ -24,15 +28,19 @@ cdef class Kernel:
     cdef Context context
     cdef Handle function
     cdef object program  # which keeps the function loaded
-    cdef str name
+    cdef readonly str name
     cdef vector[size_t] offsets
     cdef Py_ssize_t parameter_bytes
     cdef unsigned granted_shared_bytes
-    cdef double next_collection
+    cdef readonly bint is_cooperative
+    cdef readonly object attributes
     cdef readonly int max_threads
     cdef readonly int max_shared_bytes
 
-    def __init__(self, Context context, uintptr_t function, info, int block_shared_bytes, program):
+    def __init__(
+        self, Context context, uintptr_t function, info, int block_shared_bytes, program,
+        bint is_cooperative,
+    ):
         def attribute(which):
             return context.get(c_int, "cuFuncGetAttribute", which, function)
 
@@ -42,8 +50,15 @@ cdef class Kernel:
         self.name = info.name
         self.offsets = [parameter.offset for parameter in info.parameters]
         self.parameter_bytes = max([p.offset + p.layout.size for p in info.parameters], default=0)
-        self.max_threads = attribute(CU.FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
-        self.max_shared_bytes = block_shared_bytes - attribute(CU.FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+        self.is_cooperative = is_cooperative
+        self.attributes = Attributes(
+            registers=attribute(CU.FUNC_ATTRIBUTE_NUM_REGS),
+            shared_bytes=attribute(CU.FUNC_ATTRIBUTE_SHARED_SIZE_BYTES),
+            local_bytes=attribute(CU.FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
+            max_threads=attribute(CU.FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+        )
+        self.max_threads = self.attributes.max_threads
+        self.max_shared_bytes = block_shared_bytes - self.attributes.shared_bytes
         self.granted_shared_bytes = attribute(CU.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
 
     def launch(
@@ -60,18 +75,13 @@ cdef class Kernel:
                 f"{self.name} takes {self.parameter_bytes} bytes of parameters, "
                 f"but got {len(parameters)}."
             )
-        context.require_usable()
-        cdef double now = monotonic()
-        if now >= self.next_collection:
-            self.next_collection = now + SECONDS_BETWEEN_COLLECTIONS
-            context.deferred.collect()
+        context.before_launch()
         try:
-            if shared_bytes > self.granted_shared_bytes:
-                self.grant_shared_memory()
+            self.grant_shared_memory(shared_bytes)
             with nogil:
                 status = context.native.launch(
                     self.function, blocks, threads, shared_bytes, queue.stream, values,
-                    self.offsets.data(), self.offsets.size(),
+                    self.offsets.data(), self.offsets.size(), self.is_cooperative,
                 )
             context.check(status)
         except (DeviceError, OutOfMemoryError) as error:
@@ -80,12 +90,57 @@ cdef class Kernel:
             ) from None
         context.remember_launch(self.name)
 
-    cdef grant_shared_memory(self):
-        """A kernel gets more than 48 KiB only on request. Occupancy follows what a launch uses."""
-        self.context.call(
-            "cuFuncSetAttribute",
-            <uintptr_t>self.function,
-            CU.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-            self.max_shared_bytes,
+    def occupancy(self, int threads, unsigned shared_bytes):
+        self.grant_shared_memory(shared_bytes)
+        symbol = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+        return self.context.get(c_int, symbol, <uintptr_t>self.function, threads, shared_bytes)
+
+    def add_node(self, graph, after, step):
+        """Puts a launch into a graph, behind the node `after` if there is one. Returns its node."""
+        cdef uintptr_t values = <uintptr_t>PyBytes_AS_STRING(step.parameters)
+        self.grant_shared_memory(step.shared_bytes)
+        each = (c_void_p * self.offsets.size())(*[values + offset for offset in self.offsets])
+        launch = CUDA_KERNEL_NODE_PARAMS(
+            <uintptr_t>self.function, *step.grid, *step.block, step.shared_bytes, addressof(each)
         )
-        self.granted_shared_bytes = self.max_shared_bytes
+        earlier = [byref(c_void_p(after)), 1] if after else [None, 0]
+        node = self.context.get(c_void_p, "cuGraphAddKernelNode_v2", graph, *earlier, byref(launch))
+        if self.is_cooperative:
+            setting = CU.LAUNCH_ATTRIBUTE_COOPERATIVE, byref(CUlaunchAttributeValue(cooperative=1))
+            self.context.call("cuGraphKernelNodeSetAttribute", node, *setting)
+        return node
+
+    cdef int grant_shared_memory(self, unsigned shared_bytes) except -1:
+        """A kernel gets more than 48 KiB only on request. Occupancy follows what a launch uses."""
+        if shared_bytes > self.granted_shared_bytes:
+            self.context.call(
+                "cuFuncSetAttribute",
+                <uintptr_t>self.function,
+                CU.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                self.max_shared_bytes,
+            )
+            self.granted_shared_bytes = self.max_shared_bytes
+        return 0
+
+
+@cython.final
+cdef class UserObject:
+    """Tells when a graph, and every copy of it, can no longer run."""
+
+    cdef Holders* holders
+
+    def __init__(self, Context context, graph):
+        self.holders = new Holders(2)
+        callback = [<uintptr_t>self.holders, <uintptr_t><void*>let_go]
+        handle = context.get(
+            c_void_p, "cuUserObjectCreate", *callback, 1, CU.USER_OBJECT_NO_DESTRUCTOR_SYNC
+        )
+        context.call("cuGraphRetainUserObject", graph, handle, 1, CU.GRAPH_USER_OBJECT_MOVE)
+
+    def __dealloc__(self):
+        if self.holders:
+            let_go(self.holders)
+
+    @property
+    def is_released(self):
+        return self.holders.load() == 1

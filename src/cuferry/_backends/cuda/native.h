@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,25 +13,33 @@ namespace cuferry {
 using Handle = void*;  // a context, a stream, an event or a function
 using Address = std::uint64_t;
 
-constexpr int not_ready = 600;  // CUDA_ERROR_NOT_READY
+constexpr int not_ready = 600;         // CUDA_ERROR_NOT_READY
+constexpr int capture_implicit = 906;  // CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+constexpr int relaxed_capture = 2;     // CU_STREAM_CAPTURE_MODE_RELAXED
 constexpr int memory_type_attribute = 2, buffer_id_attribute = 7;
 constexpr unsigned host_memory_type = 1;
 
-#define CUFERRY_DRIVER_CALLS(X)                                                           \
-    X(cuCtxGetCurrent, Handle*)                                                           \
-    X(cuCtxPushCurrent_v2, Handle)                                                        \
-    X(cuCtxPopCurrent_v2, Handle*)                                                        \
-    X(cuEventRecord, Handle, Handle)                                                      \
-    X(cuEventQuery, Handle)                                                               \
-    X(cuEventSynchronize, Handle)                                                         \
-    X(cuStreamWaitEvent, Handle, Handle, unsigned)                                        \
-    X(cuStreamSynchronize, Handle)                                                        \
-    X(cuPointerGetAttributes, unsigned, int*, void**, Address)                            \
-    X(cuMemsetD8Async, Address, unsigned char, std::size_t, Handle)                       \
-    X(cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle)                    \
-    X(cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, Handle)                          \
-    X(cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-      unsigned, Handle, void**, void**)
+#define CUFERRY_DRIVER_CALLS(X)                                                            \
+    X(cuCtxGetCurrent, Handle*)                                                            \
+    X(cuCtxPushCurrent_v2, Handle)                                                         \
+    X(cuCtxPopCurrent_v2, Handle*)                                                         \
+    X(cuThreadExchangeStreamCaptureMode, int*)                                             \
+    X(cuStreamIsCapturing, Handle, int*)                                                   \
+    X(cuStreamGetId, Handle, unsigned long long*)                                          \
+    X(cuGraphLaunch, Handle, Handle)                                                       \
+    X(cuEventRecord, Handle, Handle)                                                       \
+    X(cuEventQuery, Handle)                                                                \
+    X(cuEventSynchronize, Handle)                                                          \
+    X(cuStreamWaitEvent, Handle, Handle, unsigned)                                         \
+    X(cuStreamSynchronize, Handle)                                                         \
+    X(cuPointerGetAttributes, unsigned, int*, void**, Address)                             \
+    X(cuMemsetD8Async, Address, unsigned char, std::size_t, Handle)                        \
+    X(cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle)                     \
+    X(cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, Handle)                           \
+    X(cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
+      unsigned, Handle, void**, void**)                                                    \
+    X(cuLaunchCooperativeKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, \
+      unsigned, unsigned, Handle, void**)
 
 // The first failure of a series of calls.
 struct Status {
@@ -74,8 +83,16 @@ struct Driver {
         CUFERRY_CALL(status, *this, cuCtxPopCurrent_v2, &popped);
     }
 
+    // During a capture, in any thread, the driver fails calls such as allocations and waits, and
+    // invalidates the capture, unless the caller's mode is relaxed. Returns the mode before.
+    int exchange_capture_mode(int mode = relaxed_capture) const {
+        cuThreadExchangeStreamCaptureMode(&mode);
+        return mode;
+    }
+
+    // For calls that no capture mode forbids.
     template <class Body>
-    Status inside(Body body) const {
+    Status in_context(Body body) const {
         Status status;
         bool entered = enter(status);
         if (status.code == 0) body(status);
@@ -83,16 +100,27 @@ struct Driver {
         return status;
     }
 
+    template <class Body>
+    Status inside(Body body) const {
+        return in_context([&](Status& status) {
+            int mode = exchange_capture_mode();
+            body(status);
+            exchange_capture_mode(mode);
+        });
+    }
+
 #define CUFERRY_INSIDE(...) \
     inside([&](Status& status) { CUFERRY_CALL(status, *this, __VA_ARGS__); })
+#define CUFERRY_IN_CONTEXT(...) \
+    in_context([&](Status& status) { CUFERRY_CALL(status, *this, __VA_ARGS__); })
 
     Status record(Handle event, Handle stream) const {
-        return CUFERRY_INSIDE(cuEventRecord, event, stream);
+        return CUFERRY_IN_CONTEXT(cuEventRecord, event, stream);
     }
     Status query(Handle event) const { return CUFERRY_INSIDE(cuEventQuery, event); }
     Status wait(Handle event) const { return CUFERRY_INSIDE(cuEventSynchronize, event); }
     Status order(Handle stream, Handle event) const {
-        return CUFERRY_INSIDE(cuStreamWaitEvent, stream, event, 0);
+        return CUFERRY_IN_CONTEXT(cuStreamWaitEvent, stream, event, 0);
     }
     Status synchronize(Handle stream) const { return CUFERRY_INSIDE(cuStreamSynchronize, stream); }
     Status zero(Address device, std::size_t nbytes, Handle stream) const {
@@ -112,17 +140,41 @@ struct Driver {
         return CUFERRY_INSIDE(cuPointerGetAttributes, 2, attributes, values, address);
     }
 
+    Status capture_status(Handle stream, int* capturing) const {
+        return CUFERRY_IN_CONTEXT(cuStreamIsCapturing, stream, capturing);
+    }
+    Status stream_id(Handle stream, unsigned long long* id) const {
+        return CUFERRY_INSIDE(cuStreamGetId, stream, id);
+    }
+    Status launch_graph(Handle graph, Handle stream) const {
+        return CUFERRY_IN_CONTEXT(cuGraphLaunch, graph, stream);
+    }
+
     // The driver takes each parameter by its own address, and lays them out as the kernel wants.
     Status launch(Handle function, const unsigned* grid, const unsigned* block,
                   unsigned shared_bytes, Handle stream, char* parameters,
-                  const std::size_t* offsets, std::size_t count) const {
+                  const std::size_t* offsets, std::size_t count, bool cooperative) const {
         auto each = static_cast<void**>(__builtin_alloca(count * sizeof(void*)));
         for (std::size_t i = 0; i < count; i++) each[i] = parameters + offsets[i];
-        return CUFERRY_INSIDE(cuLaunchKernel, function, grid[0], grid[1], grid[2], block[0],
-                              block[1], block[2], shared_bytes, stream, each, nullptr);
+        if (cooperative) {
+            return CUFERRY_IN_CONTEXT(cuLaunchCooperativeKernel, function, grid[0], grid[1],
+                                      grid[2], block[0], block[1], block[2], shared_bytes, stream,
+                                      each);
+        }
+        return CUFERRY_IN_CONTEXT(cuLaunchKernel, function, grid[0], grid[1], grid[2], block[0],
+                                  block[1], block[2], shared_bytes, stream, each, nullptr);
     }
 
 #undef CUFERRY_INSIDE
+#undef CUFERRY_IN_CONTEXT
 };
+
+// A count that both we and a graph hold. The driver lets go of it in a thread of its own, which may
+// neither call CUDA nor take the GIL.
+using Holders = std::atomic<int>;
+
+inline void let_go(void* holders) {
+    if (--*static_cast<Holders*>(holders) == 0) delete static_cast<Holders*>(holders);
+}
 
 }  // namespace cuferry

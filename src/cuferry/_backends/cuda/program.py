@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cuferry._backends.cubin import synchronising_grids
 from cuferry._backends.cuda.context import Context
 from cuferry._backends.cuda.deferred import drain
 from cuferry._backends.cuda.driver import CU, Failure
@@ -40,18 +41,21 @@ class Loader:
     block_shared_bytes: int
     collected: deque[int] = field(default_factory=deque)
     uses_heap: bool = False
+    heap_is_chosen: bool = False
 
     def load(self, cubin: bytes, recipe: Recipe, reflection: Reflection) -> Program:
-        self.unload_collected()
+        if not self.context.is_capturing():
+            self.unload_collected()
         if b"\0malloc\0" in cubin:  # its symbol, which `new` needs too
-            self._grow_heap()
+            if not self.heap_is_chosen:
+                self._grow_heap()
             self.uses_heap = True
         return Program(self, cubin, reflection.kernels, recipe.check)
 
     def unload_collected(self) -> None:
         for library in drain(self.collected):
             try:  # any queue may still run its code or copy its globals
-                self.context.call("cuCtxSynchronize")
+                self.context.synchronize()
             except BaseException:
                 self.collected.append(library)
                 raise
@@ -75,17 +79,15 @@ class Program:
         self._library = self._context.get(c_void_p, "cuLibraryLoadData", cubin, *no_options * 2)
         weakref.finalize(self, loader.collected.append, self._library)
         self._functions = {info.symbol: self._function(info.symbol) for info in kernels}
-        self._fault_record = self._variable("cuferry_fault") if check else None
-        self._fault_lock = threading.RLock()
+        self._cooperative = synchronising_grids(cubin, self._functions)
+        record = self._variable("cuferry_fault") if check else None
+        self._faults = None if record is None else FaultRecord(loader.staging, record)
 
     def kernel(self, info: KernelInfo) -> LoadedKernel:
-        function = self._functions[info.symbol]
-        kernel = Kernel(self._context, function, info, self._loader.block_shared_bytes, self)
-        if self._fault_record is None:
-            return kernel
-        return CheckedKernel(
-            kernel, info.name, self._loader.staging, self._fault_record, self._fault_lock
-        )
+        function, shared_bytes = self._functions[info.symbol], self._loader.block_shared_bytes
+        is_cooperative = info.symbol in self._cooperative
+        kernel = Kernel(self._context, function, info, shared_bytes, self, is_cooperative)
+        return kernel if self._faults is None else CheckedKernel(kernel, self._faults)
 
     def global_address(self, info: GlobalInfo) -> int | None:
         return self._variable(info.symbol, managed=info.space == "managed")
@@ -103,35 +105,45 @@ class Program:
         return address.value if found else None
 
 
-class CheckedKernel:
-    """Waits for each launch, and reports the first bad index into a cf:: container."""
+class FaultRecord:
+    """Where the kernels of one program note the first bad index into a cf:: container."""
 
-    def __init__(
-        self, kernel: Kernel, name: str, staging: Staging, record: int, lock: threading.RLock
-    ) -> None:
-        self.max_threads = kernel.max_threads
-        self.max_shared_bytes = kernel.max_shared_bytes
-        self._kernel = kernel
-        self._name = name
-        self._staging = staging
-        self._record = record
-        self._lock = lock  # a program's kernels share the record
+    def __init__(self, staging: Staging, address: int) -> None:
+        self.lock = threading.RLock()
+        self._staging, self._address = staging, address
+
+    def report(self, culprit: str) -> None:
+        """Raises if there was one, and clears it. The caller has waited for the kernels."""
+        record = np.empty(_FAULT.size, np.uint8)
+        with self.lock:
+            self._staging.read(self._address, record)
+            raised, *place, index, size = _FAULT.unpack(record.tobytes())
+            if not raised:
+                return
+            self._staging.write(self._address, HostBytes.of(bytes(_FAULT.size)))
+        shown = index - 2**64 if index >= 2**63 else index
+        raise KernelError(
+            f"{culprit}: index {shown} is out of bounds for a container of size {size}, in "
+            f"block {tuple(place[:3])}, thread {tuple(place[3:])}. Each thread with a bad index "
+            "stopped there; the GPU is still usable. To find the line, run with CUFERRY_DEVICE=cpu."
+        )
+
+
+class CheckedKernel:
+    """Waits for each launch, and reports its fault."""
+
+    def __init__(self, kernel: Kernel, faults: FaultRecord) -> None:
+        self.unchecked, self.faults = kernel, faults
+        self.max_threads, self.max_shared_bytes = kernel.max_threads, kernel.max_shared_bytes
+        self.attributes, self.is_cooperative = kernel.attributes, kernel.is_cooperative
+
+    def occupancy(self, threads: int, shared_bytes: int) -> int:
+        return self.unchecked.occupancy(threads, shared_bytes)
 
     def launch(
         self, grid: Extent, block: Extent, shared_bytes: int, queue: Queue, parameters: bytes
     ) -> None:
-        record = np.empty(_FAULT.size, np.uint8)
-        with self._lock:
-            self._kernel.launch(grid, block, shared_bytes, queue, parameters)
+        with self.faults.lock:
+            self.unchecked.launch(grid, block, shared_bytes, queue, parameters)
             queue.synchronize()
-            self._staging.read(self._record, record)
-            raised, *place, index, size = _FAULT.unpack(record.tobytes())
-            if not raised:
-                return
-            self._staging.write(self._record, HostBytes.of(bytes(_FAULT.size)))
-        shown = index - 2**64 if index >= 2**63 else index
-        raise KernelError(
-            f"{self._name}: index {shown} is out of bounds for a container of size {size}, in "
-            f"block {tuple(place[:3])}, thread {tuple(place[3:])}. Each thread with a bad index "
-            "stopped there; the GPU is still usable. To find the line, run with CUFERRY_DEVICE=cpu."
-        )
+            self.faults.report(self.unchecked.name)

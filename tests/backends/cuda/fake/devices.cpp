@@ -10,8 +10,9 @@ namespace fake {
 
 std::mutex mutex;
 std::map<std::string, long> numbers = {
-    {"version", 13000}, {"gpus", 1},       {"capability", 90},        {"memory", 8L << 30},
-    {"concurrent", 1},  {"heap", 8 << 20}, {"max_pitch", 0x7fffffff}, {"logging", 1},
+    {"version", 13000}, {"gpus", 1},         {"capability", 90},        {"memory", 8L << 30},
+    {"concurrent", 1},  {"heap", 8 << 20},   {"max_pitch", 0x7fffffff}, {"logging", 1},
+    {"stack", 1024},    {"printf", 1 << 20}, {"multiprocessors", 4},
 };
 CUresult sticky = CUDA_SUCCESS;
 
@@ -84,9 +85,7 @@ const char* fake_take_log() {
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
 #define NAMED(code) \
-    {               \
-        code, #code \
-    }
+    { code, #code }
     static const std::map<CUresult, const char*> names = {
         NAMED(CUDA_ERROR_INVALID_VALUE),   NAMED(CUDA_ERROR_OUT_OF_MEMORY),
         NAMED(CUDA_ERROR_INVALID_CONTEXT), NAMED(CUDA_ERROR_INVALID_HANDLE),
@@ -146,6 +145,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, numbers["capability"] / 10},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, numbers["capability"] % 10},
         {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, numbers["concurrent"]},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, numbers["multiprocessors"]},
+        {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, numbers["pageable_access"]},
         {CU_DEVICE_ATTRIBUTE_MAX_PITCH, numbers["max_pitch"]},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 227 << 10},
     };
@@ -181,18 +182,24 @@ CUresult cuCtxPopCurrent(CUcontext* popped) {
     return CUDA_SUCCESS;
 }
 
+static const std::map<CUlimit, std::string> limits = {
+    {CU_LIMIT_STACK_SIZE, "stack"},
+    {CU_LIMIT_PRINTF_FIFO_SIZE, "printf"},
+    {CU_LIMIT_MALLOC_HEAP_SIZE, "heap"},
+};
+
 CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
     ENTER(context);
-    REQUIRE(limit == CU_LIMIT_MALLOC_HEAP_SIZE, UNSUPPORTED_LIMIT);
-    *value = numbers["heap"];
+    REQUIRE(limits.count(limit), UNSUPPORTED_LIMIT);
+    *value = numbers[limits.at(limit)];
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
     ENTER(context, value);
-    REQUIRE(limit == CU_LIMIT_MALLOC_HEAP_SIZE, UNSUPPORTED_LIMIT);
-    REQUIRE(!numbers["heap_in_use"], INVALID_VALUE);
-    numbers["heap"] = value;
+    REQUIRE(limits.count(limit), UNSUPPORTED_LIMIT);
+    REQUIRE(!numbers[limits.at(limit) + "_in_use"], INVALID_VALUE);
+    numbers[limits.at(limit)] = value;
     return CUDA_SUCCESS;
 }
 

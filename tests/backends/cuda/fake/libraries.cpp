@@ -69,6 +69,20 @@ void add_globals(CUlib_st& library, const char* cubin, const Elf64_Shdr* section
     }
 }
 
+// Only a multiprocessor's threads run out.
+int resident_blocks(int threads) { return 2048 / threads; }
+
+CUresult launch(const CUDA_KERNEL_NODE_PARAMS& shape, CUstream handle, const char* name,
+                bool cooperative) {
+    KernelLaunch launch(shape, words(size_t(handle)));
+    launch.cooperative = cooperative;
+    Lock lock(mutex);
+    PASS_ON(admit(name, launch.words, context));
+    REQUIRE(find_stream(handle), INVALID_HANDLE);
+    PASS_ON(launch.check());
+    return enqueue(find_stream(handle), launch.work());
+}
+
 CUresult find_global(CUdeviceptr* address, size_t* size, CUlibrary library, const char* name,
                      bool managed) {
     auto found = library->globals.find(name);
@@ -140,6 +154,8 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
     ENTER(context, attribute);
     const std::map<CUfunction_attribute, long> known = {
         {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+        {CU_FUNC_ATTRIBUTE_NUM_REGS, 32},
+        {CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 16},
         {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, numbers["static_shared"]},
         {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function->dynamic_shared_bytes},
     };
@@ -156,26 +172,58 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return CUDA_SUCCESS;
 }
 
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads,
+                                                     size_t shared_bytes) {
+    ENTER(context, threads, shared_bytes);
+    *blocks = shared_bytes <= size_t(function->dynamic_shared_bytes) ? resident_blocks(threads) : 0;
+    return CUDA_SUCCESS;
+}
+
+KernelLaunch::KernelLaunch(const CUDA_KERNEL_NODE_PARAMS& s, std::string stream) : shape(s) {
+    words = fake::words(s.func->name, s.gridDimX, s.gridDimY, s.gridDimZ, s.blockDimX, s.blockDimY,
+                        s.blockDimZ, s.sharedMemBytes) +
+            stream;
+    for (auto [position, size] : s.func->parameter_sizes) {
+        words += " 0x";
+        for (size_t i = size; i-- > 0;) {
+            char digits[3];
+            std::snprintf(digits, 3, "%02x",
+                          static_cast<unsigned char*>(s.kernelParams[position])[i]);
+            words += digits;
+        }
+    }
+}
+
+CUresult KernelLaunch::check() const {
+    long blocks = long(shape.gridDimX) * shape.gridDimY * shape.gridDimZ;
+    long threads = long(shape.blockDimX) * shape.blockDimY * shape.blockDimZ;
+    REQUIRE(shape.func->loaded, INVALID_HANDLE);
+    REQUIRE(blocks && threads && threads <= 1024, INVALID_VALUE);
+    REQUIRE(shape.sharedMemBytes <= unsigned(shape.func->dynamic_shared_bytes), INVALID_VALUE);
+    REQUIRE(!cooperative || blocks <= resident_blocks(threads) * numbers["multiprocessors"],
+            COOPERATIVE_LAUNCH_TOO_LARGE);
+    return CUDA_SUCCESS;
+}
+
+std::function<void()> KernelLaunch::work() const {
+    auto fault = CUresult(std::exchange(numbers["next_kernel_fault"], 0));
+    return [function = shape.func, fault] {
+        log("ran " + function->name);
+        numbers["kernels_run"]++;
+        if (!sticky) sticky = function->loaded ? fault : CUDA_ERROR_INVALID_PC;
+    };
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                         unsigned by, unsigned bz, unsigned shared_bytes, CUstream handle,
                         void** parameters, void**) {
-    std::string values;
-    for (auto [position, size] : function->parameter_sizes) {
-        values += " 0x";
-        for (size_t i = size; i-- > 0;) {
-            char digits[3];
-            std::snprintf(digits, 3, "%02x", static_cast<unsigned char*>(parameters[position])[i]);
-            values += digits;
-        }
-    }
-    ENTER(context, function->name, gx, gy, gz, bx, by, bz, shared_bytes, size_t(handle), values);
-    REQUIRE(function->loaded && find_stream(handle), INVALID_HANDLE);
-    REQUIRE(gx && gy && gz && bx && by && bz && bx * by * bz <= 1024, INVALID_VALUE);
-    REQUIRE(shared_bytes <= unsigned(function->dynamic_shared_bytes), INVALID_VALUE);
-    auto fault = CUresult(std::exchange(numbers["next_kernel_fault"], 0));
-    enqueue(find_stream(handle), [=] {
-        log("ran " + function->name);
-        if (!sticky) sticky = function->loaded ? fault : CUDA_ERROR_INVALID_PC;
-    });
-    return CUDA_SUCCESS;
+    return launch({function, gx, gy, gz, bx, by, bz, shared_bytes, parameters}, handle, __func__,
+                  false);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz,
+                                   unsigned bx, unsigned by, unsigned bz, unsigned shared_bytes,
+                                   CUstream handle, void** parameters) {
+    return launch({function, gx, gy, gz, bx, by, bz, shared_bytes, parameters}, handle, __func__,
+                  true);
 }

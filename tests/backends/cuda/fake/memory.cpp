@@ -13,6 +13,7 @@ struct Allocation {
     size_t size;
     Space space;
     char* bytes;
+    int device = current_device();
 };
 auto& allocations = *new std::map<CUdeviceptr, Allocation>;
 
@@ -38,6 +39,7 @@ long& bytes_in(Space space) {
 }
 
 CUresult allocate(CUdeviceptr* address, size_t size, Space space) {
+    PASS_ON(check_unsafe_call());
     REQUIRE(size > 0, INVALID_VALUE);
     REQUIRE(space == Space::managed || bytes_in(space) + size <= size_t(numbers["memory"]),
             OUT_OF_MEMORY);
@@ -48,6 +50,7 @@ CUresult allocate(CUdeviceptr* address, size_t size, Space space) {
 }
 
 CUresult release(Lock& lock, CUdeviceptr address, bool pinned) {
+    PASS_ON(check_unsafe_call());
     REQUIRE(allocations.count(address), INVALID_VALUE);
     REQUIRE(lies_in(Space::pinned, address, 1) == pinned, INVALID_VALUE);
     if (CUresult fault = wait_for_device(lock)) return fault;
@@ -63,12 +66,11 @@ CUresult copy(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pit
     char* in = bytes_at(from, (height - 1) * from_pitch + width);
     REQUIRE(out && in, INVALID_VALUE);
     REQUIRE(find_stream(handle), INVALID_HANDLE);
-    enqueue(find_stream(handle), [=] {
+    return enqueue(find_stream(handle), [=] {
         for (size_t row = 0; row < height; row++) {
             std::memmove(out + row * to_pitch, in + row * from_pitch, width);
         }
     });
-    return CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -168,13 +170,24 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
     return CUDA_SUCCESS;
 }
 
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+        PASS_ON(cuPointerGetAttributes(1, &attribute, &value, address));
+    }
+    ENTER(context, attribute, address);
+    REQUIRE(around(address, 1), INVALID_VALUE);
+    if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+        *static_cast<int*>(value) = around(address, 1)->second.device;
+    }
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, CUstream handle) {
     ENTER(context, address, int(value), size, size_t(handle));
     char* out = bytes_at(address, size);
     REQUIRE(out, INVALID_VALUE);
     REQUIRE(find_stream(handle), INVALID_HANDLE);
-    enqueue(find_stream(handle), [=] { std::memset(out, value, size); });
-    return CUDA_SUCCESS;
+    return enqueue(find_stream(handle), [=] { std::memset(out, value, size); });
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle) {
@@ -198,6 +211,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* runs, CUstream handle) {
     REQUIRE(runs->dstMemoryType == CU_MEMORYTYPE_UNIFIED, INVALID_VALUE);
     auto [least, most] = std::minmax(runs->srcPitch, runs->dstPitch);
     REQUIRE(least >= runs->WidthInBytes && most <= size_t(numbers["max_pitch"]), INVALID_VALUE);
+    REQUIRE(!numbers["pitch_step"] || most % numbers["pitch_step"] == 0, INVALID_VALUE);
     return copy(runs->dstDevice, runs->dstPitch, runs->srcDevice, runs->srcPitch,
                 runs->WidthInBytes, runs->Height, handle);
 }

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace fake {
@@ -33,6 +34,7 @@ struct Stream {
         std::function<bool()> run;  // false while it is stalled
     };
     int device = 0;
+    unsigned long long id = 0;
     bool blocking = false, stalled = false, destroyed = false;
     size_t finished = 0;
     std::deque<Work> queue;
@@ -51,9 +53,27 @@ void log(const std::string& line);
 int current_device();  // -1 without a context
 
 Stream* find_stream(CUstream handle);  // null unless it is alive and of the current device
-void enqueue(Stream* stream, std::function<void()> run);
+Stream* any_stream(CUstream handle, int device);
+Stream* legacy_stream(int device);
+void append(Stream* stream, Points after, std::function<bool()> run);
+CUresult enqueue(Stream* stream, std::function<void()> run);  // or adds it to the capture
 void run_all_that_can();
 CUresult wait_for_device(Lock& lock);
+
+// Each invalidates the captures that the call would disturb, and then fails.
+CUresult check_unsafe_call();
+CUresult check_no_capture(int device);
+CUresult check_not_captured(Stream* stream);
+
+struct KernelLaunch {
+    explicit KernelLaunch(const CUDA_KERNEL_NODE_PARAMS& parameters, std::string stream = "");
+    CUresult check() const;
+    std::function<void()> work() const;
+
+    CUDA_KERNEL_NODE_PARAMS shape;
+    std::string words;  // for the log
+    bool cooperative = false;
+};
 
 enum class Space { device, managed, pinned };
 CUdeviceptr map_memory(size_t size, Space space);
@@ -79,6 +99,9 @@ std::string words(const Arguments&... arguments) {
     fake::Lock lock(fake::mutex);                                                        \
     if (CUresult refusal = fake::admit(__func__, fake::words(__VA_ARGS__), fake::needs)) \
     return refusal
+
+#define PASS_ON(call) \
+    if (CUresult failure = (call)) return failure
 
 #define REQUIRE(condition, error) \
     if (!(condition)) return CUDA_ERROR_##error

@@ -15,12 +15,13 @@ namespace {
 auto& streams = *new std::map<CUstream, Stream>;
 auto& legacy_streams = *new std::map<int, Stream>;
 auto& events = *new std::map<CUevent, Points>;
+auto& times = *new std::map<CUevent, std::shared_ptr<float>>;  // of those that keep time
 size_t handles = 0x1000;
 
-Stream* legacy(int device) {
-    Stream& stream = legacy_streams[device];
-    stream.device = device;
-    return &stream;
+CUstream new_stream(int device, bool blocking) {
+    auto handle = reinterpret_cast<CUstream>(handles += 16);
+    streams[handle] = {device, handles, blocking};
+    return handle;
 }
 
 bool reach(const Points& points) {
@@ -46,16 +47,24 @@ CUresult wait(Lock& lock, Points points) {
 }
 
 Points all_ends(int device) {
-    Points ends = {legacy(device)->end()};
+    Points ends = {legacy_stream(device)->end()};
     for (auto& [handle, stream] : streams) {
         if (stream.device == device && !stream.queue.empty()) ends.push_back(stream.end());
     }
     return ends;
 }
 
+}  // namespace
+
+Stream* legacy_stream(int device) {
+    Stream& stream = legacy_streams[device];
+    stream.device = device;
+    return &stream;
+}
+
 // The legacy stream and the blocking streams wait for each other.
 void append(Stream* stream, Points after, std::function<bool()> run) {
-    Stream* shared = legacy(stream->device);
+    Stream* shared = legacy_stream(stream->device);
     if (stream->blocking) after.push_back(shared->end());
     if (stream == shared) {
         for (auto& [handle, other] : streams) {
@@ -66,20 +75,19 @@ void append(Stream* stream, Points after, std::function<bool()> run) {
 }
 
 Stream* any_stream(CUstream handle, int device) {
-    if (handle <= CU_STREAM_PER_THREAD) return legacy(device);
+    thread_local std::map<int, CUstream> per_thread;
+    if (handle <= CU_STREAM_LEGACY) return legacy_stream(device);
+    if (handle == CU_STREAM_PER_THREAD) {
+        if (!per_thread.count(device)) per_thread[device] = new_stream(device, true);
+        handle = per_thread[device];
+    }
     auto found = streams.find(handle);
     return found == streams.end() || found->second.destroyed ? nullptr : &found->second;
 }
 
-}  // namespace
-
 Stream* find_stream(CUstream handle) {
     Stream* stream = any_stream(handle, current_device());
     return stream && stream->device == current_device() ? stream : nullptr;
-}
-
-void enqueue(Stream* stream, std::function<void()> run) {
-    append(stream, {}, [run] { return run(), true; });
 }
 
 void run_all_that_can() {
@@ -105,9 +113,14 @@ extern "C" void fake_stall(CUstream handle, bool stalled) {
 
 CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
     ENTER(context, flags);
-    *handle = reinterpret_cast<CUstream>(handles += 16);
-    streams[*handle].device = current_device();
-    streams[*handle].blocking = !(flags & CU_STREAM_NON_BLOCKING);
+    *handle = new_stream(current_device(), !(flags & CU_STREAM_NON_BLOCKING));
+    if (auto reused = reinterpret_cast<CUstream>(numbers["reuse_stream"])) {
+        // The old stream's work goes on under the new handle, and its points stay valid.
+        auto older = streams.extract(reused), newer = streams.extract(*handle);
+        std::swap(older.key(), newer.key());
+        streams.insert(std::move(older)), streams.insert(std::move(newer));
+        *handle = reused, numbers["reuse_stream"] = 0;
+    }
     numbers["streams"]++;
     return CUDA_SUCCESS;
 }
@@ -124,7 +137,17 @@ CUresult cuStreamGetDevice(CUstream handle, CUdevice* device) {
     ENTER(context, size_t(handle));
     Stream* stream = any_stream(handle, current_device());
     REQUIRE(stream, INVALID_HANDLE);
+    PASS_ON(check_not_captured(stream));
     *device = stream->device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
+    ENTER(context, size_t(handle));
+    Stream* stream = any_stream(handle, current_device());
+    REQUIRE(stream, INVALID_HANDLE);
+    PASS_ON(check_not_captured(stream));
+    *id = stream->id;
     return CUDA_SUCCESS;
 }
 
@@ -132,6 +155,8 @@ CUresult cuStreamSynchronize(CUstream handle) {
     ENTER(context, size_t(handle));
     Stream* stream = find_stream(handle);
     REQUIRE(stream, INVALID_HANDLE);
+    PASS_ON(check_unsafe_call());
+    PASS_ON(check_not_captured(stream));
     append(stream, {}, [] { return true; });
     return wait(lock, {stream->end()});
 }
@@ -139,19 +164,42 @@ CUresult cuStreamSynchronize(CUstream handle) {
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
     ENTER(context, size_t(handle), size_t(event), flags);
     REQUIRE(find_stream(handle) && events.count(event), INVALID_HANDLE);
+    PASS_ON(check_not_captured(find_stream(handle)));
     append(find_stream(handle), events[event], [] { return true; });
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSynchronize() {
     ENTER(context);
+    PASS_ON(check_no_capture(current_device()));
     return wait_for_device(lock);
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
     ENTER(context, flags);
     events[*event = reinterpret_cast<CUevent>(handles += 16)];
+    if (!(flags & CU_EVENT_DISABLE_TIMING)) times[*event] = std::make_shared<float>();
     numbers["events"]++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+    ENTER(context, size_t(event));
+    REQUIRE(events.erase(event), INVALID_HANDLE);
+    times.erase(event);
+    numbers["events"]--;
+    return CUDA_SUCCESS;
+}
+
+// Each kernel takes a millisecond.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+    ENTER(context, size_t(start), size_t(end));
+    REQUIRE(times.count(start) && times.count(end), INVALID_HANDLE);
+    for (CUevent event : {start, end}) {
+        REQUIRE(!events[event].empty(), INVALID_HANDLE);
+        REQUIRE(events[event][0].stream->finished >= events[event][0].position, NOT_READY);
+    }
+    *milliseconds = *times[end] - *times[start];
     return CUDA_SUCCESS;
 }
 
@@ -159,7 +207,9 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
     ENTER(context, size_t(event), size_t(handle));
     Stream* stream = find_stream(handle);
     REQUIRE(stream && events.count(event), INVALID_HANDLE);
-    append(stream, {}, [] { return true; });
+    PASS_ON(check_not_captured(stream));  // the driver takes it, but it can never be asked about
+    auto time = times.count(event) ? times[event] : std::make_shared<float>();
+    append(stream, {}, [time] { return *time = numbers["kernels_run"], true; });
     events[event] = {stream->end()};
     return CUDA_SUCCESS;
 }
@@ -167,6 +217,7 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
 CUresult cuEventQuery(CUevent event) {
     ENTER(context, size_t(event));
     REQUIRE(events.count(event), INVALID_HANDLE);
+    PASS_ON(check_unsafe_call());
     REQUIRE(reach(events[event]), NOT_READY);
     return sticky;
 }
@@ -174,5 +225,6 @@ CUresult cuEventQuery(CUevent event) {
 CUresult cuEventSynchronize(CUevent event) {
     ENTER(context, size_t(event));
     REQUIRE(events.count(event), INVALID_HANDLE);
+    PASS_ON(check_unsafe_call());
     return wait(lock, events[event]);
 }

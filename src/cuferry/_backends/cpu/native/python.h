@@ -58,6 +58,9 @@ inline bool in_heap(Address address) {
     return allocation && allocation->space == Space::heap;
 }
 
+inline Size heap_limit() { return LockedMemory()->heap_limit; }
+inline void set_heap_limit(Size size) { LockedMemory()->heap_limit = size; }
+
 inline void trim() { LockedMemory()->trim(); }
 
 extern "C" void cuferry_launch(const Kernel* kernel, const void* arguments) {
