@@ -13,7 +13,7 @@ from benchmarks.figures import ROOT, Figure, Skipped, describe_machine
 from benchmarks.tables import markdown
 
 DEFAULT = ["upload", "objects", "hand_written", "download", "small", "copies", "launch"]
-DEFAULT += ["arrow", "tree", "shapes"]
+DEFAULT += ["graph", "arrow", "tree", "shapes"]
 SLOW = ["startup", "imports", "host_memory", "threads", "libraries", "cold", "scaling"]
 SLOW += ["cpu_upload", "cpu_kernels"]
 

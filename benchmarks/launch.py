@@ -1,45 +1,87 @@
-"""Fixed costs: a launch, a tiny upload, and a kernel's time over our layout."""
+"""The cost of a launch with three arrays of each library, and a kernel's time over our layout.
 
+PyTorch and CuPy are both in use throughout, so every launch of ours asks for both current streams.
+"""
+
+import statistics
+from collections.abc import Callable
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 
 import cuferry as cf
-from benchmarks import peers
 from benchmarks.figures import Figure
 from benchmarks.ragged import Workload
-from benchmarks.timing import check, median_time, on_gpu, require, uploaded
+from benchmarks.timing import check, median_time, on_gpu, require, uploaded, wait
 
 SOURCE = Path(__file__).with_name("axpy.cu")
-LAUNCHES, PASSES, SMALL_UPLOADS = 2000, 20, 200
+LAUNCHES, ROUNDS, PASSES, N = 2000, 25, 20, 32
+PEER = "CuPy's unchecked RawKernel"
 
 
-def time_our_launch() -> float:
-    kernel = cf.Module.from_file(SOURCE, check=False).axpy
-    x = cf.upload(np.ones(32, np.float32))
+def time_in_turn(routes: dict[str, Callable[[], None]]) -> dict[str, float]:
+    """Median seconds per launch. The routes take turns, since they differ less than hosts drift."""
+    times: dict[str, list[float]] = {name: [] for name in routes}
+    for _ in range(1 + ROUNDS):
+        for name, launches in routes.items():
+            start = perf_counter()
+            launches()
+            wait()
+            times[name].append(perf_counter() - start)
+    return {name: statistics.median(each[1:]) / LAUNCHES for name, each in times.items()}
 
+
+def ours(kernel: cf.Kernel, total, x, y, stream=None) -> Callable[[], None]:
     def launches():
-        y = cf.zeros(32, np.float32)
         for _ in range(LAUNCHES):
-            kernel[1, 32](y, x, 2.0, 32)
-        cf.synchronize()
-        return y
+            kernel[1, N](total, x, y, N)
 
-    return median_time(launches, lambda y: check(all(y.download() == 2 * LAUNCHES))) / LAUNCHES
+    def on_stream():
+        with stream:
+            for _ in range(LAUNCHES):
+                kernel[1, N, 0, stream](total, x, y, N)
+
+    return launches if stream is None else on_stream
 
 
-def time_cupy_launch(cupy) -> float:
-    kernel = cupy.RawKernel(SOURCE.read_text(), "axpy")
-    x, a, n = cupy.asarray(np.ones(32, np.float32)), np.float32(2), np.int32(32)
-
+def theirs(kernel, total, x, y, stream) -> Callable[[], None]:
     def launches():
-        y = cupy.zeros(32, np.float32)
-        for _ in range(LAUNCHES):
-            kernel((1,), (32,), (y, x, a, n))
-        cupy.cuda.runtime.deviceSynchronize()
-        return y
+        n = np.int32(N)
+        with stream:
+            for _ in range(LAUNCHES):
+                kernel((1,), (N,), (total, x, y, n))
 
-    return median_time(launches, lambda y: check(all(y.get() == 2 * LAUNCHES))) / LAUNCHES
+    return launches
+
+
+def launch_figures():
+    kernel = cf.Module.from_file(SOURCE, check=False).add_both
+    start = [np.full(N, value, np.float32) for value in (0, 1, 2)]
+    arrays = {"our arrays": [cf.upload(each) for each in start]}
+    if not on_gpu():
+        times = time_in_turn({"ours": ours(kernel, *arrays["our arrays"])})
+        yield Figure("launch with our arrays", times["ours"])
+    cupy, torch = require("cupy"), require("torch")
+    raw, side = cupy.RawKernel(SOURCE.read_text(), "add_both"), cupy.cuda.Stream(non_blocking=True)
+    arrays["PyTorch tensors"] = [torch.tensor(each, device="cuda") for each in start]
+    for name in ["CuPy arrays", "CuPy arrays, on a side stream", "peer", "peer on the side"]:
+        arrays[name] = [cupy.asarray(each) for each in start]
+    routes = {
+        name: (
+            theirs(raw, *three, side if "side" in name else cupy.cuda.Stream.null)
+            if name.startswith("peer")
+            else ours(kernel, *three, side if "side" in name else None)
+        )
+        for name, three in arrays.items()
+    }
+    wait()
+    times = time_in_turn(routes)
+    for name, (total, _, _) in arrays.items():
+        check(bool((cupy.from_dlpack(total) == 3 * LAUNCHES * (1 + ROUNDS)).all()))
+        if not name.startswith("peer"):
+            peer = times["peer on the side" if "side" in name else "peer"]
+            yield Figure(f"launch with {name}", times[name], PEER, peer)
 
 
 def time_kernel(work: Workload, kernel, *inputs: cf.Array) -> float:
@@ -56,25 +98,8 @@ def time_kernel(work: Workload, kernel, *inputs: cf.Array) -> float:
 
 def run(rows: int):
     work = Workload(rows)
-    ours = time_kernel(work, work.module.sum_rows, uploaded(work.columns(), work.Row))
+    own = time_kernel(work, work.module.sum_rows, uploaded(work.columns(), work.Row))
     flat = uploaded(work.values), uploaded(work.offsets)
-    theirs = time_kernel(work, work.module.sum_segments, *flat)
-    yield Figure("kernel over the rows", ours, "hand-written offsets", theirs)
-
-    launch = time_our_launch()
-    small = Workload(10)
-    objects = small.objects
-    upload = median_time(lambda: uploaded(objects), small.verify, batch=SMALL_UPLOADS)
-    if not on_gpu():
-        yield Figure("checked launch, four arguments", launch)
-        yield Figure("upload of 10 rows", upload)
-    cupy = require("cupy")
-
-    theirs = time_cupy_launch(cupy)
-    yield Figure("checked launch, four arguments", launch, "CuPy's RawKernel", theirs)
-    theirs = median_time(
-        lambda: peers.send(cupy, peers.flatten_arrays([row.values for row in objects])),
-        small.verify_flat,
-        batch=SMALL_UPLOADS,
-    )
-    yield Figure("upload of 10 rows", upload, "np.concatenate, CuPy", theirs)
+    by_hand = time_kernel(work, work.module.sum_segments, *flat)
+    yield Figure("kernel over the rows", own, "hand-written offsets", by_hand)
+    yield from launch_figures()
