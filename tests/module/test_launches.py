@@ -1,5 +1,6 @@
 """Every argument is checked against the kernel's own parameter, before the launch."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import make_dataclass
 from types import SimpleNamespace
 
@@ -235,3 +236,16 @@ def test_an_unknown_name_suggests_the_nearest(module):
         module["ns::scale<double>"]
     with raises(KeyError, "Setings", "Settings"):
         module.types["Setings"]
+
+
+def test_threads_that_launch_on_one_array_lose_no_work(module):
+    y, x = floats(0), floats(1)
+
+    def launches(_):
+        stream = cf.Stream()
+        for _ in range(300):
+            module.axpy[1, 1, 0, stream](y=y, x=x, a=1, n=1)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(launches, range(4)))
+    assert fetch(y) == [1200]

@@ -92,6 +92,8 @@ class Attributes:
 
 
 class LoadedKernel(Protocol):
+    """It may also have a `native_launch`: see launching.pxd."""
+
     @property
     def max_threads(self) -> int:
         """The largest block that it can run, given its registers and `__launch_bounds__`."""

@@ -48,3 +48,4 @@ cdef extern from "cuferry/_vendor/dlpack/dlpack.h" nogil:
     ctypedef struct DLPackExchangeAPI:
         DLPackExchangeAPIHeader header
         int (*dltensor_from_py_object_no_sync)(void* py_object, DLTensor* out) except -1
+        int (*current_work_stream)(DLDeviceType kind, int32_t number, void** out) except -1

@@ -2,12 +2,16 @@ from libc.stdint cimport int64_t, uint64_t
 from libcpp.vector cimport vector
 
 
-cdef class Library:
-    cdef str module, array_class
+cdef class CurrentStream:
+    cdef object backend, default_queue, gpu
 
-    cdef object current_queue(self, backend)
-    cdef object partner(self, backend)
-    cdef dict partners  # by back end
+    cdef object queue(self)
+
+
+cdef class CurrentStreams:
+    cdef CurrentStream torch, cupy
+
+    cdef object side_queue(self, bint capturing)
 
 
 cdef class Pattern:
@@ -21,4 +25,5 @@ cdef class Pattern:
     cdef bint fits(self, uint64_t address, int64_t count, uint64_t* words) noexcept
 
 
+cdef CurrentStreams streams_of(backend)
 cpdef object capturing_queue(backend)

@@ -5,7 +5,7 @@ It is compiled because every launch asks for their current streams, and many rea
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from cuferry._data.dlpack cimport (
     DLPACK_MAJOR_VERSION, DLDataType, DLPackExchangeAPI, DLTensor, kDLComplex, kDLCUDA,
@@ -13,7 +13,6 @@ from cuferry._data.dlpack cimport (
 
 import contextlib
 import sys
-from functools import partial
 
 cdef dict modules = sys.modules
 
@@ -22,46 +21,57 @@ cdef bint is_instance(value, module, name) except -1:
     return isinstance(value, getattr(modules.get(module), name, ()))
 
 
+cdef DLPackExchangeAPI* exchange_api(kind) except? NULL:
+    capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
+    if not PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
+        return NULL
+    api = <DLPackExchangeAPI*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+    return api if api.header.version.major == DLPACK_MAJOR_VERSION else NULL
+
+
 # Current streams.
 
 
-cdef class Library:
-    """One whose work goes to the stream that is current in the calling thread."""
+cdef class CurrentStream:
+    """Gives the queue that a library's work on one GPU would go to now, in the calling thread."""
 
-    def __init__(self, module, array_class):
-        self.module, self.array_class, self.partners = module, array_class, {}
+    def __init__(self, backend):
+        self.backend, self.default_queue, self.gpu = backend, backend.default_queue, backend.ordinal
 
-    cdef object current_queue(self, backend):
-        """None until the library uses CUDA."""
-        raise NotImplementedError
+    def __call__(self):
+        queue = self.queue()
+        return self.default_queue if queue is None else queue
 
-    cdef object partner(self, backend):
-        """The same function each time, so that a launch calls it once for all its arrays."""
-        return self.partners.setdefault(backend, partial(partner_queue, self, backend))
-
-
-def partner_queue(Library library, backend):
-    return library.current_queue(backend) or backend.default_queue
+    cdef object queue(self):
+        """None for the default one, and until the library uses CUDA."""
+        return None
 
 
 @cython.final
-cdef class PyTorch(Library):
+cdef class TorchStream(CurrentStream):
     cdef object is_initialized, handle_of
+    cdef DLPackExchangeAPI* api
 
-    cdef object current_queue(self, backend):
+    cdef object queue(self):
+        cdef void* handle = NULL
         if self.handle_of is None and not self.find_functions():
             return None
-        handle = self.handle_of(backend.ordinal)
-        return backend.foreign_queue(handle, None) if handle else backend.default_queue
+        if self.api and self.api.current_work_stream:
+            self.api.current_work_stream(kDLCUDA, self.gpu, &handle)
+        else:
+            handle = <void*><uintptr_t>self.handle_of(self.gpu)
+        return self.backend.foreign_queue(<uintptr_t>handle, None) if handle else None
 
     cdef bint find_functions(self) except -1:
-        if self.is_initialized is None:
-            cuda = getattr(modules.get("torch"), "cuda", None)
+        if self.is_initialized is None and "torch" in modules:
+            cuda = getattr(modules["torch"], "cuda", None)
             self.is_initialized = getattr(cuda, "is_initialized", None)
         if self.is_initialized is None or not self.is_initialized():
             return False
-        # The public route builds a Stream, which takes as long as a launch.
-        compiled = getattr(modules["torch"], "_C", None)
+        torch = modules["torch"]
+        self.api = exchange_api(torch.Tensor)
+        # Before 2.11. The public route builds a Stream, which takes as long as a launch.
+        compiled = getattr(torch, "_C", None)
         self.handle_of = getattr(compiled, "_cuda_getCurrentRawStream", public_torch_handle)
         return True
 
@@ -71,24 +81,48 @@ def public_torch_handle(gpu):
 
 
 @cython.final
-cdef class CuPy(Library):
-    cdef object stream_of
+cdef class CuPyStream(CurrentStream):
+    cdef object stream_of, null_stream
 
-    cdef object current_queue(self, backend):
-        if self.stream_of is None:
-            if "cupy" not in modules:
-                return None
+    cdef object queue(self):
+        if self.stream_of is None and "cupy" in modules:  # which may be only half imported
             cuda = getattr(modules["cupy"], "cuda", None)
             self.stream_of = getattr(cuda, "get_current_stream", None)
-            if self.stream_of is None:  # another thread is still importing it
-                return None
-        stream = self.stream_of(backend.ordinal)
-        handle = stream.ptr
-        return backend.foreign_queue(handle, stream) if handle else backend.default_queue
+        if self.stream_of is None:
+            return None
+        stream = self.stream_of(self.gpu)
+        if stream is self.null_stream:
+            return None
+        if handle := stream.ptr:
+            return self.backend.foreign_queue(handle, stream)
+        self.null_stream = stream
+        return None
 
 
-cdef Library PYTORCH = PyTorch("torch", "Tensor"), CUPY = CuPy("cupy", "ndarray")
-cdef tuple LIBRARIES = (PYTORCH, CUPY)
+@cython.final
+cdef class CurrentStreams:
+    def __init__(self, backend):
+        is_gpu = backend.ordinal is not None
+        self.torch = (TorchStream if is_gpu else CurrentStream)(backend)
+        self.cupy = (CuPyStream if is_gpu else CurrentStream)(backend)
+
+    cdef object side_queue(self, bint capturing):
+        """One that is not the default, and with `capturing` is being captured; or None."""
+        cdef CurrentStream stream
+        for stream in (self.torch, self.cupy):
+            queue = stream.queue()
+            if queue is not None and queue is not stream.default_queue:
+                if not capturing or queue.is_capturing():
+                    return queue
+        return None
+
+
+cdef dict streams_by_backend = {}
+
+
+cdef CurrentStreams streams_of(backend):
+    known = streams_by_backend.get(backend)
+    return known or streams_by_backend.setdefault(backend, CurrentStreams(backend))
 
 
 def partner_for(value, backend):
@@ -96,22 +130,9 @@ def partner_for(value, backend):
 
     It does not hold `value`, whose gradient's graph may hold the array that borrows it.
     """
-    cdef Library library
-    for library in LIBRARIES:
-        if is_instance(value, library.module, library.array_class):
-            return library.partner(backend)
-    return None
-
-
-cdef object side_queue(backend, bint capturing):
-    if backend.ordinal is None:
-        return None
-    usual = backend.default_queue
-    for library in LIBRARIES:
-        queue = (<Library>library).current_queue(backend)
-        if queue is not None and queue is not usual and (not capturing or queue.is_capturing()):
-            return queue
-    return None
+    if is_instance(value, "torch", "Tensor"):
+        return streams_of(backend).torch
+    return streams_of(backend).cupy if is_instance(value, "cupy", "ndarray") else None
 
 
 def consumer_queue(backend):
@@ -119,12 +140,12 @@ def consumer_queue(backend):
 
     The one that the consumer named on taking the memory may have been destroyed since.
     """
-    return side_queue(backend, False) or backend.default_queue
+    return streams_of(backend).side_queue(False) or backend.default_queue
 
 
 cpdef object capturing_queue(backend):
     """A library's current stream, if it is being captured."""
-    return side_queue(backend, True)
+    return streams_of(backend).side_queue(True)
 
 
 # Arrays.
@@ -218,28 +239,26 @@ cdef Pattern pattern_like(value, backend):
     kind = type(value)
     if kind is getattr(modules.get("cupy"), "ndarray", None):
         of_cupy = CuPyPattern.__new__(CuPyPattern)
-        of_cupy.dtype, of_cupy.partner = value.dtype, CUPY.partner(backend)
+        of_cupy.dtype, of_cupy.partner = value.dtype, streams_of(backend).cupy
         return of_cupy
-    capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
     torch = modules.get("torch")
-    if torch is None or not PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
+    cdef DLPackExchangeAPI* api = exchange_api(kind)
+    if not (torch and api and api.dltensor_from_py_object_no_sync):
         return None
     if kind is not torch.Tensor and kind is not torch.nn.Parameter:
         return None
-    cdef DLPackExchangeAPI* api = <DLPackExchangeAPI*>PyCapsule_GetPointer(
-        capsule, "dlpack_exchange_api"
-    )
-    if api.header.version.major != DLPACK_MAJOR_VERSION or not api.dltensor_from_py_object_no_sync:
-        return None
     api.dltensor_from_py_object_no_sync(<void*>value, &tensor)
     of_tensor = TensorPattern.__new__(TensorPattern)
-    of_tensor.api, of_tensor.dtype, of_tensor.partner = api, tensor.dtype, PYTORCH.partner(backend)
+    of_tensor.api, of_tensor.dtype = api, tensor.dtype
+    of_tensor.partner = streams_of(backend).torch
     return of_tensor
 
 
 def pattern_of(value, backend, inner, alignment, needs_one):
     """For an array that a parameter has just accepted. None if it has no quick description."""
-    cdef Pattern pattern = None if backend.ordinal is None or 0 in inner else pattern_like(value, backend)
+    if backend.ordinal is None or 0 in inner:
+        return None
+    cdef Pattern pattern = pattern_like(value, backend)
     if pattern is not None:
         pattern.gpu, pattern.inner = backend.ordinal, inner
         pattern.alignment, pattern.needs_one = alignment, needs_one

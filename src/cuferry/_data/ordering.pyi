@@ -21,11 +21,10 @@ class TrackedMemory:
     def reachable(self) -> list[Self]: ...
 
 class Work:
-    used: list[Any]
-    accesses: list[int]
     owners: list[object] | None
     partners: list[Callable[[], Queue]] | None
     log: list[Any] | None
+    def accesses(self) -> list[tuple[Any, int]]: ...
     def borrow(self, owner: object, partner: Callable[[], Queue]) -> int: ...
     def use(
         self,

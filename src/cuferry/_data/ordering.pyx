@@ -4,14 +4,22 @@ It is compiled because every launch goes through it.
 """
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport (
+    PyThread_allocate_lock, PyThread_free_lock, PyThread_get_thread_ident, PyThread_release_lock,
+)
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from cuferry._data cimport capturing
 
 import os
-import threading
 from contextlib import ExitStack
 
 from cuferry._errors import DataError
+
+cdef extern from "Python.h" nogil:
+    const int PY_LOCK_ACQUIRED
+    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int interruptible)
 
 cdef enum:
     MOST_READERS = 16  # queues; beyond that, those that are done with an array are forgotten
@@ -20,6 +28,53 @@ cdef enum:
 # There is a lock for each kind of queue, so that a kernel on the CPU does not hold up a GPU.
 cdef dict locks = {}
 os.register_at_fork(after_in_child=locks.clear)
+
+
+@cython.final
+cdef class Lock:
+    """A reentrant lock that the GIL guards. The system's lock is taken only if a thread must wait."""
+
+    def __cinit__(self):
+        self.lock = PyThread_allocate_lock()
+        if not self.lock:
+            raise MemoryError
+
+    def __dealloc__(self):
+        if self.lock:
+            PyThread_free_lock(self.lock)
+
+    cdef int acquire(self) except -1:
+        cdef long thread = PyThread_get_thread_ident()
+        if self.owner != thread or not self.depth:
+            if self.depth or self.waiters:
+                self.wait()
+            self.owner = thread
+        self.depth += 1
+        return 0
+
+    cdef int wait(self) except -1:
+        cdef int result
+        if not (self.is_taken or self.waiters):  # for the owner, who then releases it
+            PyThread_acquire_lock_timed(self.lock, 0, False)
+            self.is_taken = True
+        self.waiters += 1
+        try:
+            while True:
+                with nogil:
+                    result = PyThread_acquire_lock_timed(self.lock, -1, True)
+                if result == PY_LOCK_ACQUIRED:
+                    break
+                PyErr_CheckSignals()
+        finally:
+            self.waiters -= 1
+        self.is_taken = True
+        return 0
+
+    cdef void release(self) noexcept:
+        self.depth -= 1
+        if not self.depth and self.is_taken:
+            self.is_taken = False
+            PyThread_release_lock(self.lock)
 
 
 cdef class TrackedMemory:
@@ -67,13 +122,30 @@ cdef class TrackedMemory:
         return found
 
 
+cdef int call(void* function_and_arguments) except -1:
+    function, arguments = <tuple>function_and_arguments
+    function(*arguments)
+    return 0
+
+
 @cython.final
-@cython.freelist(4)
 cdef class Work:
     """One launch or copy, and the memory that it uses."""
 
-    def __cinit__(self):
-        self.used, self.accesses = [], []
+    def __dealloc__(self):
+        for use in self.uses:
+            Py_XDECREF(use.memory)
+
+    cdef void clear(self) noexcept:
+        """For another launch, which then allocates nothing."""
+        for use in self.uses:
+            Py_XDECREF(use.memory)
+        self.uses.clear()
+        self.owners = self.partners = self.guards = None
+
+    def accesses(self):
+        """Each memory with what is done to it, that behind pointers included."""
+        return [(<object>use.memory, <int>use.access) for use in self.uses]
 
     cpdef int use(
         self, TrackedMemory memory, Access access, bint through_pointers=False, Access beyond=READ
@@ -90,8 +162,8 @@ cdef class Work:
         return 0
 
     cdef int add(self, TrackedMemory memory, Access access) except -1:
-        self.used.append(memory)
-        self.accesses.append(<int>access)
+        self.uses.push_back(Use(<PyObject*>memory, access))
+        Py_INCREF(memory)
         if memory.guard is not None:
             self.guards = self.guards or set()
             self.guards.add(memory.guard)
@@ -113,62 +185,79 @@ cdef class Work:
 
     cpdef run(self, queue, enqueue, tuple arguments):
         """Calls `enqueue(*arguments)`, which puts the work on `queue`, after what it depends on."""
-        capturing.refuse("a copy", getattr(self.used[0], "backend", None) if self.used else None)
-        return self.submit(queue, enqueue, arguments)
+        first = None if self.uses.empty() else <object>self.uses[0].memory
+        capturing.refuse("a copy", getattr(first, "backend", None))
+        cdef tuple context = (enqueue, arguments)
+        return self.submit(queue, call, <void*>context)
 
-    cdef submit(self, queue, enqueue, tuple arguments):
+    cdef submit(self, queue, Enqueue enqueue, void* context):
         """`run`, for a caller who knows that no capture is under way."""
         if self.guards is None:
-            return self.run_in_order(queue, enqueue, arguments)
+            return self.run_in_order(queue, enqueue, context)
         with ExitStack() as held:
             for guard in sorted(self.guards, key=id):
                 held.enter_context(guard)
-            return self.run_in_order(queue, enqueue, arguments)
+            return self.run_in_order(queue, enqueue, context)
 
-    cdef run_in_order(self, queue, enqueue, tuple arguments):
+    cdef run_in_order(self, queue, Enqueue enqueue, void* context):
         cdef TrackedMemory memory
-        cdef Py_ssize_t i
-        cdef int access
-        cdef list partners = None
-        followed = None
-        lock = locks.get(type(queue)) or locks.setdefault(type(queue), threading.RLock())
-        with lock:
-            for i in range(len(self.used)):
-                memory, access = <TrackedMemory>self.used[i], self.accesses[i]
-                if memory.written is not None and memory.written is not followed:
-                    followed = memory.written
-                    queue.wait_for(followed)
-                if access != READ and memory.readers:
-                    for marker in memory.readers.values():
-                        queue.wait_for(marker)
-                if memory.partner is not None:
-                    self.follow(memory.partner)
-            # What a recorded launch needs of the host is done outside the partner's capture.
-            if self.partners is not None and not capturing.is_binding():
-                partners = []
-                for current in self.partners:
-                    partner = current()
-                    if partner is not queue and partner not in partners:
-                        partners.append(partner)
-                        queue.wait_for(partner.mark())
+        cdef Lock lock = locks.get(type(queue))
+        if lock is None:
+            lock = locks.setdefault(type(queue), Lock())
+        lock.acquire()
+        try:
+            partners = self.order_before(queue)
             try:
-                enqueue(*arguments)
+                enqueue(context)
             finally:  # part of the work may have been enqueued
-                marker = queue.mark()
-                if self.owners is not None:
-                    marker.hold(self.owners)
-                for i in range(len(self.used)):
-                    memory, access = <TrackedMemory>self.used[i], self.accesses[i]
-                    if access == READ:
-                        memory.readers[queue] = marker
-                    else:
-                        memory.written = marker
-                        memory.readers.clear()
-                        memory.row_writes += access == WRITE  # last, so that it can be waited for
-            for memory in self.used:
+                marker = self.mark_after(queue)
+            for use in self.uses:
+                memory = <TrackedMemory>use.memory
                 if len(memory.readers) > MOST_READERS:
                     memory.readers = {q: m for q, m in memory.readers.items() if not m.done()}
             if partners is not None:
                 for partner in partners:
                     partner.wait_for(marker)
+        finally:
+            lock.release()
+        return marker
+
+    cdef list order_before(self, queue):
+        """Returns the other libraries' queues that must follow in turn, or None."""
+        cdef TrackedMemory memory
+        cdef list others = None
+        followed = None
+        for use in self.uses:
+            memory = <TrackedMemory>use.memory
+            if memory.written is not None and memory.written is not followed:
+                followed = memory.written
+                queue.wait_for(followed)
+            if use.access != READ and memory.readers:
+                for marker in memory.readers.values():
+                    queue.wait_for(marker)
+            if memory.partner is not None:
+                self.follow(memory.partner)
+        # What a recorded launch needs beforehand is done outside the partner's capture.
+        if self.partners is None or capturing.is_binding():
+            return None
+        for current in self.partners:
+            partner = current()
+            if partner is not queue and (others is None or partner not in others):
+                others = [*(others or ()), partner]
+                queue.wait_for(partner.mark())
+        return others
+
+    cdef mark_after(self, queue):
+        cdef TrackedMemory memory
+        marker = queue.mark()
+        if self.owners is not None:
+            marker.hold(self.owners)
+        for use in self.uses:
+            memory = <TrackedMemory>use.memory
+            if use.access == READ:
+                memory.readers[queue] = marker
+            else:
+                memory.written = marker
+                memory.readers.clear()
+                memory.row_writes += use.access == WRITE  # last, so that it can be waited for
         return marker

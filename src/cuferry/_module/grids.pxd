@@ -1,10 +1,6 @@
 from libc.stdint cimport int64_t
 
-
-cdef struct Grid:
-    int64_t blocks[3]  # with a 0 among them, nothing is launched
-    int64_t threads[3]
-    int64_t shared_bytes
+from cuferry._backends.launching cimport Grid
 
 
 cdef class GridRules:

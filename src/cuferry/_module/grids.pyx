@@ -64,7 +64,7 @@ cdef class GridRules:
         return self.check_cooperative(out)
 
     cdef int covering(self, extents, threads, shared_bytes, Grid* out) except -1:
-        """The smallest grid that has a thread for each point of `extents`."""
+        """The smallest grid that has a thread for each point of `extents`. It may be empty."""
         cdef int64_t[3] wanted
         cdef int64_t[3] chosen
         cdef int64_t most = min(USUAL_BLOCK, self.max_threads // WARP * WARP or self.max_threads)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from cuferry._backends.protocol import Attributes, Backend, LoadedKernel, Program
 from cuferry._compiler.model import KernelInfo
@@ -12,10 +12,10 @@ from cuferry._data.device import StreamLike
 from cuferry._errors import ArgumentError
 from cuferry._module.binding import Binding
 from cuferry._module.globals import Globals
-from cuferry._module.launch import Launch, Launcher
+from cuferry._module.launch import Launch, Launcher, Subscripts
 
 
-class Kernel:
+class Kernel(Subscripts):
     """A `__global__` function: `kernel[grid, block](*args)` or `kernel.forall(n)(*args)`."""
 
     __module__ = "cuferry"
@@ -51,10 +51,6 @@ class Kernel:
     def _launcher(self) -> Launcher:
         bindings = [Binding(p, i, self._backend) for i, p in enumerate(self._info.parameters)]
         return Launcher(self._loaded, self._backend, self.signature, bindings, self._shared)
-
-    def __getitem__(self, configuration: Any) -> Launch:
-        """`[grid, block]`, which `shared_bytes` and then `stream` may follow."""
-        return self._launcher.explicit(configuration)
 
     def forall(
         self,

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 from cuferry._backends.protocol import Backend, LoadedKernel
 from cuferry._module.binding import Binding
@@ -16,10 +17,13 @@ class Launcher:
     ) -> None: ...
     @property
     def rules(self) -> GridRules: ...
-    def explicit(self, configuration: object) -> Launch: ...
     def covering(
         self, extents: object, block: object, shared_bytes: object, stream: object
     ) -> Launch: ...
+
+class Subscripts:
+    def __getitem__(self, configuration: Any) -> Launch:
+        """`[grid, block]`, which `shared_bytes` and then `stream` may follow."""
 
 class Launch:
     def __call__(self, /, *arguments: object, **named: object) -> None: ...

@@ -2,13 +2,17 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.ref cimport PyObject
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from cuferry._backends.launching cimport Grid, NativeLaunch
 from cuferry._data cimport capturing
-from cuferry._data.libraries cimport Pattern, capturing_queue
-from cuferry._data.ordering cimport TrackedMemory, Work
-from cuferry._module.grids cimport Grid, GridRules
+from cuferry._data.libraries cimport CurrentStreams, Pattern, streams_of
+from cuferry._data.ordering cimport Access, TrackedMemory, Work
+from cuferry._module.grids cimport GridRules
 from cuferry._packing.plan.numbers cimport Number, number_of, store
 
 from cuferry._backends.protocol import PER_THREAD_STREAM, Step
@@ -20,7 +24,18 @@ from cuferry._module.recording import BoundLaunch, recorder
 from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import Enum, Scalar
 
+cdef extern from "<alloca.h>":
+    void* alloca(size_t nbytes)
+
 cdef type ARRAY = Array
+
+
+# What a parameter needs of an array that it has accepted.
+cdef struct Accepted:
+    uint64_t words[2]
+    PyObject* arena  # which the array keeps
+    Access access, beyond
+    bint through_pointers
 
 
 @cython.final
@@ -33,6 +48,8 @@ cdef class Slot:
     cdef Number number
     cdef dict patterns  # by the class of another library's array
     cdef Slot item
+    cdef object latest_array  # a weak reference
+    cdef Accepted latest
 
     def __cinit__(self, binding):
         self.binding, self.offset, self.size = binding, binding.parameter.offset, binding.layout.size
@@ -44,13 +61,13 @@ cdef class Slot:
 
     cdef int put(self, value, char* out, Work work, queue, path) except -1:
         """`path` is None, or where `value` lies in a list."""
+        data = None
         try:
             if self.is_number and store(value, &self.number, out):
                 return 0
-            data = self.accepted(value, work) if type(value) is ARRAY else None
-            if data is None and self.patterns and self.match(value, out, work):
+            if self.recall(value, out, work) if type(value) is ARRAY else self.match(value, out, work):
                 return 0
-            if data is None and (self.item is None or not isinstance(value, (list, tuple))):
+            if self.item is None or not isinstance(value, (list, tuple)):
                 data = self.bind(value, work, queue)
         except (BadValue, ArgumentError, DataError) as error:
             raise Refusal(explained(error, self.binding.name, path or "")) from None
@@ -59,12 +76,23 @@ cdef class Slot:
         memcpy(out, PyBytes_AS_STRING(data), min(len(<bytes>data), self.size))
         return 0
 
-    cdef bytes accepted(self, array, Work work):
-        cdef tuple known = (<dict>array._selection.accepted).get(self.binding)
-        if known is None:
-            return None
-        work.use(<TrackedMemory>known[1], known[2], known[3], known[4])
-        return known[0]
+    cdef bint recall(self, array, char* out, Work work) except -1:
+        cdef Accepted accepted
+        cdef tuple known
+        if self.latest_array is None or self.latest_array() is not array:
+            known = (<dict>array._selection.accepted).get(self.binding)
+            if known is None:
+                return False
+            memcpy(accepted.words, PyBytes_AS_STRING(known[0]), self.size)
+            accepted.arena, accepted.access = <PyObject*>known[1], known[2]
+            accepted.through_pointers, accepted.beyond = known[3], known[4]
+            self.latest_array, self.latest = PyWeakref_NewRef(array, None), accepted
+        accepted = self.latest  # which another thread may change from here on
+        memcpy(out, accepted.words, self.size)
+        work.use(
+            <TrackedMemory>accepted.arena, accepted.access, accepted.through_pointers, accepted.beyond
+        )
+        return True
 
     cdef bint match(self, value, char* out, Work work) except -1:
         cdef uint64_t[2] words
@@ -113,21 +141,26 @@ cdef class Launcher:
     """A loaded kernel and its parameters. `shared` is the memory that every launch may reach."""
 
     cdef readonly GridRules rules
-    cdef object loaded, enqueue, backend, default_queue, shared
+    cdef object loaded, backend, default_queue, shared
+    cdef NativeLaunch native_launch
+    cdef CurrentStreams streams
+    cdef Work spare_work
     cdef str signature
     cdef tuple bindings, slots
     cdef dict positions
     cdef Py_ssize_t nbytes
 
     def __cinit__(self, loaded, backend, str signature, bindings, shared):
-        self.loaded, self.enqueue, self.signature = loaded, loaded.launch, signature
+        self.loaded, self.signature, self.streams = loaded, signature, streams_of(backend)
+        if (capsule := getattr(loaded, "native_launch", None)) is not None:
+            self.native_launch = <NativeLaunch>PyCapsule_GetPointer(capsule, "native_launch")
         self.backend, self.default_queue, self.shared = backend, backend.default_queue, shared
         self.rules = GridRules(loaded, signature, backend.multiprocessors)
         self.bindings, self.slots = tuple(bindings), tuple([Slot(binding) for binding in bindings])
         self.positions = {binding.name: index for index, binding in enumerate(bindings)}
         self.nbytes = max([b.parameter.offset + b.layout.size for b in bindings], default=0)
 
-    def explicit(self, configuration):
+    cdef Launch explicit(self, configuration):
         cdef Grid grid
         cdef Py_ssize_t count = len(<tuple>configuration) if type(configuration) is tuple else 0
         if not 2 <= count <= 4:
@@ -146,10 +179,7 @@ cdef class Launcher:
 
     cdef Launch launch_of(self, const Grid* grid, stream):
         cdef Launch launch = Launch.__new__(Launch)
-        launch.launcher, launch.shared_bytes, launch.stream = self, grid.shared_bytes, stream
-        launch.block = (grid.threads[0], grid.threads[1], grid.threads[2])
-        if grid.blocks[0] and grid.blocks[1] and grid.blocks[2]:
-            launch.grid = (grid.blocks[0], grid.blocks[1], grid.blocks[2])
+        launch.launcher, launch.grid, launch.stream = self, grid[0], stream
         if stream is None:
             launch.queue = self.default_queue
         elif (queue := queue_of(stream, self.backend)).handle != PER_THREAD_STREAM:
@@ -175,9 +205,7 @@ cdef class Launcher:
             )
         return arguments + tuple([named[name] for name in names[len(arguments):]])
 
-    cdef bytes pack(self, tuple arguments, Work work, queue):
-        cdef bytes block = PyBytes_FromStringAndSize(NULL, self.nbytes)
-        cdef char* out = PyBytes_AS_STRING(block)
+    cdef int pack(self, tuple arguments, char* out, Work work, queue) except -1:
         cdef Slot slot
         cdef Py_ssize_t i
         memset(out, 0, self.nbytes)
@@ -187,14 +215,31 @@ cdef class Launcher:
                 slot.put(arguments[i], out + slot.offset, work, queue, None)
         except Refusal as refusal:
             raise ArgumentError(f"{self.signature}: {refusal}") from None
-        return block
+        return 0
 
     cdef bint is_capturing(self, queue) except -1:
         return (
             capturing.own_recording() is not None
             or (queue is not self.default_queue and queue.is_capturing())
-            or capturing_queue(self.backend) is not None
+            or self.streams.side_queue(True) is not None
         )
+
+
+cdef struct Call:
+    PyObject* launch
+    PyObject* queue
+    char* parameters
+
+
+cdef int enqueue(void* context) except -1:
+    cdef Call* call = <Call*>context
+    cdef Launch launch = <Launch>call.launch
+    cdef Launcher launcher = launch.launcher
+    if launcher.native_launch:
+        return launcher.native_launch(launcher.loaded, &launch.grid, <object>call.queue, call.parameters)
+    _, grid, block, shared_bytes, parameters = launch.step(call.parameters)
+    launcher.loaded.launch(grid, block, shared_bytes, <object>call.queue, parameters)
+    return 0
 
 
 @cython.final
@@ -203,40 +248,64 @@ cdef class Launch:
     """A kernel with its grid. Call it with the kernel's arguments."""
 
     cdef Launcher launcher
-    cdef object grid  # None checks the arguments and launches nothing
-    cdef object block, shared_bytes
+    cdef Grid grid
     cdef object stream  # which keeps another library's alive
     cdef object queue  # None if it depends on the thread
 
     def __call__(self, /, *arguments, **named):
         cdef Launcher launcher = self.launcher
-        cdef Work work = Work.__new__(Work)
+        cdef char* parameters = <char*>alloca(launcher.nbytes)  # at most 32 KiB
         queue = queue_of(self.stream, launcher.backend) if self.queue is None else self.queue
         if named or len(arguments) != len(launcher.slots):
             arguments = launcher.in_order(arguments, named)
         if launcher.is_capturing(queue):
-            self.record(arguments, work, queue)
+            self.record(arguments, parameters, queue)
             return
-        parameters = launcher.pack(arguments, work, queue)
-        if self.grid is None:
-            return
-        if launcher.shared is not None:
-            launcher.shared.add_to(work)
-        work.submit(
-            queue, launcher.enqueue, (self.grid, self.block, self.shared_bytes, queue, parameters)
+        cdef Call call = Call(<PyObject*>self, <PyObject*>queue, parameters)
+        cdef Work work = launcher.spare_work
+        launcher.spare_work = None
+        if work is None:
+            work = Work.__new__(Work)
+        if self.bind(arguments, parameters, work, queue):
+            work.submit(queue, enqueue, &call)
+        work.clear()
+        launcher.spare_work = work
+
+    cdef bint bind(self, tuple arguments, char* parameters, Work work, queue) except -1:
+        """False for an empty grid, whose arguments are only checked."""
+        self.launcher.pack(arguments, parameters, work, queue)
+        if not (self.grid.blocks[0] and self.grid.blocks[1] and self.grid.blocks[2]):
+            return False
+        if self.launcher.shared is not None:
+            self.launcher.shared.add_to(work)
+        return True
+
+    cdef tuple step(self, char* parameters):
+        return (
+            self.launcher.loaded, tuple(self.grid.blocks), tuple(self.grid.threads),
+            self.grid.shared_bytes, parameters[:self.launcher.nbytes],
         )
 
-    cdef record(self, tuple arguments, Work work, queue):
+    cdef record(self, tuple arguments, char* parameters, queue):
         cdef Launcher launcher = self.launcher
+        cdef Work work = Work()
         add, work.log = recorder(launcher.backend, queue, launcher.signature), []
         with binding_for_graph():
-            parameters = launcher.pack(arguments, work, launcher.backend.service_queue)
-            if self.grid is None:
-                return
-            if launcher.shared is not None:
-                launcher.shared.add_to(work)
-            step = Step(launcher.loaded, self.grid, self.block, self.shared_bytes, parameters)
-            add(BoundLaunch(launcher.signature, step, work, launcher.bindings, arguments))
+            if self.bind(arguments, parameters, work, launcher.backend.service_queue):
+                step = Step(*self.step(parameters))
+                add(BoundLaunch(launcher.signature, step, work, launcher.bindings, arguments))
 
     def __repr__(self):
-        return f"<cuferry launch of {self.launcher.signature}, grid {self.grid}, block {self.block}>"
+        grid, block = tuple(self.grid.blocks), tuple(self.grid.threads)
+        return f"<cuferry launch of {self.launcher.signature}, grid {grid}, block {block}>"
+
+
+cdef class Subscripts:
+    """The `[grid, block]` of a `Kernel`, whose `_launcher` it asks for once."""
+
+    cdef Launcher launcher
+
+    def __getitem__(self, configuration):
+        if self.launcher is None:
+            self.launcher = self._launcher
+        return self.launcher.explicit(configuration)

@@ -53,7 +53,7 @@ class Recording:
             self.copied.setdefault(key, (copy, []))[1].append(len(self.steps))
         self.steps.append(launch.step)
         work = launch.work
-        self.accesses.update(zip(work.used, work.accesses, strict=True))
+        self.accesses.update(work.accesses())
         self.uses.update(dict.fromkeys(work.log or ()))
         self.owners.update((id(owner), owner) for owner in work.owners or ())
         self.partners.update(work.partners or ())
@@ -78,14 +78,13 @@ def recorder(backend: Backend, queue: Queue, signature: str) -> Callable[[BoundL
 
 def _add_to_foreign(launch: BoundLaunch, capture: Capture, queue: Queue) -> None:
     """Its replays will go unseen, so its memory counts as shared with that library from now on."""
-    work = launch.work
+    accesses = launch.work.accesses()
     _copied_arguments(launch, capture.kept)
-    for arena in work.used:
+    for arena, _ in accesses:
         sharing.hand_over(arena, queue)
     capture.add(launch.step, queue)
-    capture.kept.update(zip(work.used, work.accesses, strict=True))
-    capture.kept.add(work)
-    for arena in work.used:
+    capture.kept.update(accesses, [launch.work])
+    for arena, _ in accesses:
         sharing.lend(arena)
 
 

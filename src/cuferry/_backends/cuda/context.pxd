@@ -1,4 +1,6 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
+
+from cuferry._backends.cuda.deferred cimport Deferred
 
 
 cdef extern from "native.h" namespace "cuferry" nogil:
@@ -30,7 +32,7 @@ cdef extern from "native.h" namespace "cuferry" nogil:
         Status stream_id(Handle stream, unsigned long long* id)
         Status launch_graph(Handle graph, Handle stream)
         Status launch(
-            Handle function, const unsigned* grid, const unsigned* block, unsigned shared_bytes,
+            Handle function, const int64_t* grid, const int64_t* block, unsigned shared_bytes,
             Handle stream, char* parameters, const size_t* offsets, size_t count, bint cooperative,
         )
 
@@ -42,7 +44,7 @@ cdef class Context:
     cdef Driver native
     cdef readonly str name
     cdef readonly int device
-    cdef readonly object deferred
+    cdef readonly Deferred deferred
     cdef object refusal  # the type and text of the error that every call now raises
     cdef list launches  # a ring of kernel names
     cdef size_t launch_count

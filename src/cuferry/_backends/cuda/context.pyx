@@ -9,7 +9,6 @@ from cpython.time cimport monotonic
 from libc.stdint cimport uintptr_t
 
 from cuferry._backends.cuda import driver
-from cuferry._backends.cuda.deferred import Deferred
 from cuferry._errors import ArgumentError, DeviceError, KernelError, OutOfMemoryError
 
 # A loop that only launches must still let go of what earlier launches held, but polling their
@@ -113,6 +112,8 @@ cdef class Context:
 
     cdef int before_launch(self) except -1:
         self.require_usable()
+        if not (self.deferred.new or self.deferred.waiting or self.deferred.ready):
+            return 0
         cdef double now = monotonic()
         if now >= self.next_collection:
             self.next_collection = now + SECONDS_BETWEEN_COLLECTIONS

@@ -4,11 +4,13 @@ from ctypes import addressof, byref, c_int, c_void_p
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uintptr_t
 from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Handle, Status
 from cuferry._backends.cuda.queues cimport Queue
+from cuferry._backends.launching cimport Grid
 
 from cuferry._backends.cuda.driver import CU, CUDA_KERNEL_NODE_PARAMS, CUlaunchAttributeValue
 from cuferry._backends.protocol import Attributes
@@ -21,6 +23,10 @@ cdef extern from "native.h" namespace "cuferry" nogil:
         int load()
 
     void let_go(void* holders)
+
+
+cdef int native_launch(kernel, const Grid* grid, queue, char* parameters) except -1:
+    return (<Kernel>kernel).enqueue(grid, <Queue?>queue, parameters)
 
 
 @cython.final
@@ -61,34 +67,40 @@ cdef class Kernel:
         self.max_shared_bytes = block_shared_bytes - self.attributes.shared_bytes
         self.granted_shared_bytes = attribute(CU.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
 
+    @property
+    def native_launch(self):
+        return PyCapsule_New(<void*>native_launch, "native_launch", NULL)
+
     def launch(
         self, grid, block, unsigned shared_bytes, Queue queue not None, bytes parameters not None
     ):
-        cdef unsigned[3] blocks, threads
-        cdef Status status
-        cdef Context context = self.context
-        cdef char* values = PyBytes_AS_STRING(parameters)
-        blocks[0], blocks[1], blocks[2] = grid
-        threads[0], threads[1], threads[2] = block
+        cdef Grid shape
+        shape.blocks, shape.threads, shape.shared_bytes = grid, block, shared_bytes
         if len(parameters) < self.parameter_bytes:
             raise ArgumentError(
                 f"{self.name} takes {self.parameter_bytes} bytes of parameters, "
                 f"but got {len(parameters)}."
             )
+        self.enqueue(&shape, queue, PyBytes_AS_STRING(parameters))
+
+    cdef int enqueue(self, const Grid* grid, Queue queue, char* parameters) except -1:
+        cdef Status status
+        cdef Grid shown
+        cdef Context context = self.context
         context.before_launch()
         try:
-            self.grant_shared_memory(shared_bytes)
+            self.grant_shared_memory(grid.shared_bytes)
             with nogil:
                 status = context.native.launch(
-                    self.function, blocks, threads, shared_bytes, queue.stream, values,
-                    self.offsets.data(), self.offsets.size(), self.is_cooperative,
+                    self.function, grid.blocks, grid.threads, grid.shared_bytes, queue.stream,
+                    parameters, self.offsets.data(), self.offsets.size(), self.is_cooperative,
                 )
             context.check(status)
         except (DeviceError, OutOfMemoryError) as error:
-            raise type(error)(
-                f"Could not launch {self.name}[{grid}, {block}, {shared_bytes}] on {error}"
-            ) from None
-        context.remember_launch(self.name)
+            shown = grid[0]
+            shape = f"{tuple(shown.blocks)}, {tuple(shown.threads)}, {shown.shared_bytes}"
+            raise type(error)(f"Could not launch {self.name}[{shape}] on {error}") from None
+        return context.remember_launch(self.name)
 
     def occupancy(self, int threads, unsigned shared_bytes):
         self.grant_shared_memory(shared_bytes)

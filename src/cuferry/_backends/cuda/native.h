@@ -151,7 +151,7 @@ struct Driver {
     }
 
     // The driver takes each parameter by its own address, and lays them out as the kernel wants.
-    Status launch(Handle function, const unsigned* grid, const unsigned* block,
+    Status launch(Handle function, const std::int64_t* grid, const std::int64_t* block,
                   unsigned shared_bytes, Handle stream, char* parameters,
                   const std::size_t* offsets, std::size_t count, bool cooperative) const {
         auto each = static_cast<void**>(__builtin_alloca(count * sizeof(void*)));
