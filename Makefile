@@ -5,6 +5,8 @@ COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo ,nvcc)
 # Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
 STRICT := -Werror=switch-enum
+PACKING_TESTS := tests/packing tests/schema tests/robustness/test_changing_classes.py \
+	tests/robustness/test_hostile_values.py tests/robustness/test_reference_counts.py
 
 .PHONY: example test lint sanitize wheels clean
 
@@ -13,6 +15,7 @@ example: .venv/installed
 
 test: lint
 	$(BIN)/pytest -q -n auto
+	CUFERRY_PORTABLE=1 $(BIN)/pytest -q -n auto $(PACKING_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -21,7 +24,8 @@ lint: .venv/installed-dev
 	$(BIN)/python tools/check_imports.py
 
 sanitize: .venv/installed-dev
-	tests/robustness/sanitize.sh $(BIN)/python
+	tests/robustness/sanitize.sh address $(BIN)/python
+	tests/robustness/sanitize.sh thread $(BIN)/python
 
 wheels: build/wheel-tools/installed
 	tools/wheels.sh build/wheel-tools/bin $(PYTHONS)

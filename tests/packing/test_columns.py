@@ -164,3 +164,27 @@ def test_bad_counts_are_refused_and_leak_nothing(module, keyword, field, counts)
     with raises((cf.ArgumentError, cf.DataError), field):
         cf.zeros(2, module.types["Cell"], **{keyword: {field: counts}})
     assert live_allocations() == before
+
+
+@pytest.mark.parametrize("offsets", [[0, 2, 2, 5], [1, 1, 3, 4], [2, 2, 2, 2]])
+@pytest.mark.parametrize("width", [np.int32, np.int64])
+def test_plain_arrays_give_what_lists_give(device, offsets, width):
+    module = cf.Module(
+        """struct Row {
+            char tag; unsigned level : 3; short count; float* values;
+            cf::span<int> ids; float2 at[2]; double unset;
+        };""",
+        lengths={"Row.values": "count"},
+    )
+    numbers, at = np.arange(10)[::2], np.arange(12.0).reshape(3, 2, 2)
+
+    def rows(form):
+        ragged = cf.Ragged(form(numbers), form(np.array(offsets, width)))
+        flat = form(np.array([1, 2, 3], np.uint8))
+        columns = cf.Columns(ids=ragged, tag=flat, values=ragged, level=flat, at=form(at))
+        return cf.upload(columns, module.types["Row"])
+
+    found = rows(np.asarray).download()
+    assert found == rows(np.ndarray.tolist).download()
+    assert [row.count for row in found] == np.diff(offsets).tolist()
+    assert found[2].ids.tolist() == numbers[offsets[2] : offsets[3]].tolist()

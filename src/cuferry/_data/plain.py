@@ -53,6 +53,18 @@ def write(arena: Arena, address: int, source: Source, queue: Queue) -> None:
     _enqueue(arena, queue, arena.backend.enqueue_write, (address, source, arena.memory, queue))
 
 
+def write_new(arena: Arena, address: int, source: Source) -> None:
+    """Fills memory that was allocated on the service queue, which waits for no user's work."""
+    backend = arena.backend
+    if arena.memory == "device" and backend.can_leave_pending(source):
+        backend.enqueue_write(address, source, "device", backend.service_queue)
+        arena.written = backend.service_queue.mark()
+        return
+    for marker in arena.pending():
+        marker.wait()
+    backend.write(address, source, arena.memory)
+
+
 def _enqueue(
     arena: Arena, queue: Queue, call: Callable[..., object], arguments: tuple[Any, ...]
 ) -> None:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuferry._data import copies
+from cuferry._data import copies, plain
 from cuferry._data.arena import Arena
 from cuferry._data.download import download, movable_node, reader_for, reading, rows_of, standalone
 from cuferry._data.foreign import selection_of
 from cuferry._data.placement import Destination, Upload, value_bytes
 from cuferry._data.selection import Selection
-from cuferry._data.small_updates import try_update
+from cuferry._data.small_updates import is_private, try_update
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
 from cuferry._packing.inputs import containers, libraries
@@ -32,6 +32,7 @@ from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.traversal import difference
 
+PACKED_ON_HOST = 1 << 16  # bytes; more are packed on the device, with no second copy here
 NEARBY = 1 << 16  # bytes between writes that are cheaper to read and write back than to skip
 
 
@@ -68,13 +69,21 @@ def update(target: Selection, value: Any) -> None:
     if node.has_pointers:
         _overwrite_linked(target, node, upload)
     else:
-        # By way of a temporary, since a number that does not fit is found only as it is sent.
-        _copy(target, upload.place(target.shape), to)
+        _overwrite_flat(target, upload)
 
 
-def _copy(target: Selection, source: Selection, to: Destination) -> None:
-    copies.copy_elements(target, source, to.queue)
-    target.arena.wait(through_pointers=False)
+def _overwrite_flat(target: Selection, upload: Upload) -> None:
+    """By way of a temporary, since a number that does not fit is found only as it is sent."""
+    arena, queue, nbytes = target.arena, upload.destination.queue, upload.packer.image.arena_bytes
+    if nbytes <= PACKED_ON_HOST and target.is_contiguous and not upload.packer.device_columns:
+        buffer, address, _ = upload.in_host_memory()
+        source = HostBytes(address, target.count * target.layout.size, buffer)
+        plain.write(arena, target.address, source, queue)
+    else:
+        packed = upload.place(target.shape).derive(layout=target.layout)
+        copies.copy_elements(target, packed, queue)
+    if not is_private(arena):
+        arena.wait(through_pointers=False)
 
 
 def _needs_arrow(ours: Layout, theirs: Layout) -> bool:
@@ -123,7 +132,7 @@ def _fill(target: Selection, value: Any, to: Destination) -> None:
     words = np.frombuffer(data, f"u{math.gcd(len(data), 8)}")
     upload = Upload(FixedArray(scalar_of(words.dtype), len(words)), to)
     upload.packer.add_rows(np.broadcast_to(words, (target.count, len(words))))
-    _copy(target, upload.place(target.shape).derive(layout=target.layout), to)
+    _overwrite_flat(target, upload)
 
 
 def _flattened(value: Any, shape: tuple[int, ...]) -> Any:

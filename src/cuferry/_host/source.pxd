@@ -1,6 +1,9 @@
 from libc.stdint cimport int64_t
 
 
+cpdef list guards(array)
+
+
 cdef class Source:
     cdef readonly int64_t nbytes
     # `fill` reads arrays that other Python threads could resize, so its caller keeps the GIL.
@@ -14,3 +17,8 @@ cdef class Source:
 cdef class HostBytes(Source):
     cdef const char* data
     cdef object owner
+
+
+cdef class Slice(Source):
+    cdef Source whole
+    cdef int64_t start

@@ -1,7 +1,8 @@
-from typing import NoReturn
+from typing import Any, NoReturn
 
-import numpy as np
 from numpy.typing import NDArray
+
+def guards(array: object) -> list[object]: ...
 
 class Source:
     needs_gil: bool
@@ -13,4 +14,4 @@ class Source:
 class HostBytes(Source):
     def __init__(self, address: int, nbytes: int, owner: object = None) -> None: ...
     @staticmethod
-    def of(buffer: bytes | NDArray[np.uint8]) -> HostBytes: ...
+    def of(buffer: bytes | NDArray[Any]) -> HostBytes: ...

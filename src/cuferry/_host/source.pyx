@@ -8,7 +8,23 @@ from libcpp.atomic cimport atomic
 
 from cuferry._host.threads cimport in_shares
 
+from weakref import ref
+
+from numpy import ndarray
+
 cdef int64_t PIECE_BYTES = 2 << 20  # a huge page, so that one thread takes each page fault
+
+
+cpdef list guards(array):
+    """While these live, no other thread can free the memory of a NumPy array.
+
+    NumPy refuses to resize an array that has a weak reference, even with `refcheck=False`.
+    """
+    cdef list found = []
+    while isinstance(array, ndarray):
+        found.append(ref(array))
+        array = array.base
+    return found
 
 
 cdef struct Job:
@@ -30,6 +46,10 @@ cdef class Source:
     def raise_failure(self):
         """Raises the error that made `fill` return False."""
         raise NotImplementedError
+
+    def verbatim_ranges(self, int64_t shortest):
+        """The start, host address and size of each long range that already lies in host memory."""
+        return []
 
     def copy_to(self, uintptr_t address):
         """Writes all the bytes to memory that the host can reach, on all cores."""
@@ -62,8 +82,25 @@ cdef class HostBytes(Source):
         if not view.c_contiguous:
             raise ValueError("the buffer is not contiguous")
         cdef Py_buffer* data = PyMemoryView_GET_BUFFER(view)
-        return HostBytes(<uintptr_t>data.buf, data.len, view)
+        return HostBytes(<uintptr_t>data.buf, data.len, (view, guards(buffer)))
 
     cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil:
         memcpy(out, self.data + start, stop - start)
         return True
+
+    def verbatim_ranges(self, int64_t shortest):
+        return [(0, <uintptr_t>self.data, self.nbytes)] if self.nbytes >= shortest else []
+
+
+cdef class Slice(Source):
+    """Bytes `start` to `stop` of another source."""
+
+    def __init__(self, Source whole not None, int64_t start, int64_t stop):
+        self.whole, self.start, self.nbytes = whole, start, stop - start
+        self.needs_gil = whole.needs_gil
+
+    cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil:
+        return self.whole.fill(self.start + start, self.start + stop, out)
+
+    def raise_failure(self):
+        self.whole.raise_failure()

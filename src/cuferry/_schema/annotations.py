@@ -104,7 +104,7 @@ def is_struct_class(value: object) -> bool:
 
 def layout_of(annotation: object, known: Iterable[type] = ()) -> Layout:
     """`known` offers classes that string annotations may name but their module does not hold."""
-    if type(annotation) is type:  # the usual case, and the cheapest test
+    if isinstance(annotation, type):  # the usual case, and the cheapest test
         return _translate(annotation, tuple(known))
     if isinstance(annotation, Layout):
         return annotation

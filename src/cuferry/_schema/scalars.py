@@ -54,6 +54,21 @@ def scalar_of(dtype: Any) -> Scalar:
     raise ArgumentError(f"NumPy's {dtype} has no C form. Give a `dtype`, or convert the array.")
 
 
+def verbatim_scalar(array: object) -> Scalar | None:
+    """The type of the elements, if this is a NumPy array that can be copied byte for byte."""
+    if type(array) is not np.ndarray or not array.flags.c_contiguous or not array.size:
+        return None
+    dtype = array.dtype  # a bool's byte may hold other values than 0 and 1
+    return None if dtype.kind == "b" or dtype.metadata else _SCALARS.get(dtype)
+
+
+def is_stored_as(layout: Layout, scalar: Scalar) -> bool:
+    return layout is scalar or (
+        type(layout) is Scalar
+        and (layout.kind, layout.size, layout.logical) == (scalar.kind, scalar.size, ())
+    )
+
+
 def dtype_of(scalar: Scalar | Enum) -> np.dtype[Any]:
     if isinstance(scalar, Enum):
         scalar = scalar.base

@@ -38,6 +38,7 @@ public:
     void* source = nullptr;
     char* out = nullptr;  // for the way back
 
+    bool streams = false;
     Status status;
     std::atomic<bool> refused{false};  // by `fill`
 
@@ -68,6 +69,7 @@ private:
     };
 
     static constexpr int kSlices = 8;  // of a piece
+    static constexpr std::size_t kStreamedResult = 1 << 20, kScratchBytes = 128 << 10;
 
     // One stream fills the bus. With more, some share a hardware queue with a user's stream, and
     // then wait for any copy that it has enqueued behind a running kernel.
@@ -94,6 +96,18 @@ private:
         return !stopped_;
     }
 
+    // The bus reads lines that are dirty in a core's cache at half its speed.
+    bool fill_pinned(std::int64_t start, std::int64_t stop, char* pinned) const {
+        if (!streams) return fill(source, start, stop, pinned);
+        alignas(64) char scratch[kScratchBytes];
+        for (std::int64_t count; start < stop; start += count, pinned += count) {
+            count = std::min<std::int64_t>(stop - start, kScratchBytes);
+            if (!fill(source, start, start + count, scratch)) return false;
+            stream_bytes(pinned, scratch, count);
+        }
+        return true;
+    }
+
     // Whoever claims a piece's first slice opens its lane, and whoever fills the last sends it.
     bool send(Status& status) {
         std::int64_t count = lanes.size(), slice_bytes = piece_bytes / kSlices;
@@ -112,7 +126,7 @@ private:
                 progress.opened++;
             }
             if (!await(progress.opened, round + 1)) break;
-            if (!fill(source, start, stop, pinned + (start - piece.start))) {
+            if (!fill_pinned(start, stop, pinned + (start - piece.start))) {
                 refused = true;
                 return false;
             }
@@ -145,7 +159,11 @@ private:
             } else {
                 CUFERRY_TRY(cuStreamSynchronize, stream());
             }
-            stream_bytes(out + piece.start, lane.chunks[side], piece.size());
+            if (piece.size() >= kStreamedResult) {  // or it would push the chunks out of the cache
+                stream_bytes(out + piece.start, lane.chunks[side], piece.size());
+            } else {
+                std::memcpy(out + piece.start, lane.chunks[side], piece.size());
+            }
             piece = next;
         }
         return true;

@@ -16,6 +16,7 @@ cdef enum:
     ALIGNMENT = 256
 
 MOST_BYTES = SEGMENT_BYTES
+TUNE = dict(piece=128 << 10)
 
 
 @cython.final
@@ -52,13 +53,19 @@ cdef class Ring:
             return
         cdef Segment segment = self.with_room(nbytes)
         cdef char* pinned = segment.data + segment.used
+        cdef int64_t done = 0, count, piece = TUNE["piece"]
+        segment.used += (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         try:
-            if not source.fill(0, nbytes, pinned):  # too short to be worth the GIL's release
-                source.raise_failure()
-            with nogil:
-                status = self.context.native.send(address, pinned, nbytes, queue.stream)
-            self.context.check(status)
-            segment.used += (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+            while done < nbytes:  # in pieces, so that the bus works while the next is filled
+                count = nbytes - done if nbytes - done < piece + piece // 2 else piece
+                if not source.fill(done, done + count, pinned + done):  # too brief to free the GIL
+                    if done:  # the caller may free the target
+                        queue.synchronize()
+                    source.raise_failure()
+                with nogil:
+                    status = self.context.native.send(address + done, pinned + done, count, queue.stream)
+                self.context.check(status)
+                done += count
             segment.markers[queue] = queue.mark()
         finally:
             self.open.append(segment)

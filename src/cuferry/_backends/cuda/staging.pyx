@@ -14,7 +14,7 @@ from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status, host_memory_type
 from cuferry._backends.cuda.queues cimport Marker, Queue
-from cuferry._host.source cimport HostBytes, Source
+from cuferry._host.source cimport Slice, Source
 from cuferry._host.threads cimport copy_workers, run_parallel
 
 from cuferry._backends.cuda.driver import CU
@@ -39,6 +39,7 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         Fill fill
         void* source
         char* out
+        bool streams
         Status status
         atomic[bool] refused
 
@@ -55,6 +56,8 @@ cdef int64_t PIECES_PER_LANE = 2
 cdef int64_t SMALLEST_DIRECT_BYTES = 32 << 10  # less is copied before the driver says if it is pinned
 
 
+TUNE = dict(nt=1 << 20, bpw=512 << 10, ppl=2)
+
 cdef bool fill_from(void* source, int64_t start, int64_t stop, char* out) noexcept nogil:
     return (<Source>source).fill(start, stop, out)
 
@@ -70,6 +73,7 @@ cdef class Staging:
 
     cdef Context context
     cdef vector[Lane] idle
+    cdef Handle stream
     cdef size_t lane_count
     cdef int waiters
     cdef object returned
@@ -104,11 +108,43 @@ cdef class Staging:
             self.context.check(status)
 
     def write(self, uint64_t address, Source source not None):
-        cdef Transfer transfer
-        cdef const char* host = (<HostBytes>source).data if type(source) is HostBytes else NULL
-        if host and self.goes_direct(host, source.nbytes):
-            self.write_direct(address, host, source.nbytes)
+        """What lies in pinned memory crosses the bus from there, while the rest is staged."""
+        cdef Status status
+        cdef uint64_t host
+        cdef int64_t start, nbytes, done = 0
+        direct = self.pinned_ranges(source)
+        if not direct:
+            self.write_staged(address, source)
             return
+        cdef Handle stream = self.direct_stream()
+        try:
+            for start, host, nbytes in direct:
+                with nogil:
+                    status = self.context.native.send(address + start, <char*>host, nbytes, stream)
+                self.context.check(status)
+            for start, _, nbytes in [*direct, (source.nbytes, 0, 0)]:
+                self.write_staged(address + done, Slice(source, done, start))
+                done = start + nbytes
+        finally:
+            with nogil:
+                status = self.finish(stream)
+        self.context.check(status)
+
+    cpdef list pinned_ranges(self, Source source):
+        if source.nbytes < SMALLEST_DIRECT_BYTES:
+            return []
+        ranges = source.verbatim_ranges(SMALLEST_DIRECT_BYTES)
+        return [found for found in ranges if self.is_pinned(found[1], found[2])]
+
+    cdef Handle direct_stream(self) except NULL:
+        """Not a lane's, since a transfer that held one lane while it waited for more could hang."""
+        if not self.stream:
+            stream = self.context.get(c_void_p, "cuStreamCreate", CU.STREAM_NON_BLOCKING)
+            self.stream = <Handle><uintptr_t>stream
+        return self.stream
+
+    cdef write_staged(self, uint64_t address, Source source):
+        cdef Transfer transfer
         transfer.device = address
         transfer.nbytes = source.nbytes
         transfer.fill = fill_from
@@ -138,19 +174,6 @@ cdef class Staging:
 
     cdef bint goes_direct(self, const char* host, int64_t nbytes) except -1:
         return nbytes >= SMALLEST_DIRECT_BYTES and self.is_pinned(<uintptr_t>host, nbytes)
-
-    cdef int write_direct(self, uint64_t address, const char* host, int64_t nbytes) except -1:
-        cdef vector[Lane] lanes
-        cdef Status status
-        try:
-            self.borrow(lanes, 1)
-            with nogil:
-                status = self.context.native.send(address, host, nbytes, lanes[0].stream)
-                if not status.code:
-                    status = self.finish(lanes[0].stream)
-        finally:
-            self.give_back(lanes)
-        return self.context.check(status)
 
     cdef int read_at_once(
         self, uint64_t address, char* out, int64_t nbytes, bint is_direct, Queue queue
@@ -193,7 +216,7 @@ cdef class Staging:
         self.context.require_usable()
         if transfer.nbytes == 0:
             return 0
-        cdef int64_t workers = transfer.nbytes // BYTES_PER_WORKER - 1
+        cdef int64_t workers = transfer.nbytes // <int64_t>TUNE["bpw"] - 1
         workers = min(workers, copy_workers()) if workers > 1 else 1
         transfer.driver = &self.context.native
         try:
@@ -204,9 +227,10 @@ cdef class Staging:
                 is_lone = transfer.nbytes <= SMALLEST_PIECE_BYTES
                 self.borrow(transfer.lanes, 1 if is_lone else min(2 * workers, SENDING_LANES))
                 transfer.piece_bytes = 2 * CHUNK_BYTES
+                transfer.streams = transfer.nbytes >= TUNE["nt"]
             while (
                 transfer.piece_bytes > SMALLEST_PIECE_BYTES
-                and transfer.piece_bytes * PIECES_PER_LANE * <int64_t>transfer.lanes.size()
+                and transfer.piece_bytes * <int64_t>TUNE["ppl"] * <int64_t>transfer.lanes.size()
                 > transfer.nbytes
             ):
                 transfer.piece_bytes //= 2

@@ -10,12 +10,12 @@
 
 namespace cuferry {
 
-// memcpy for one piece of a long result. The C library sees only the piece, and would write it
-// through the cache, pushing out the chunks.
+// memcpy past the cache, for one piece of a long transfer. The C library sees only the piece, and
+// would write it through the cache.
 inline void stream_bytes(char* out, const char* source, size_t count) {
 #ifdef __SSE2__
-    constexpr size_t kStreamedFrom = 1 << 20, kLine = 64, kPage = 4096, kPages = 4;
-    if (count >= kStreamedFrom) {
+    constexpr size_t kLine = 64, kPage = 4096, kPages = 4;
+    if (count >= kPages * kPage + kLine) {
         size_t done = -uintptr_t(out) % kLine;
         std::memcpy(out, source, done);
         // Several pages at once, since the processor prefetches within each on its own.

@@ -22,12 +22,15 @@ Choice: TypeAlias = slice | Integers
 Content: TypeAlias = Literal["items", "text", "bytes"]
 
 
-def _length(column: Any, what: str) -> int:
+def _length(column: Any, what: str, name: str = "") -> int:
+    if (type(column) is np.ndarray and column.ndim) or isinstance(column, Column):
+        return len(column)
     if isinstance(column, Sized) and not isinstance(column, str | Mapping):
         try:
             return len(column)
         except TypeError:  # an array with no axes
             pass
+    what += f" `{name}`" if name else ""
     raise DataError(f"{what} must be an array or a sequence, but got {describe(column)}.")
 
 
@@ -51,12 +54,16 @@ class Columns(Column):
     __module__ = "cuferry"
 
     def __init__(self, /, **columns: Any) -> None:
-        lengths = {name: _length(value, f"the column `{name}`") for name, value in columns.items()}
-        if len(set(lengths.values())) > 1:
-            found = ", ".join(f"`{name}` has {length}" for name, length in lengths.items())
-            raise DataError(f"all columns must have the same number of rows, but {found}.")
-        self.columns = columns
-        self._rows = next(iter(lengths.values()), 0)
+        self.columns, self._rows = columns, -1 if columns else 0
+        for name, column in columns.items():
+            rows = _length(column, "the column", name)
+            if rows != self._rows >= 0:
+                found = ", ".join(
+                    f"`{name}` has {_length(column, 'the column', name)}"
+                    for name, column in columns.items()
+                )
+                raise DataError(f"all columns must have the same number of rows, but {found}.")
+            self._rows = rows
 
     def __len__(self) -> int:
         return self._rows
@@ -103,7 +110,7 @@ class Ragged(Column):
 
     def __init__(self, values: Any, offsets: Any) -> None:
         _length(values, "Ragged's values")
-        if isinstance(offsets, Sequence):
+        if type(offsets) is not np.ndarray and isinstance(offsets, Sequence):
             offsets = list(offsets)  # its length must be the number that it yields
         if _length(offsets, "Ragged's offsets") == 0:
             raise DataError(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cuferry._host.source import guards
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Columns, Ragged
 from cuferry._packing.inputs.device import DeviceValues
@@ -23,17 +23,12 @@ class Classifier:
         self.device = device
         self.borrowed_sequences: list[NDArray[np.int64]] = []  # the address and bytes of each
         self._lists: dict[int, tuple[object, Any]] = {}
-        self._guards: list[weakref.ref[Any]] = []
+        self._guards: list[object] = []
 
     def guard(self, value: object) -> None:
-        """Keeps other threads from freeing the memory of `value` while the upload reads it.
-
-        NumPy refuses to resize an array that has a weak reference, even with `refcheck=False`.
-        """
+        """Keeps other threads from freeing the memory of `value` while the upload reads it."""
         if isinstance(value, np.ndarray):
-            self._guards.append(weakref.ref(value))
-            if value.base is not None:
-                self.guard(value.base)
+            self._guards += guards(value)
         elif isinstance(value, Ragged):
             self.guard(value.values)
             self.guard(value.offsets)

@@ -63,20 +63,11 @@ cdef class Image(Source):
     As a source it is the `nbytes` before those.
     """
 
-    cdef readonly list pools          # in order of address
-    cdef readonly int64_t arena_bytes, blank_bytes
-    cdef References references
-    cdef vector[PyObject*] sent
-    cdef vector[int64_t] offsets      # by the pool's number
-    cdef vector[uint64_t] addresses
-    cdef int64_t empty_offset         # -1 if no pointer could need it
-    cdef uint64_t start
-
     def __init__(self, list pools, References references, bint has_pointers):
         cdef Pool pool
-        cdef list blank = [pool for pool in pools[1:] if pool.is_blank]
+        cdef list blank = [pool for pool in pools[1:] if pool.is_blank()]
         cdef int64_t end = 0
-        if len(blank) == len(pools) - 1 and pools[0].is_blank:
+        if len(blank) == len(pools) - 1 and (<Pool>pools[0]).is_blank():
             blank = pools
         self.references = references
         self.pools = [pool for pool in pools if pool not in blank] if blank else pools
@@ -135,13 +126,9 @@ cdef class Image(Source):
                 continue
             self.relocate(pool.image.data(), pool.image.size() // pool.element.size, pool.element)
             for program in pool.programs:
-                program.bind(self.by_pool())
+                program.bind(self.addresses.data(), start + self.empty_offset)
                 if program.image is not None:
                     self.relocate(program.image_data(), program.count, pool.element)
-
-    def by_pool(self):
-        """Where the pointers into each pool lead, by its number."""
-        return dict(enumerate(self.addresses)) | {EMPTY_POOL: self.start + self.empty_offset}
 
     def address_of(self, uint64_t place):
         return self.start + self.offsets[pool_of(place)] + offset_of(place)
@@ -181,6 +168,13 @@ cdef class Image(Source):
                     return False
         memset(out + done - start, 0, stop - done)
         return True
+
+    def verbatim_ranges(self, int64_t shortest):
+        cdef PyObject* pool
+        return [
+            (self.offsets[(<Pool>pool).number] + start, host, nbytes)
+            for pool in self.sent for start, host, nbytes in (<Pool>pool).verbatim_ranges(shortest)
+        ]
 
     def raise_failure(self):
         for pool in self.pools:

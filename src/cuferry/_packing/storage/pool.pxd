@@ -62,6 +62,7 @@ cdef class Pool(Source):
         self.image_size += nbytes
         return offset
 
+    cdef bint is_blank(self) noexcept
     cdef int refuse(self, int64_t count) except -1
     cdef int add_array(self, array, int64_t count) except -1
     cdef Segment* add_objects(self, int64_t count, int64_t elements) except? NULL

@@ -102,14 +102,28 @@ cdef class Pool(Source):
     def next_place(self):
         return place_in(self.number, self.nbytes)
 
-    @property
-    def is_blank(self):
+    cdef bint is_blank(self) noexcept:
         """Whether it is all zeros, which need not cross the bus."""
         cdef int64_t i
         for i in range(self.segments.size()):
             if self.segments[i].origin & ORIGIN_MASK < FROM_PROGRAM:
                 return False
-        return all([program.is_blank for program in self.programs])
+        cdef ColumnProgram program
+        for program in self.programs:
+            if program.image is not None or not program.operations.empty():
+                return False
+        return True
+
+    def verbatim_ranges(self, int64_t shortest):
+        cdef int64_t index, start, stop
+        cdef ArrayFields* array
+        found = []
+        for index in range(0 if self.needs_gil or self.nbytes < shortest else self.segments.size()):
+            start, stop = self.segments[index - 1].end if index else 0, self.segments[index].end
+            array = array_of(self.segments[index].origin) if stop - start >= shortest else NULL
+            if array and is_verbatim(array, self.element.number.code):
+                found.append((start, <uintptr_t>array.data, stop - start))
+        return found
 
     cdef int64_t segment_at(self, int64_t offset) noexcept nogil:
         cdef int64_t middle, low = 0, high = self.segments.size()

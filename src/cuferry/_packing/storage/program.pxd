@@ -1,6 +1,7 @@
 cimport numpy as cnp
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from cuferry._packing.plan.numbers cimport Code
@@ -10,6 +11,22 @@ from cuferry._packing.plan.node cimport Node
 cdef struct Integers:
     const char* data
     bint wide  # 64 bits rather than 32
+
+
+cdef inline Integers integers(cnp.ndarray array) except *:
+    assert cnp.PyArray_ISSIGNED(array) and cnp.PyArray_ITEMSIZE(array) >= 4
+    assert cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_ISNOTSWAPPED(array)
+    return Integers(array.data, cnp.PyArray_ITEMSIZE(array) == 8)
+
+
+cdef inline int64_t at(Integers numbers, int64_t index) noexcept nogil:
+    cdef int64_t wide
+    cdef int32_t narrow
+    if numbers.wide:  # Arrow only recommends that buffers be aligned
+        memcpy(&wide, numbers.data + 8 * index, 8)
+        return wide
+    memcpy(&narrow, numbers.data + 4 * index, 4)
+    return narrow
 
 
 cdef struct Operation:
@@ -41,6 +58,7 @@ cdef class ColumnProgram:
 
     cdef char* image_data(self) except NULL
     cdef Operation* add(self, int kind, Node node, int64_t offset, mask, owner) except NULL
+    cdef void bind(self, const uint64_t* addresses, uint64_t empty) noexcept
     cdef bint run(self, int64_t first, int64_t count, char* out) noexcept nogil
     cdef bint build(self, int64_t first, int64_t count, char* out) noexcept nogil
     cdef bint apply_all(self, int64_t first, int64_t count, char* rows) noexcept nogil

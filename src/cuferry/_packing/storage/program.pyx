@@ -3,13 +3,13 @@
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cuferry._packing.plan.numbers cimport (
     BOOL, I64, Number, code_of_dtype, convert, load_code, read_as, size_of,
 )
-from cuferry._packing.storage.places cimport is_place, offset_of, pool_of
+from cuferry._packing.storage.places cimport EMPTY_POOL, is_place, offset_of, pool_of
 from cuferry._packing.plan.node cimport NUMBER
 from cuferry._host.tables cimport put_word
 
@@ -27,21 +27,6 @@ cdef enum:
 cdef enum:
     BLOCK_BYTES = 1 << 15  # of rows, which then stay in cache from one column to the next
     LENGTH_BATCH = 256
-
-
-cdef Integers integers(cnp.ndarray array) except *:
-    assert array.dtype in (np.int32, np.int64) and cnp.PyArray_IS_C_CONTIGUOUS(array)
-    return Integers(array.data, cnp.PyArray_ITEMSIZE(array) == 8)
-
-
-cdef inline int64_t at(Integers numbers, int64_t index) noexcept nogil:
-    cdef int64_t wide
-    cdef int32_t narrow
-    if numbers.wide:  # Arrow only recommends that buffers be aligned
-        memcpy(&wide, numbers.data + 8 * index, 8)
-        return wide
-    memcpy(&narrow, numbers.data + 4 * index, 4)
-    return narrow
 
 
 cdef inline int64_t interval_of(Integers bounds, int64_t count, int64_t value) noexcept nogil:
@@ -62,10 +47,6 @@ cdef class ColumnProgram:
     def __cinit__(self, Node element, int64_t count, uint64_t place):
         self.element, self.count, self.total, self.place = element, count, count, place
         self.owners, self.chunks = [], []
-
-    @property
-    def is_blank(self):
-        return self.image is None and self.operations.empty()
 
     cdef char* image_data(self) except NULL:
         if self.image is None:
@@ -92,9 +73,12 @@ cdef class ColumnProgram:
 
     def add_pointers(self, Node node, int64_t offset, mask, offsets, uint64_t base, uint64_t empty):
         """`base` is where the element lies that the first of the `offsets` names."""
+        assert len(offsets) > self.count
         cdef Operation* op = self.add(POINTERS, node, offset, mask, offsets)
-        op.starts, op.stops = integers(offsets), integers(offsets[1:])
-        op.base, op.empty, op.low, op.high = base, empty, offsets[0], offsets[self.count]
+        op.starts = op.stops = integers(offsets)
+        op.stops.data += 8 if op.stops.wide else 4
+        op.base, op.empty = base, empty
+        op.low, op.high = at(op.starts, 0), at(op.starts, self.count)
 
     def add_sizes(self, Node node, int64_t offset, mask, starts, stops):
         """Writes each row's `stop - start` as a 64-bit word."""
@@ -129,18 +113,20 @@ cdef class ColumnProgram:
         self.starts, self.lengths, self.slots = integers(starts), integers(lengths), integers(slots)
         self.count, self.runs = count, len(starts)
 
-    def bind(self, addresses):
-        """Turns places into addresses, given each pool's."""
+    cdef void bind(self, const uint64_t* addresses, uint64_t empty) noexcept:
+        """Turns places into addresses, given each pool's and that of all empty sequences."""
         cdef Operation* op
         cdef size_t i
         for i in range(self.operations.size()):
             op = &self.operations[i]
             if is_place(op.base):
-                op.base = addresses[pool_of(op.base)] + offset_of(op.base)
+                op.base = offset_of(op.base) + (
+                    empty if pool_of(op.base) == EMPTY_POOL else addresses[pool_of(op.base)]
+                )
             if is_place(op.empty):
-                op.empty = addresses[pool_of(op.empty)]
+                op.empty = empty
         for chunk in self.chunks:
-            chunk.bind(addresses)
+            (<ColumnProgram>chunk).bind(addresses, empty)
 
     cdef bint run(self, int64_t first, int64_t count, char* out) noexcept nogil:
         if not self.runs:

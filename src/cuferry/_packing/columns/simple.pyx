@@ -1,0 +1,105 @@
+"""The program for the commonest columns, with no call to Python: NumPy arrays, flat or ragged.
+
+It makes what the column compiler would. Anything else is left to that, and so is naming a bad value.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from cuferry._host.source cimport guards
+from cuferry._packing.plan.arrays cimport count_if_plain, is_plain_number
+from cuferry._packing.plan.node cimport AS_STR, COUNTED, POINTER, SPAN, STRUCT, Node
+from cuferry._packing.storage.image cimport Image
+from cuferry._packing.storage.places cimport place_in
+from cuferry._packing.storage.pool cimport Pool
+from cuferry._packing.storage.program cimport ColumnProgram, at, integers
+
+from cuferry._packing.inputs.columns import Columns, Ragged
+from cuferry._packing.storage.regions import rows_label
+
+cnp.import_array()
+
+
+def simple_image(plan, value):
+    """The image of these rows and their number, or None."""
+    cdef Node root = plan.root, member
+    cdef dict columns
+    if plan.has_bare_pointers or plan.vectors or root.has_union or root.refusal:
+        return None
+    if type(value) is Columns and root.kind == STRUCT:
+        columns = value.columns
+        given = [(member, columns[member.name]) for member in root.members if member.name in columns]
+        if len(given) != len(columns) or not all([fills_counter(m, columns) for m in root.counted]):
+            return None
+    elif type(value) is Ragged and root.extent == SPAN:
+        given = [(root, value)]
+    else:
+        return None
+    cdef ColumnProgram program = ColumnProgram(root, len(value), place_in(0, 0))
+    cdef list pools = [Pool(0, root, rows_label(root.layout), False, False)]
+    for member, column in given:
+        if not (
+            add_ragged(program, member, column, pools) if type(column) is Ragged
+            else add_numbers(program, member, column)
+        ):
+            return None
+    (<Pool>pools[0]).add_program(program)
+    return Image(pools, None, root.has_pointers), program.count
+
+
+cdef bint fills_counter(Node pointer, dict columns) except -1:
+    """Whether it has a counter of its own, which was left out."""
+    if pointer.counter is None or pointer.counter.name in columns:
+        return False
+    return [(<Node>other).counter for other in pointer.parent.counted].count(pointer.counter) == 1
+
+
+cdef bint add_numbers(ColumnProgram program, Node member, column) except -1:
+    if not program.count or count_if_plain(member, column) != program.count:
+        return False
+    if cnp.PyArray_NDIM(column) != 1 + member.rank:
+        return False
+    program.owners += guards(column)
+    rows = column.reshape(program.count, member.leaves)
+    while member.element is not None:
+        member = member.element
+    program.add_numbers(member, offset_in_row(member), None, rows)
+    return True
+
+
+cdef bint add_ragged(ColumnProgram program, Node member, column, list pools) except -1:
+    values, offsets = column.values, column.offsets
+    if member.kind != POINTER or member.element is None or not is_plain_number(member.element):
+        return False
+    if member.form == AS_STR or (member.extent != COUNTED and member.extent != SPAN):
+        return False
+    if count_if_plain(member.element, values) < 0 or cnp.PyArray_NDIM(values) != 1:
+        return False
+    if not are_offsets(offsets, program.count):
+        return False
+    cdef int64_t low = at(integers(offsets), 0), high = at(integers(offsets), program.count)
+    if not 0 <= low < high <= len(values):
+        return False
+    program.owners += guards(values) + guards(offsets)
+    cdef Pool pool = Pool(len(pools), member.element, member.key, False, False)
+    pool.add_array(values if high - low == len(values) else values[low:high], high - low)
+    pools.append(pool)
+    stops = offsets[1:]
+    program.add_pointers(member, member.offset, None, offsets, place_in(pool.number, 0), 0)
+    if member.extent == SPAN:
+        program.add_sizes(member, member.offset + 8, None, offsets, stops)
+    else:
+        program.add_length(member, member.offset, None, offsets, stops, True)
+    return True
+
+
+cdef bint are_offsets(offsets, int64_t rows) except -1:
+    return (
+        type(offsets) is cnp.ndarray and cnp.PyArray_NDIM(offsets) == 1 and len(offsets) == rows + 1
+        and cnp.PyArray_ISSIGNED(offsets) and cnp.PyArray_ITEMSIZE(offsets) >= 4
+        and cnp.PyArray_IS_C_CONTIGUOUS(offsets) and cnp.PyArray_ISNOTSWAPPED(offsets)
+    )
+
+
+cdef int64_t offset_in_row(Node node) noexcept:
+    return node.offset + (offset_in_row(node.parent) if node.parent is not None else 0)
