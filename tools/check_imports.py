@@ -37,7 +37,6 @@ LAYERS = {
         "cpython",
         "plan",
         "inputs",
-        "logical",
         "storage",
         "reading",
         "objects",
