@@ -227,12 +227,20 @@ def _check_bases(cls: type) -> None:
             )
 
 
+def _own_annotations(cls: type) -> dict[str, Any]:
+    if sys.version_info >= (3, 14):  # they are evaluated only now, and may name what is not defined
+        import annotationlib
+
+        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+    return inspect.get_annotations(cls)
+
+
 def _annotation(cls: type, name: str, scope: dict[str, object]) -> object:
     """Resolves one field alone, so that an error can name it and a ClassVar cannot cause one."""
-    owner = next((c for c in cls.__mro__ if name in inspect.get_annotations(c)), None)
+    owner = next((c for c in cls.__mro__ if name in _own_annotations(c)), None)
     if owner is None:
         return Any
-    holder = types.SimpleNamespace(__annotations__={name: inspect.get_annotations(owner)[name]})
+    holder = types.SimpleNamespace(__annotations__={name: _own_annotations(owner)[name]})
     module = sys.modules.get(owner.__module__)
     try:
         hints = typing.get_type_hints(holder, vars(module) if module else {}, scope, True)
