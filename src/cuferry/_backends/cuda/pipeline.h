@@ -1,7 +1,7 @@
 // Moves bytes between pageable and device memory through lanes of pinned memory.
 //
-// On the way there, threads fill each lane together. A few lanes then serve them all, and those
-// stay in the cache. On the way back each thread has a lane, and empties one of its two chunks
+// On the way there, threads fill each lane together, so a few lanes serve them all.
+// On the way back each thread has a lane, and empties one of its two chunks
 // while the bus fills the other.
 #pragma once
 
@@ -25,6 +25,12 @@ struct Lane {
 // Writes bytes [start, stop) of `source` to `out`. False stops the transfer.
 using Fill = bool (*)(void* source, std::int64_t start, std::int64_t stop, char* out);
 
+// Bytes of the source that already lie in host memory as they are.
+struct Verbatim {
+    std::int64_t start, stop;
+    const char* host;
+};
+
 constexpr int kSendingLanes = 6;
 
 // One transfer. It has at most kSendingLanes, or on the way back, one for each thread.
@@ -36,9 +42,9 @@ public:
     std::int64_t nbytes = 0, piece_bytes = 0;
     Fill fill = nullptr;  // with `source`, for the way to the device
     void* source = nullptr;
-    char* out = nullptr;  // for the way back
+    std::vector<Verbatim> verbatim;  // in order
+    char* out = nullptr;             // for the way back
 
-    bool streams = false;
     Status status;
     std::atomic<bool> refused{false};  // by `fill`
 
@@ -69,7 +75,8 @@ private:
     };
 
     static constexpr int kSlices = 8;  // of a piece
-    static constexpr std::size_t kStreamedResult = 1 << 20, kScratchBytes = 128 << 10;
+    static constexpr std::int64_t kStreamedFrom = 1 << 20, kLongFrom = 64 << 20;
+    static constexpr std::int64_t kScratchBytes = 64 << 10;
 
     // One stream fills the bus. With more, some share a hardware queue with a user's stream, and
     // then wait for any copy that it has enqueued behind a running kernel.
@@ -96,9 +103,17 @@ private:
         return !stopped_;
     }
 
-    // The bus reads lines that are dirty in a core's cache at half its speed.
+    // The bus is slow to read lines that are dirty in a core's cache, so lanes are written past it.
+    // Bytes that have to be made first take a second pass for that, which long transfers lack the
+    // cores for.
     bool fill_pinned(std::int64_t start, std::int64_t stop, char* pinned) const {
-        if (!streams) return fill(source, start, stop, pinned);
+        auto range = std::partition_point(verbatim.begin(), verbatim.end(),
+                                          [&](const Verbatim& each) { return each.stop < stop; });
+        if (range != verbatim.end() && range->start <= start) {
+            stream_bytes(pinned, range->host + (start - range->start), stop - start);
+            return true;
+        }
+        if (nbytes < kStreamedFrom || nbytes >= kLongFrom) return fill(source, start, stop, pinned);
         alignas(64) char scratch[kScratchBytes];
         for (std::int64_t count; start < stop; start += count, pinned += count) {
             count = std::min<std::int64_t>(stop - start, kScratchBytes);
@@ -159,7 +174,8 @@ private:
             } else {
                 CUFERRY_TRY(cuStreamSynchronize, stream());
             }
-            if (piece.size() >= kStreamedResult) {  // or it would push the chunks out of the cache
+            if (piece.stop - piece.start >=
+                kStreamedFrom) {  // or it would push the chunks out of the cache
                 stream_bytes(out + piece.start, lane.chunks[side], piece.size());
             } else {
                 std::memcpy(out + piece.start, lane.chunks[side], piece.size());

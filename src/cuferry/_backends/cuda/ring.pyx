@@ -12,11 +12,11 @@ from ctypes import c_void_p
 
 cdef enum:
     SEGMENT_BYTES = 512 << 10  # also the most for one write: threads fill more than that sooner
+    PIECE_BYTES = 64 << 10
     MOST_SEGMENTS = 8
     ALIGNMENT = 256
 
 MOST_BYTES = SEGMENT_BYTES
-TUNE = dict(piece=128 << 10)
 
 
 @cython.final
@@ -53,11 +53,11 @@ cdef class Ring:
             return
         cdef Segment segment = self.with_room(nbytes)
         cdef char* pinned = segment.data + segment.used
-        cdef int64_t done = 0, count, piece = TUNE["piece"]
+        cdef int64_t done = 0, count
         segment.used += (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         try:
             while done < nbytes:  # in pieces, so that the bus works while the next is filled
-                count = nbytes - done if nbytes - done < piece + piece // 2 else piece
+                count = nbytes - done if nbytes - done < 2 * PIECE_BYTES else <int64_t>PIECE_BYTES
                 if not source.fill(done, done + count, pinned + done):  # too brief to free the GIL
                     if done:  # the caller may free the target
                         queue.synchronize()

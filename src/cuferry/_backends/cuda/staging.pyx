@@ -29,6 +29,10 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         Handle crossed[2]
         char* chunks[2]
 
+    cdef struct Verbatim:
+        int64_t start, stop
+        const char* host
+
     ctypedef bool (*Fill)(void* source, int64_t start, int64_t stop, char* out) noexcept
 
     cdef cppclass Transfer:
@@ -39,15 +43,15 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         Fill fill
         void* source
         char* out
-        bool streams
+        vector[Verbatim] verbatim
         Status status
         atomic[bool] refused
 
     const int SENDING_LANES "cuferry::kSendingLanes"
     void work "cuferry::Transfer::work"(void* transfer, int worker) noexcept
 
-# Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send the
-# bytes through main memory instead of the cache.
+# Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send a
+# result's bytes through main memory instead of the cache.
 cdef int64_t CHUNK_BYTES = 2 << 20
 cdef size_t MOST_LANES = 16
 cdef int64_t SMALLEST_PIECE_BYTES = 256 << 10  # below it the driver's calls cost more than the copy
@@ -55,8 +59,6 @@ cdef int64_t BYTES_PER_WORKER = 512 << 10  # less is done before another thread 
 cdef int64_t PIECES_PER_LANE = 2
 cdef int64_t SMALLEST_DIRECT_BYTES = 32 << 10  # less is copied before the driver says if it is pinned
 
-
-TUNE = dict(nt=1 << 20, bpw=512 << 10, ppl=2)
 
 cdef bool fill_from(void* source, int64_t start, int64_t stop, char* out) noexcept nogil:
     return (<Source>source).fill(start, stop, out)
@@ -149,6 +151,8 @@ cdef class Staging:
         transfer.nbytes = source.nbytes
         transfer.fill = fill_from
         transfer.source = <void*>source
+        for start, host, nbytes in source.verbatim_ranges(CHUNK_BYTES // 2):
+            transfer.verbatim.push_back(Verbatim(start, start + nbytes, <char*><uintptr_t>host))
         self.run(transfer)
         if transfer.refused.load():
             source.raise_failure()
@@ -216,7 +220,7 @@ cdef class Staging:
         self.context.require_usable()
         if transfer.nbytes == 0:
             return 0
-        cdef int64_t workers = transfer.nbytes // <int64_t>TUNE["bpw"] - 1
+        cdef int64_t workers = transfer.nbytes // BYTES_PER_WORKER - 1
         workers = min(workers, copy_workers()) if workers > 1 else 1
         transfer.driver = &self.context.native
         try:
@@ -227,10 +231,9 @@ cdef class Staging:
                 is_lone = transfer.nbytes <= SMALLEST_PIECE_BYTES
                 self.borrow(transfer.lanes, 1 if is_lone else min(2 * workers, SENDING_LANES))
                 transfer.piece_bytes = 2 * CHUNK_BYTES
-                transfer.streams = transfer.nbytes >= TUNE["nt"]
             while (
                 transfer.piece_bytes > SMALLEST_PIECE_BYTES
-                and transfer.piece_bytes * <int64_t>TUNE["ppl"] * <int64_t>transfer.lanes.size()
+                and transfer.piece_bytes * PIECES_PER_LANE * <int64_t>transfer.lanes.size()
                 > transfer.nbytes
             ):
                 transfer.piece_bytes //= 2

@@ -118,7 +118,8 @@ cdef class Pool(Source):
         cdef int64_t index, start, stop
         cdef ArrayFields* array
         found = []
-        for index in range(0 if self.needs_gil or self.nbytes < shortest else self.segments.size()):
+        cdef bint is_worth_a_search = self.nbytes >= max(shortest, 4096 * self.segments.size())
+        for index in range(self.segments.size() if is_worth_a_search and not self.needs_gil else 0):
             start, stop = self.segments[index - 1].end if index else 0, self.segments[index].end
             array = array_of(self.segments[index].origin) if stop - start >= shortest else NULL
             if array and is_verbatim(array, self.element.number.code):
