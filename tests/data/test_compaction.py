@@ -11,7 +11,7 @@ from packing.random_types import records
 from packing.test_random_types import typed
 
 import cuferry as cf
-from cuferry._data import zeros
+from cuferry._data import adjacency, following, zeros
 
 module, track_kernels = linked_rows.module, tracks.module
 by_kernels, only_kernels = linked_rows.by_kernels, linked_rows.only_kernels
@@ -207,6 +207,28 @@ def test_a_pointer_to_the_kernels_heap_gets_advice_that_fits(module):
 def test_to_gathers_any_strides(device, part):
     table = np.arange(3000.0).reshape(50, 60)
     assert np.array_equal(cf.upload(table)[part].to().download(), table[part])
+
+
+def test_a_ragged_column_is_checked_where_it_lies(module, memory, monkeypatch):
+    monkeypatch.setattr(adjacency, "is_worthwhile", lambda column: True)
+    Bag = module.types["Bag"]
+    bags = cf.upload([Bag(values=v) for v in ([], [1, 2], None, [3], [4, 5])], memory=memory)
+    with monkeypatch.context() as patch:
+        patch.setattr(following, "reader_for", lambda *_: pytest.fail("the host checked it"))
+        column = bags["values"]
+        assert (fetch(column.values), fetch(column.offsets)) == (
+            [1, 2, 3, 4, 5],
+            [0, 0, 2, 2, 3, 5],
+        )
+        assert (fetch(column[3:].values), column.offsets.memory) == ([3, 4, 5], memory)
+    assert (fetch(column[:1].values), fetch(bags["hits"].offsets)) == ([], [0] * 6)
+    module.set_count[1, 1](bags, 1, 1)
+    for part in (column, column[:2:-1], cf.upload(["a", "b"])):
+        with raises(cf.DataError, "back to back"):
+            _ = part.values
+    module.set_count[1, 1](bags, 4, 3)
+    with raises(cf.DataError, "only 2 elements remain"):
+        _ = column[3:].values
 
 
 class TestZeros:

@@ -16,6 +16,8 @@ from typing import get_args
 from cuferry._backends.protocol import Backend, Memory
 from cuferry._errors import ArgumentError
 
+SETTING = "CUFERRY_DEVICE"
+
 _started: dict[int | None, Backend] = {}  # by ordinal
 _starting = threading.Lock()
 
@@ -59,8 +61,8 @@ def named(name: str, origin: str = "device") -> Backend:
 
 
 def default() -> Backend:
-    setting = os.environ.get("CUFERRY_DEVICE")
-    return named(setting, "CUFERRY_DEVICE") if setting else _first_present()
+    setting = os.environ.get(SETTING)
+    return named(setting, SETTING) if setting else _first_present()
 
 
 @functools.cache

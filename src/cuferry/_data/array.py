@@ -122,6 +122,10 @@ class Array(Comparable):
     def offsets(self) -> Array:
         """Where each row of a ragged column starts in `values`, and where the last ends."""
         offsets = following.ragged_parts(self._selection)[1]
+        if isinstance(offsets, Selection):
+            return (
+                Array(offsets) if self.memory == "device" else Array(offsets).to(None, self.memory)
+            )
         upload = Upload(scalar_of(np.int64), Destination.beside(self._selection.arena))
         return Array(upload.place((upload.packer.add_rows(offsets),)))
 

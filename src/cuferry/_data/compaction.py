@@ -150,7 +150,7 @@ class Compaction:
         if forwarding:
             forwarding.claim_singles(runs)
         job.scan(runs.offsets, runs.items)
-        _, seen, total = job.accepted()
+        _, seen, total, _ = job.accepted()
 
         slot, is_text = columns[0].slot, bool(seen & Seen.TEXT)
         becomes_span = columns[0].new_slot is not slot

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from cuferry._data import copies, nearby
+from cuferry._data import copies, nearby, plain
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
@@ -91,11 +91,11 @@ def rows_of(selection: Selection, node: Node) -> list[Rows]:
 
 
 def download(selection: Selection) -> Any:
-    if selection.origin is not None:
-        selection = selection.origin
-    node = movable_node(selection.layout)
-    if node.numeric:
-        numbers = _fetch(selection, selection.shape + node.shape, node.dtype)
+    if (numbers := plain.try_download(selection)) is None:
+        selection = selection.origin or selection
+        if (node := movable_node(selection.layout)).numeric:
+            numbers = _fetch(selection, selection.shape + node.shape, node.dtype)
+    if numbers is not None:
         return numbers if numbers.ndim else numbers.item()
     items = elements(selection)
     for extent, outer in _levels(selection.shape):
@@ -138,6 +138,8 @@ def _fetch(selection: Selection, shape: tuple[int, ...], dtype: np.dtype[Any]) -
 
 
 def download_into(selection: Selection, out: object) -> NDArray[Any]:
+    if (filled := plain.try_download(selection, out)) is not None:
+        return filled
     node = movable_node(selection.layout)
     if not node.numeric or selection.origin is not None:
         raise ArgumentError(
@@ -156,7 +158,7 @@ def download_into(selection: Selection, out: object) -> NDArray[Any]:
         raise ArgumentError("download: out is read-only.")
     # It may be a live view of the very memory that is read.
     if out.flags.c_contiguous and selection.is_contiguous and not _overlaps(selection, out):
-        selection.arena.read_into(selection.address, out)
+        plain.fill(selection.arena, selection.address, out)
     else:
         out[...] = _fetch(selection, shape, node.dtype)
     return out

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cuferry._data import adjacency
 from cuferry._data.arena import Arena
 from cuferry._data.download import movable_node, reader_for, reading, rows_of
+from cuferry._data.kernels import NeedsHost
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError, UnknownNameError
 from cuferry._packing.plan.errors import BadValue
@@ -95,14 +98,19 @@ def ragged_values(column: Selection) -> Selection:
     return values
 
 
-def ragged_parts(column: Selection) -> tuple[Selection, NDArray[np.int64]]:
-    """The values of a ragged column where they lie, and its offsets on the host."""
+def ragged_parts(column: Selection) -> tuple[Selection, Selection | NDArray[np.int64]]:
+    """The values of a ragged column where they lie, and its offsets on the device or the host."""
     node = movable_node(column.layout)
     if not isinstance(column.layout, Pointer | Span) or not node.element or len(column.shape) > 1:
         raise UnknownNameError(  # an AttributeError, so that hasattr and debuggers carry on
             f".values and .offsets belong to a ragged column, and this is {column.describe()}. "
             'Take the column first: array["field"].values.'
         )
+    if adjacency.is_worthwhile(column):
+        with contextlib.suppress(NeedsHost):
+            address, count, on_device = adjacency.check(column)
+            holder = column.arena.holders()(address)
+            return _in_pool(holder, node.element.layout, address, (count,), column.label), on_device
     reader = reader_for(column, node)
     start: int | None = 0
     offsets = np.zeros(1, np.int64)

@@ -18,6 +18,7 @@ struct Status {
     Word refused;  // not zero once anything was; for an index, its distance from the end
     Word seen;
     Integer total;
+    Address start;
 };
 
 #define FOR_EACH(index, count)                                                          \
@@ -385,6 +386,18 @@ __global__ void point_to_runs(Pointers pointers, Runs runs, Address copy, Addres
         counter.store(pointer, runs.counts[item]);
         capacity.store(pointer, is_text ? runs.counts[item] : room);
         if (sequences) sequences[item] = {room ? address : 0, runs.counts[item] * runs.size};
+    }
+}
+
+// Runs that were measured and summed. One launch finds where the first starts, and the next refuses
+// any that does not follow on.
+__global__ void check_adjacent(Runs runs, Integer checks, Status* status) {
+    FOR_EACH(item, runs.items) {
+        if (!runs.counts[item]) continue;
+        if (!checks && !runs.offsets[item]) status->start = runs.sources[item];
+        if (checks && runs.sources[item] != status->start + runs.offsets[item] * runs.size) {
+            status->refused = 1;
+        }
     }
 }
 

@@ -43,6 +43,7 @@ class Status(NamedTuple):
     refused: int
     seen: int
     total: int
+    start: int
 
 
 class Pointers(NamedTuple):

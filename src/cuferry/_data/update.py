@@ -17,7 +17,6 @@ from cuferry._data.download import download, movable_node, reader_for, reading, 
 from cuferry._data.foreign import selection_of
 from cuferry._data.placement import Destination, Upload, value_bytes
 from cuferry._data.selection import Selection
-from cuferry._data.small_updates import is_private, try_update
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
 from cuferry._packing.inputs import containers, libraries
@@ -42,7 +41,7 @@ def update(target: Selection, value: Any) -> None:
     node, arena = movable_node(target.layout), target.arena
     if arena.read_only:
         raise DataError(f"{target.describe()} is read-only.")
-    if try_update(target, node, value):
+    if plain.try_update(target, value):
         return
     to = Destination(arena.backend, "device", arena.backend.default_queue)
     source = selection_of(value, to.backend, to.queue)
@@ -82,7 +81,7 @@ def _overwrite_flat(target: Selection, upload: Upload) -> None:
     else:
         packed = upload.place(target.shape).derive(layout=target.layout)
         copies.copy_elements(target, packed, queue)
-    if not is_private(arena):
+    if not plain.is_private(arena):
         arena.wait(through_pointers=False)
 
 

@@ -18,9 +18,7 @@ from cuferry._data.placement import Upload
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.blanks import blank_rows
 from cuferry._packing.packer import as_paths
-from cuferry._packing.plan.builder import plan_for
 from cuferry._schema.annotations import layout_of
-from cuferry._schema.layouts import Layout, Scalar
 from cuferry._schema.limits import MOST_AXES, MOST_ELEMENTS
 from cuferry._schema.traversal import refusal
 
@@ -41,6 +39,9 @@ def zeros(
     `lengths={"field": counts}` makes each row's sequence that long, and sets its length field.
     `capacities` has the same form, and gives the total room. `counts` is a number or an array.
     """
+    is_usual = lengths is None and capacities is None and device is None and stream is None
+    if is_usual and memory == "device" and (rows := plain.usual_zeros(shape, dtype)) is not None:
+        return Array(rows)
     to, layout = destination(memory, device, stream, oversubscribe), layout_of(dtype)
     extents = _extents(shape)
     if not layout.size:
@@ -49,11 +50,11 @@ def zeros(
         raise ArgumentError(
             f"an Array may have {MOST_AXES} axes, but this one would have {len(extents)}."
         )
-    if lengths is None and capacities is None and _is_plain(layout):
-        rows = plain.allocate(to.backend, to.memory, layout, extents, to.queue, oversubscribe)
-        plain.clear(rows, to.queue)
-        return Array(rows)
-    if lengths is not None or capacities is not None:
+    if lengths is None and capacities is None:
+        rows = plain.zeros(to.backend, to.memory, layout, extents, to.queue, oversubscribe)
+        if rows is not None:
+            return Array(rows)
+    else:
         with contextlib.suppress(NeedsHost):
             counts, rooms = (
                 sizing.counts_on_device({} if given is None else as_paths(given), to)
@@ -65,13 +66,7 @@ def zeros(
     return Array(job.place(extents))
 
 
-def _is_plain(layout: Layout) -> bool:
-    return type(layout) is Scalar or not plan_for(layout).root.has_pointers
-
-
 def _extents(shape: Any) -> tuple[int, ...]:
-    if type(shape) is int and 0 <= shape < MOST_ELEMENTS:
-        return (shape,)
     has_axes = isinstance(shape, Iterable) and getattr(shape, "shape", None) != ()
     try:
         extents = tuple(map(operator.index, shape if has_axes else [shape]))

@@ -70,7 +70,7 @@ def test_a_transfer_keeps_to_one_stream(fake, backend):
     block = allocate(backend, 20 * MIB)
     put(backend, block.address, noise(20 * MIB))
     get(backend, block.address, 20 * MIB)
-    assert len({call[-1] for call in fake.calls(*COPIES)}) == 1
+    assert len({call[-1] for call in fake.calls(*COPIES)}) == fake["streams"] == 1
 
 
 def test_a_caller_waits_when_every_lane_is_taken(fake, backend):

@@ -16,6 +16,7 @@ from cuferry._backends.cuda.driver import CU, Failure
 from cuferry._backends.protocol import BLOCK_ALIGNMENT
 from cuferry._errors import OutOfMemoryError
 
+cdef int ALIGNMENT = BLOCK_ALIGNMENT
 DRIVER_PAGE_BYTES = 2 << 20
 CACHED_SHARE = 8  # at most one part in so many of a space is kept, since others need memory too
 CALLS = {
@@ -31,6 +32,8 @@ CALLS = {
 
 cpdef size_class(nbytes):
     """Rounds up by at most an eighth, and by no more than the driver itself would."""
+    if nbytes <= 2048:
+        return (<int>nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
     step = min(max(1 << nbytes.bit_length() >> 4, BLOCK_ALIGNMENT), DRIVER_PAGE_BYTES)
     return -(-nbytes // step) * step
 

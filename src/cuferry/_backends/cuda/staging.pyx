@@ -1,7 +1,6 @@
 """Transfers between host and device: the lanes that they borrow, and how they are cut up."""
 
 import threading
-from contextlib import ExitStack
 from ctypes import c_void_p
 
 cimport cython
@@ -57,7 +56,7 @@ cdef size_t MOST_LANES = 16
 cdef int64_t SMALLEST_PIECE_BYTES = 256 << 10  # below it the driver's calls cost more than the copy
 cdef int64_t BYTES_PER_WORKER = 512 << 10  # less is done before another thread has woken
 cdef int64_t PIECES_PER_LANE = 2
-cdef int64_t SMALLEST_DIRECT_BYTES = 32 << 10  # less is copied before the driver says if it is pinned
+cdef int64_t SMALLEST_DIRECT_BYTES = 8 << 10  # less is copied before the driver says if it is pinned
 
 
 cdef bool fill_from(void* source, int64_t start, int64_t stop, char* out) noexcept nogil:
@@ -263,6 +262,10 @@ cdef class Staging:
                 self.wait_for_lane()
             else:
                 break
+        # Only now, since streams that are many share hardware queues, and then wait for each other.
+        if not lanes[0].stream:
+            stream = self.context.get(c_void_p, "cuStreamCreate", CU.STREAM_NON_BLOCKING)
+            lanes[0].stream = <Handle><uintptr_t>stream
         return 0
 
     cdef wait_for_lane(self):
@@ -285,23 +288,18 @@ cdef class Staging:
         cdef Lane lane
         cdef Context context = self.context
         cdef int side
-        lane.crossed[0] = lane.crossed[1] = NULL
+        lane.stream = lane.crossed[0] = lane.crossed[1] = NULL
         self.lane_count += 1
         try:
-            with ExitStack() as undo:
-                stream = context.get(c_void_p, "cuStreamCreate", CU.STREAM_NON_BLOCKING)
-                undo.callback(context.call, "cuStreamDestroy_v2", stream)
-                for side in range(2):
-                    lane.crossed[side] = context.take_event()
-                chunks = context.get(c_void_p, "cuMemHostAlloc", 2 * CHUNK_BYTES, 0)
-                undo.pop_all()
+            for side in range(2):
+                lane.crossed[side] = context.take_event()
+            chunks = context.get(c_void_p, "cuMemHostAlloc", 2 * CHUNK_BYTES, 0)
         except BaseException:
             self.lane_count -= 1
             for side in range(2):
                 if lane.crossed[side]:
                     context.return_event(lane.crossed[side])
             raise
-        lane.stream = <Handle><uintptr_t>stream
         lane.chunks[0] = <char*><uintptr_t>chunks
         lane.chunks[1] = lane.chunks[0] + CHUNK_BYTES
         return lane

@@ -1,6 +1,0 @@
-from cuferry._data.arena import Arena
-from cuferry._data.selection import Selection
-from cuferry._packing.plan.node import Node
-
-def is_private(arena: Arena) -> bool: ...
-def try_update(target: Selection, node: Node, value: object) -> bool: ...
