@@ -101,6 +101,13 @@ def test_globals_keep_what_kernels_wrote(module, duplicate):
     )
 
 
+def test_globals_keep_the_lengths_of_parts_of_one_array(module, duplicate):
+    values = cf.upload([1, 2, 3, 4], np.int32)
+    module.globals["first"], module.globals["second"] = values[:1], values[1:3]
+    copied = duplicate(module)
+    assert [list(copied.globals[name]) for name in ("first", "second")] == [[1], [2, 3]]
+
+
 def test_globals_point_into_the_arrays_that_come_along(module, duplicate):
     values, hits = cf.upload([1], np.int32), vector_of([], 2)
     module.globals["first"], module.globals["linked"] = values, hits

@@ -1,5 +1,7 @@
 """`take` and masks: which rows they choose, and what they refuse."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from data.tracks import Point, make_tracks
@@ -48,6 +50,24 @@ def test_lists_ranges_and_vectors(device):
         [1],
         [2],
     )
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy", "pandas", "pyarrow"])
+def test_indices_and_masks_of_other_libraries(device, name):
+    if (name, device) == ("cupy", "cpu"):
+        pytest.skip("CuPy needs a GPU")
+    library, array = pytest.importorskip(name), cf.upload([10, 20, 30], int)
+    make = partial(library.tensor, device=device) if name == "torch" else library.array
+    assert fetch(array.take(make([2, 0]))) == [30, 10]
+    assert (fetch(array[make([False, True, True])]), fetch(array[:1][make([True])])) == (
+        [20, 30],
+        [10],
+    )
+
+
+def test_the_elements_of_one_fixed_array(device):
+    point = cf.upload([[1, 2, 3]], cf.float3)[0]
+    assert (fetch(point.take([2, 0])), fetch(point[[True, False, False]])) == ([3, 1], [1])
 
 
 def test_the_result_is_a_copy_in_the_same_memory(device, memory):

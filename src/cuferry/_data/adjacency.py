@@ -27,6 +27,7 @@ def check(column: Selection) -> tuple[int, int, Selection]:
         raise NeedsHost
     offsets = plain.allocate(arena.backend, "device", scalar_of(np.int64), (count + 1,))
     with Job(arena.backend) as job:
+        job.keep(offsets)
         pointers = job.pointers(column.address, column.strides[0], count, slot.places)
         runs = job.runs(count, slot.element.size)._replace(offsets=offsets.address)
         rule = Rules(job, contents, contents.hints).rule_for(slot)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import struct
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -26,6 +27,8 @@ SMALL_BYTES = 64 << 10  # the host is done with less before a few kernels would 
 NO_FIELD = Integer(0, 0)
 _BLOCK, _MOST_BLOCKS, _CHUNK = 256, 1 << 20, 64
 _SCRATCH_BYTES = 64 << 10
+# By device and thread. If Ctrl-C cuts a job's last wait short, its memory stays until the next's.
+_unfinished: dict[tuple[str, int], list[Job]] = {}
 
 
 class NeedsHost(Exception):
@@ -118,6 +121,7 @@ class Job:
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.queue = backend, backend.service_queue
+        self._owner = backend.name, threading.get_ident()
         self._kernels, _ = _load(backend.name)
         self._scratch, self._free, self._end = Arena(backend, "device"), 0, 0
         self._kept: list[object] = []
@@ -125,15 +129,13 @@ class Job:
         self.status = self.reserve(len(Status._fields))
 
     def __enter__(self) -> Self:
+        _unfinished.setdefault(self._owner, []).append(self)
         self.backend.zero(self.status, 8 * len(Status._fields), self.queue)
         return self
 
     def __exit__(self, *error: object) -> None:
-        try:
-            self.queue.synchronize()
-        except BaseException:
-            self.queue.synchronize()  # memory is about to be let go
-            raise
+        self.queue.synchronize()
+        _unfinished.pop(self._owner, None)
 
     def keep(self, memory: object) -> None:
         """For what launches write, in case its owner fails before they end."""

@@ -72,6 +72,7 @@ def _move_flat(
     source.arena.wait(through_pointers=False)
     if is_local:
         with Job(backend) as job:
+            job.keep(target)
             runs = gathering.locate(job, source, gathering.EVERYTHING)
             gathering.gather(job, source, runs, target.address)
     elif source.is_contiguous:

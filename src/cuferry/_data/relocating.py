@@ -100,6 +100,7 @@ def _copy_by_kernel(
 ) -> bool:
     """False if a pointer leads astray."""
     with contextlib.suppress(NeedsHost), Job(source.backend) as job:
+        job.keep(moves)
         shifts = job.put(relocation.table), len(relocation.table)
         for region, target, address in moves:
             copy_bytes(source, region, target, address)

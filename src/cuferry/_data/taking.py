@@ -19,11 +19,11 @@ from cuferry._data.nearby import arenas_near
 from cuferry._data.placement import Destination
 from cuferry._data.relocating import refuse_unmovable
 from cuferry._data.repacking import pack_rows, repack
-from cuferry._data.selection import Selection
+from cuferry._data.selection import OnDevice, Selection, as_integer
 from cuferry._errors import ArgumentError, OutOfRangeError
 from cuferry._host.source import HostBytes
 from cuferry._packing.plan.errors import describe
-from cuferry._schema.layouts import Pointer, Scalar, Struct
+from cuferry._schema.layouts import FixedArray, Pointer, Scalar, Struct
 from cuferry._schema.limits import MOST_AXES
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.slots import Integer, slots_of
@@ -46,6 +46,7 @@ def compact(selection: Selection) -> Selection:
 
 
 def take(source: Selection, given: object) -> Selection:
+    source = _with_rows(source)
     if not source.shape:
         raise ArgumentError("take chooses rows, and an Array of shape () has none.")
     indices = _on_device(given, source, is_mask=False)
@@ -56,6 +57,7 @@ def take(source: Selection, given: object) -> Selection:
 
 
 def mask(source: Selection, given: object) -> Selection:
+    source = _with_rows(source)
     flags = _on_device(given, source, is_mask=True)
     if not flags.shape or flags.shape != source.shape[: len(flags.shape)]:
         raise OutOfRangeError(
@@ -73,11 +75,20 @@ def mask(source: Selection, given: object) -> Selection:
         return _choose(job, source, choice, None)
 
 
+def _with_rows(source: Selection) -> Selection:
+    is_one_array = not source.shape and isinstance(source.layout, FixedArray)
+    return source.with_inner_axis() if is_one_array else source
+
+
 def is_array(key: object) -> bool:
     """Whether an index is some array of them, as opposed to a name, an integer or a slice."""
-    if isinstance(key, int | slice | tuple):
+    if isinstance(key, int | slice | tuple) or getattr(key, "shape", None) == ():
         return False
-    return getattr(key, "shape", None) != () and hasattr(key, "__len__")
+    # A PyTorch tensor of one integer is an index, whatever its shape.
+    is_index = not isinstance(key, OnDevice | np.ndarray) and as_integer(key) is not None
+    return hasattr(key, "__len__") and not (
+        is_index and "bool" not in str(getattr(key, "dtype", ""))
+    )
 
 
 def _on_device(given: Any, source: Selection, is_mask: bool) -> Selection:

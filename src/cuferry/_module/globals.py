@@ -238,17 +238,15 @@ class Globals(Mapping[str, Any]):
         places = [p for p in self._targets if written.start <= p.start and p.stop <= written.stop]
         replaced = set[Arena]().union(*map(self._targets.pop, places))
         self._targets[written] = targets
-        self._hold(replaced, written)
-
-    def _hold(self, candidates: set[Arena], but: range = range(0)) -> None:
-        """Keeps a candidate for each pointer that leads into it, until that pointer is assigned."""
-        for variable in self._locate_all().values() if candidates else ():
+        for variable in self._locate_all().values() if replaced else ():
             for address, pointer in _pointers_in(variable):
                 place = range(address, address + POINTER_SIZE)
-                held = [*self._targets.get(place, ()), *candidates]
-                holder = next((arena for arena in held if _leads_into(pointer, arena)), None)
-                if holder is not None and address not in but:
-                    self._targets.setdefault(place, set()).add(holder)
+                # One is enough, or repeated assignments would keep more and more.
+                known = [*self._targets.get(place, ()), *replaced]
+                holders = [arena for arena in known if _leads_into(pointer, arena)]
+                if holders and address not in written:
+                    best = max(holders, key=lambda a: pointer in a.contents.sequences[:, 0])
+                    self._targets.setdefault(place, set()).add(best)
         self._arena.kept = self._kept.union(*self._targets.values())
 
     # Pickling.
@@ -275,10 +273,17 @@ class Globals(Mapping[str, Any]):
                         f"this module: {reason}",
                         stacklevel=2,
                     )
-            record, _ = image.store(units, self._arena, [], omitted)
+            record, relocation = image.store(units, self._arena, [], omitted)
             facts = {
                 "kept": sorted(numbers[arena] for arena in self._kept),
-                "targets": sorted({numbers[a] for each in self._targets.values() for a in each}),
+                "targets": [
+                    (
+                        relocation.address(place.start),
+                        len(place),
+                        sorted(map(numbers.__getitem__, a)),
+                    )
+                    for place, a in self._targets.items()
+                ],
                 "changed": [r.label for r in units[0].contents.regions if r not in omitted],
             }
             return record._replace(facts=record.facts | facts)
@@ -294,11 +299,14 @@ class Globals(Mapping[str, Any]):
                     raise DataError(f"the stored global `{region.label}` does not fit: {problem}.")
             units[0].contents = replace(own, regions=regions)
             given = self._arena, [variables[region.label].address for region in regions]
-            arenas, _ = linking.rebuild(units, self._backend, image.copier(record), given)
+            arenas, relocation = linking.rebuild(units, self._backend, image.copier(record), given)
             self._arena.contents = replace(self._arena.contents, hints=own.hints)
             self._assigned.update(facts["changed"])
             self._kept = {arenas[number] for number in facts["kept"]}
-            self._hold({arenas[number] for number in facts["targets"]})
+            for stored_at, size, numbers in facts["targets"]:
+                start = relocation.address(stored_at)
+                self._targets[range(start, start + size)] = {arenas[number] for number in numbers}
+            self._arena.kept = self._kept.union(*self._targets.values())
 
 
 def _is_one(value: Any, layout: Layout) -> bool:
