@@ -45,6 +45,14 @@ def ours(kernel: cf.Kernel, total, x, y, stream=None) -> Callable[[], None]:
     return launches if stream is None else on_stream
 
 
+def with_forall(kernel: cf.Kernel, total, x, y) -> Callable[[], None]:
+    def launches():
+        for _ in range(LAUNCHES):
+            kernel.forall(N, block=N)(total, x, y, N)
+
+    return launches
+
+
 def theirs(kernel, total, x, y, stream) -> Callable[[], None]:
     def launches():
         n = np.int32(N)
@@ -75,6 +83,8 @@ def launch_figures():
         )
         for name, three in arrays.items()
     }
+    by_forall = arrays["our arrays, by forall"] = [cf.upload(each) for each in start]
+    routes["our arrays, by forall"] = with_forall(kernel, *by_forall)
     wait()
     times = time_in_turn(routes)
     for name, (total, _, _) in arrays.items():

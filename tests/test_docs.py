@@ -163,7 +163,7 @@ def test_the_architecture_names_real_files():
 
 def test_the_reference_has_every_public_name():
     quoted = " ".join(re.findall(r"`([^`]*)`", (ROOT / "docs/api.md").read_text()))
-    classes = [cf.Array, cf.Vector, cf.Module, cf.Kernel, cf.Device, cf.Stream]
+    classes = [cf.Array, cf.Vector, cf.Module, cf.Kernel, cf.Device, cf.Stream, cf.Event, cf.Graph]
     names = {re.sub(r"[34]$", "2", name) for name in cf.__all__}  # float2 stands for float3
     names |= {name for cls in classes for name in dir(cls) if not name.startswith("_")}
     assert names - set(re.findall(r"\w+", quoted)) == set()

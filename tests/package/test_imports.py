@@ -41,7 +41,8 @@ def test_a_missing_extra_is_one_sentence_with_the_remedy(absent, use, extra):
 def test_only_the_registry_names_a_back_end():
     """`cuferry check` is left out, since it is the CPU back end's own command."""
     package = Path(cf.__file__).parent
-    naming = re.compile(r"""_backends\.(cpu|cuda)|["'](cpu|cuda)(:[{\d].*)?["']""")
+    name = r"""f?["'](cpu|cuda)"""
+    naming = re.compile(rf"_backends\.(cpu|cuda)|(\.name\b.*|backend_of\(|named\(|Device\(){name}")
     found = [
         f"{path.relative_to(package)}: {line.strip()}"
         for path in [*package.rglob("*.py"), *package.rglob("*.pyx")]

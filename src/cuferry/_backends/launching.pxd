@@ -9,4 +9,4 @@ cdef struct Grid:
     int64_t shared_bytes
 
 # A `LoadedKernel` may offer one as its `native_launch`, in a capsule of that name.
-ctypedef int (*NativeLaunch)(object kernel, const Grid* grid, object queue, char* parameters) except -1
+ctypedef int (*NativeLaunch)(object kernel, const Grid*, object queue, char* parameters) except -1

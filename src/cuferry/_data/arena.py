@@ -39,6 +39,7 @@ class Arena(Allocations):
     """The allocations of one upload, or memory that `owner` holds."""
 
     kept: set[Arena]
+    in_foreign_graph = False
     is_changeable = False  # whether the elements that it leads to may move or change in number
     was_told_to_keep = False
     _index: AddressIndex[Arena] | None = None
@@ -90,9 +91,16 @@ class Arena(Allocations):
             self.add_kept(other)
         self.was_told_to_keep = True
 
+    def share_with_graphs(self, other: Arena) -> None:
+        """Another library's graph that uses this memory will reach `other` too, at any time."""
+        for arena in other.closure() if self.in_foreign_graph else ():
+            arena.in_foreign_graph = arena.exported = True
+            arena.partner = arena.partner or self.partner
+
     def add_kept(self, other: Arena) -> None:
         if other is not self:
             self.kept.add(other)
+            self.share_with_graphs(other)
             if self._index is not None:
                 self._index.add(other)
 

@@ -224,7 +224,9 @@ cdef class CuPyPattern(Pattern):
 
     cdef object match(self, value, uint64_t* words):
         pointer = value.data
-        if value.dtype is not self.dtype or not value._c_contiguous or pointer.device_id != self.gpu:
+        if value.dtype is not self.dtype or pointer.device_id != self.gpu:
+            return None
+        if not value._c_contiguous:
             return None
         if not self.inner.empty() and list(value.shape[-<int>self.inner.size():]) != self.inner:
             return None

@@ -126,6 +126,7 @@ def _assign(target: Selection, value: Any) -> None:
         linked = value and value._StructView__selection
         data, kept = value_bytes(layout, linked, Destination.beside(target.arena), target.label)
         target.arena.kept |= kept - {target.arena}
+        target.arena.share_with_graphs(target.arena)
         copies.host_bytes(target.address, layout.size)[:] = np.frombuffer(data, np.uint8)
     else:
         update(target, _snapshot(value))

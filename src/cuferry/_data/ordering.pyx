@@ -19,7 +19,7 @@ from cuferry._errors import DataError
 
 cdef extern from "Python.h" nogil:
     const int PY_LOCK_ACQUIRED
-    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int interruptible)
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
 
 cdef enum:
     MOST_READERS = 16  # queues; beyond that, those that are done with an array are forgotten
@@ -32,7 +32,7 @@ os.register_at_fork(after_in_child=locks.clear)
 
 @cython.final
 cdef class Lock:
-    """A reentrant lock that the GIL guards. The system's lock is taken only if a thread must wait."""
+    """A reentrant lock that the GIL guards. It uses the system's only if a thread must wait."""
 
     def __cinit__(self):
         self.lock = PyThread_allocate_lock()

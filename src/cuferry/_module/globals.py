@@ -248,6 +248,7 @@ class Globals(Mapping[str, Any]):
                     best = max(holders, key=lambda a: pointer in a.contents.sequences[:, 0])
                     self._targets.setdefault(place, set()).add(best)
         self._arena.kept = self._kept.union(*self._targets.values())
+        self._arena.share_with_graphs(self._arena)
 
     # Pickling.
 

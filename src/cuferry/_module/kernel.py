@@ -8,14 +8,13 @@ from typing import NoReturn
 
 from cuferry._backends.protocol import Attributes, Backend, LoadedKernel, Program
 from cuferry._compiler.model import KernelInfo
-from cuferry._data.device import StreamLike
 from cuferry._errors import ArgumentError
 from cuferry._module.binding import Binding
 from cuferry._module.globals import Globals
-from cuferry._module.launch import Launch, Launcher, Subscripts
+from cuferry._module.launch import Launchable, Launcher
 
 
-class Kernel(Subscripts):
+class Kernel(Launchable):
     """A `__global__` function: `kernel[grid, block](*args)` or `kernel.forall(n)(*args)`."""
 
     __module__ = "cuferry"
@@ -51,17 +50,6 @@ class Kernel(Subscripts):
     def _launcher(self) -> Launcher:
         bindings = [Binding(p, i, self._backend) for i, p in enumerate(self._info.parameters)]
         return Launcher(self._loaded, self._backend, self.signature, bindings, self._shared)
-
-    def forall(
-        self,
-        n: int | Sequence[int],
-        *,
-        block: int | Sequence[int] | None = None,
-        shared_bytes: int = 0,
-        stream: StreamLike | None = None,
-    ) -> Launch:
-        """A launch of at least `n` threads, along up to three axes, x first. For 0, of nothing."""
-        return self._launcher.covering(n, block, shared_bytes, stream)
 
     def __call__(self, *arguments: object, **named: object) -> NoReturn:
         raise ArgumentError(

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuferry._backends.protocol import Backend, LoadedKernel
+from cuferry._data.device import StreamLike
 from cuferry._module.binding import Binding
 from cuferry._module.globals import Globals
 from cuferry._module.grids import GridRules
@@ -17,13 +18,20 @@ class Launcher:
     ) -> None: ...
     @property
     def rules(self) -> GridRules: ...
-    def covering(
-        self, extents: object, block: object, shared_bytes: object, stream: object
-    ) -> Launch: ...
 
-class Subscripts:
+class Launchable:
     def __getitem__(self, configuration: Any) -> Launch:
         """`[grid, block]`, which `shared_bytes` and then `stream` may follow."""
+
+    def forall(
+        self,
+        n: int | Sequence[int],
+        *,
+        block: int | Sequence[int] | None = None,
+        shared_bytes: int = 0,
+        stream: StreamLike | None = None,
+    ) -> Launch:
+        """A launch of at least `n` threads, along up to three axes, x first. For 0, of nothing."""
 
 class Launch:
     def __call__(self, /, *arguments: object, **named: object) -> None: ...

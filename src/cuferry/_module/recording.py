@@ -86,6 +86,7 @@ def _add_to_foreign(launch: BoundLaunch, capture: Capture, queue: Queue) -> None
     capture.kept.update(accesses, [launch.work])
     for arena, _ in accesses:
         sharing.lend(arena)
+        arena.in_foreign_graph = True
 
 
 def _copied_arguments(launch: BoundLaunch, accesses: set[object]) -> list[Copied]:

@@ -176,6 +176,20 @@ def test_their_graph_follows_the_work_before_its_capture(fake):
         assert fake["kernels_run"] == 1
 
 
+def test_what_their_graph_reaches_only_later_is_waited_for_too(fake):
+    module = cf.Module(
+        "__device__ float* target; __global__ void f(Row* row) { *target = 1; }", types=[Row]
+    )
+    stream, row, assigned, kept = RawStream(fake), cf.zeros(1, Row), floats(), floats()
+    with stream.capturing() as graph:
+        module.f[1, 1, 0, stream](row)
+    module.globals["target"] = assigned
+    row.keep(kept)
+    for replays, array in enumerate([assigned, kept], 1):
+        graph.launch()
+        assert (fetch(array), fake["kernels_run"]) == ([0], replays)
+
+
 def test_an_invalidated_capture_is_named_and_then_forgotten(fake):
     module, stream, values = load(), RawStream(fake), floats()
     with pytest.raises(AssertionError), stream.capturing():  # noqa: PT012
