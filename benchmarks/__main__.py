@@ -13,9 +13,9 @@ from benchmarks.figures import ROOT, Figure, Skipped, describe_machine
 from benchmarks.tables import markdown
 
 DEFAULT = ["upload", "objects", "hand_written", "download", "small", "copies", "launch"]
-DEFAULT += ["graph", "arrow", "tree", "shapes"]
-SLOW = ["startup", "imports", "host_memory", "threads", "libraries", "cold", "scaling"]
-SLOW += ["cpu_upload", "cpu_kernels"]
+DEFAULT += ["graph", "arrow", "tree"]
+SLOW = ["shapes", "startup", "imports", "host_memory", "threads", "libraries", "cold"]
+SLOW += ["scaling", "cpu_upload", "cpu_kernels"]
 
 
 def parse_options() -> argparse.Namespace:
