@@ -2,11 +2,13 @@ PYTHON ?= python3
 PYTHONS ?= $(PYTHON)
 BIN := .venv/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
-NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo ,nvcc)
+NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo nvcc)
 # Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
 STRICT := -Werror=switch-enum
 PACKING_TESTS := tests/packing tests/schema tests/robustness/test_changing_classes.py \
 	tests/robustness/test_hostile_values.py tests/robustness/test_reference_counts.py
+# In pip's isolated builds Cython's and NumPy's files are always new, so all would be built again.
+INSTALL := $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable .
 
 .PHONY: example test lint sanitize wheels clean
 
@@ -38,12 +40,18 @@ build/wheel-tools/installed:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+.venv/requirements-dev: EXTRAS := dev $(NVCC_EXTRA)
+.venv/requirements .venv/requirements-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python tools/requirements.py $(EXTRAS) > $@.txt
+	$(BIN)/python -m pip install --quiet --requirement $@.txt
+	touch .venv/requirements $@
+
+.venv/installed: setup.py $(COMPILED) .venv/requirements
+	$(INSTALL)
 	touch $@
 
-.venv/installed-dev: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
-	CPPFLAGS='$(CPPFLAGS) $(STRICT)' $(BIN)/python -m pip install --quiet --editable '.[dev$(NVCC_EXTRA)]'
+.venv/installed-dev: setup.py $(COMPILED) .venv/requirements-dev
+	CPPFLAGS='$(CPPFLAGS) $(STRICT)' $(INSTALL)
 	touch $@ .venv/installed
 
 clean:

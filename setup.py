@@ -1,5 +1,6 @@
 """Builds every .pyx file under src/ as a C++ extension; the rest is in pyproject.toml."""
 
+import gc
 import os
 import re
 import sysconfig
@@ -63,6 +64,7 @@ class BuildExtensions(build_ext):
         super().run()
 
     def translate(self) -> None:
+        gc.disable()  # it finds little in Cython's trees, and takes a quarter of the time
         translated = cythonize(
             self.extensions,
             nthreads=JOBS,
