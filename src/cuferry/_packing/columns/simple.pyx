@@ -8,7 +8,9 @@ from libc.stdint cimport int64_t
 
 from cuferry._host.source cimport guards
 from cuferry._packing.plan.arrays cimport count_if_plain, is_plain_number
-from cuferry._packing.plan.node cimport AS_STR, COUNTED, POINTER, SPAN, STRUCT, Node
+from cuferry._packing.plan.node cimport (
+    AS_STR, BY_ADDRESS, COUNTED, POINTER, SINGLE, SPAN, STRUCT, VECTOR, Node,
+)
 from cuferry._packing.storage.image cimport Image
 from cuferry._packing.storage.places cimport place_in
 from cuferry._packing.storage.pool cimport Pool
@@ -71,8 +73,11 @@ cdef bint add_ragged(ColumnProgram program, Node member, column, list pools) exc
     values, offsets = column.values, column.offsets
     if member.kind != POINTER or member.element is None or not is_plain_number(member.element):
         return False
-    if member.form == AS_STR or (member.extent != COUNTED and member.extent != SPAN):
+    if member.extent in (BY_ADDRESS, SINGLE, VECTOR):
         return False
+    elif member.extent in (COUNTED, SPAN):
+        if member.form == AS_STR:
+            return False
     if count_if_plain(member.element, values) < 0 or cnp.PyArray_NDIM(values) != 1:
         return False
     if not are_offsets(offsets, program.count):
