@@ -10,8 +10,8 @@ from cuferry._backends.protocol import Attributes, Backend, LoadedKernel, Progra
 from cuferry._compiler.model import KernelInfo
 from cuferry._errors import ArgumentError
 from cuferry._module.binding import Binding
-from cuferry._module.globals import Globals
 from cuferry._module.launch import Launchable, Launcher
+from cuferry._module.variables import Variables
 
 
 class Kernel(Launchable):
@@ -20,7 +20,7 @@ class Kernel(Launchable):
     __module__ = "cuferry"
 
     def __init__(
-        self, info: KernelInfo, program: Program, backend: Backend, shared: Globals | None
+        self, info: KernelInfo, program: Program, backend: Backend, shared: Variables | None
     ) -> None:
         self._info, self._program, self._backend, self._shared = info, program, backend, shared
 

@@ -4,8 +4,8 @@ from typing import Any
 from cuferry._backends.protocol import Backend, LoadedKernel
 from cuferry._data.device import StreamLike
 from cuferry._module.binding import Binding
-from cuferry._module.globals import Globals
 from cuferry._module.grids import GridRules
+from cuferry._module.variables import Variables
 
 class Launcher:
     def __init__(
@@ -14,7 +14,7 @@ class Launcher:
         backend: Backend,
         signature: str,
         bindings: Sequence[Binding],
-        shared: Globals | None,
+        shared: Variables | None,
     ) -> None: ...
     @property
     def rules(self) -> GridRules: ...

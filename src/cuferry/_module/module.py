@@ -19,10 +19,11 @@ from cuferry._data import libraries
 from cuferry._data.device import Device, DeviceLike, backend_of
 from cuferry._data.image import home_for
 from cuferry._errors import ArgumentError, CompileError, UnknownNameError, suggest
-from cuferry._module import pickling
+from cuferry._module import pickling, stored_globals
 from cuferry._module.globals import Globals
 from cuferry._module.kernel import Kernel
 from cuferry._module.types import Types, canonical
+from cuferry._module.variables import Variables
 from cuferry._schema import stored
 from cuferry._schema.declarations import declared_layouts, header, named_types
 
@@ -90,12 +91,13 @@ class Module:
         program = backend.load(recipe, reflection)
 
         variables = [replace(g, layout=self.types.adopt(g.layout)) for g in reflection.globals]
-        self._globals = Globals(variables, program, backend)
+        self._variables = Variables(variables, program, backend)
+        self._globals = Globals(self._variables)
         self._kernels: dict[str, list[Kernel]] = {}
         for info in reflection.kernels:
             parameters = (replace(p, layout=self.types.adopt(p.layout)) for p in info.parameters)
             info = replace(info, parameters=tuple(parameters))
-            kernel = Kernel(info, program, backend, self.globals if variables else None)
+            kernel = Kernel(info, program, backend, self._variables if variables else None)
             types_alone = f"{info.name}({', '.join(_type_of(p) for p in info.parameters)})"
             for name in {*map(canonical, (info.name, *info.aliases, info.signature, types_alone))}:
                 self._kernels.setdefault(name, []).append(kernel)
@@ -171,12 +173,12 @@ class Module:
     def __reduce_ex__(self, protocol: SupportsIndex) -> stored.Reduction:
         """The copy compiles for itself, and its globals get the values that they have now."""
         record = pickling.store(self._origin, self._backend.name, self._backend.arch)
-        values = self.globals._store()
+        values = stored_globals.store(self._variables)
         return *stored.reduction("module", record, protocol), values and pickling.Values(values)
 
     def __setstate__(self, values: pickling.Values | Mapping[str, Any]) -> None:
         if isinstance(values, pickling.Values):
-            self.globals._restore(values.record)
+            stored_globals.restore(self._variables, values.record)
         else:  # format 1 has the assigned globals as Python values
             for name, value in values.items():
                 self.globals[name] = value
