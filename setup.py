@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 JOBS = len(os.sched_getaffinity(0))
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
-GENERATED = Path("build/cython")
+GENERATED = Path("build", f"cython-numpy{numpy.__version__}")  # the code depends on its .pxd
 # Cython's support code goes into this module once, and not into each extension.
 SHARED_MODULE = "cuferry._cython"
 MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("PY_SSIZE_T_CLEAN", "")]

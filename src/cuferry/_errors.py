@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Self
 
@@ -84,6 +86,14 @@ class ConversionError(Exception):
     def __init__(self, reason: str, row: int | None = None) -> None:
         super().__init__(reason)
         self.reason, self.row = reason, row
+
+
+def warn(message: str) -> None:
+    """At the line of the user's own call."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuferry."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

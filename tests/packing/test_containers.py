@@ -1,6 +1,6 @@
 """Each library's containers are read by the protocol that keeps their keys, nulls and digits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from typing import Annotated
 
 import numpy as np
@@ -172,6 +172,51 @@ def test_a_frame_that_arrow_cannot_read(device, frame):
         cf.upload(frame)
 
 
+def test_an_index_that_no_longer_matches_the_rows(device):
+    table = pa.Table.from_pandas(pd.DataFrame({"x": [1.0, 2.0]}, pd.RangeIndex(2, name="id")))
+    with raises(cf.DataError, "id", "no longer matches"):
+        cf.upload(table.slice(1), Labelled)
+    assert cf.upload(table.slice(1))["x"].download().tolist() == [2]
+
+
+def test_pandas_objects_may_still_be_read_by_their_attributes(device):
+    interval = make_dataclass("Interval", [("left", int), ("mid", float)])
+    assert cf.upload(pd.interval_range(0, 1), interval).download() == [interval(0, 0.5)]
+    month = make_dataclass("Month", [("year", int), ("month", int)])
+    assert cf.upload(pd.period_range("2024-03", periods=1, freq="M"), month).download() == [
+        month(2024, 3)
+    ]
+    column = make_dataclass("Column", [("name", str), ("values", list[int])])
+    for labels in (None, ["p", "q"]):
+        series = pd.Series([1, 2], labels, name="a")
+        assert cf.upload([series], column).download() == [column("a", [1, 2])]
+    rows = pd.Series([{"id": 1}, {"id": 2}], ["id", "x"])
+    assert cf.upload(rows, Labelled)["id"].download().tolist() == [1, 2]
+    assert np.isnan(cf.upload(pd.array([None], "Float64"), float).download()).all()
+
+
+def test_axes_are_read_by_the_same_rules(device):
+    grid, square = cf.zeros((2, 2), float), Annotated[NDArray[np.complex64], cf.Shape(2, 2)]
+    holed = pd.DataFrame({"a": [1, None], "b": [3, 4]}, dtype="Int64")
+    for value in (holed, pa.array([[1, 2], [None, 4]]), [pa.array([1, None])] * 2):
+        with raises(cf.DataError, "None"):
+            grid.update(value)
+        with raises(cf.DataError, "None"):
+            cf.upload([value], square)
+    for value in ([{1, 2}] * 2, [{1: 0, 2: 0}] * 2):
+        with raises(cf.DataError, "shape"):
+            grid.update(value)
+    grid.update([pa.array([1, 2]), pd.Series([3, 4], ["p", "q"])])
+    assert fetch(grid) == [[1, 2], [3, 4]]
+    assert fetch(cf.upload([pd.DataFrame([[1j, 2], [3, 4]])], square)) == [[[1j, 2], [3, 4]]]
+    stream = pa.table({"id": [7], "x": [0.5]}).to_reader()
+    found = cf.upload([stream], Annotated[list[Labelled], cf.Shape(1)])
+    assert found.download() == [[Labelled(7, 0.5)]]
+    points = cf.zeros(2, cf.float3)
+    points.update(pd.Series([0, 0, 1.0], ["x", "y", "z"]))
+    assert fetch(points) == [[0, 0, 1]] * 2
+
+
 # Polars.
 
 
@@ -279,6 +324,8 @@ def test_masked_values_are_nulls_or_errors(device):
     masked = np.ma.array([BIG, 2], mask=[False, True])
     assert cf.upload(masked, int | None).download() == [BIG, None]
     assert cf.upload([Holder(masked)]).download() == [Holder([BIG, None])]
+    assert cf.upload(masked[None], int | None).download() == [[BIG, None]]
+    assert cf.upload([masked], Annotated[list[int | None], cf.Shape(2)]).download() == [[BIG, None]]
     records = np.ma.array(np.zeros(1, [("id", "i8"), ("x", "f8")]), mask=[(False, True)])
     for value, dtype in [
         (masked, None),
@@ -306,3 +353,9 @@ def test_a_matrix_is_its_array(device):
     assert fetch(cf.upload([matrix], Annotated[NDArray[np.int8], cf.Shape(2, 2)])) == [
         [[1, 2], [3, 4]]
     ]
+
+
+@pytest.mark.parametrize("first", [np.array([BIG], np.uint64), np.array([1], "M8[s]")])
+def test_arrays_with_no_exact_common_type(device, first):
+    with raises(cf.ArgumentError, "cannot be inferred"):
+        cf.upload([first, np.array([-1])])

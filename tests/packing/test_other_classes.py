@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import pandas as pd
 import pytest
 from module.support import raises
 
@@ -39,7 +40,10 @@ class Scene:
     chosen: Shape | None
 
 
-@pytest.mark.parametrize("other", [Circle(1, 2), Pair(1, 2), SimpleNamespace(x=1, radius=2)])
+@pytest.mark.parametrize(
+    "other",
+    [Circle(1, 2), Pair(1, 2), SimpleNamespace(x=1, radius=2), pd.Series({"x": 1, "radius": 2})],
+)
 @pytest.mark.parametrize("row", [1, 5000])
 def test_an_inferred_type_drops_no_fields(device, other, row):
     rows = [Shape(0)] * row + [other]

@@ -65,7 +65,7 @@ def upload(
     is_inferred, is_one = layout is None, False
     try:
         if type(value) is not list:
-            value = adapted(value)
+            value = adapted(value, layout)
             if layout and containers.is_labelled_row(plan_for(layout).root, value):
                 is_one = True
             elif is_arrow(value):
@@ -112,6 +112,7 @@ def _leading_shape(array: Any, element: Node) -> tuple[int, ...]:
     shape: tuple[int, ...] = array.shape
     if array.dtype.names or (array.dtype.kind in "OSUT" and element.kind == Kind.STRUCT):
         return shape
+    element = element.element if element.kind == Kind.OPTIONAL else element
     inner = len(element.shape)
     if (
         element.dense

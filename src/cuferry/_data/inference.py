@@ -111,7 +111,8 @@ def _common_layout(samples: Any, to: Destination) -> Layout | None:
         # An empty array is float64 unless someone said otherwise, so it has no vote.
         if len(kinds) > 1:
             kinds = {(r.dtype, r.shape[1:]) for r in samples if getattr(r, "size", 0)} or kinds
-        return Span(layout_of(np.result_type(*(dtype for dtype, _ in kinds))))
+        common = _common_dtype([dtype for dtype, _ in kinds], samples)
+        return None if common is None else Span(layout_of(common))
     if isinstance(first, np.void):
         return layout_of(first.dtype)
     classes = set(map(type, samples))
@@ -120,6 +121,17 @@ def _common_layout(samples: Any, to: Destination) -> Layout | None:
     ):
         return layout_of(str if isinstance(first, str) else type(first))
     return layout_of(float) if classes == {int, float} else None
+
+
+def _common_dtype(dtypes: list[np.dtype[Any]], rows: Any) -> np.dtype[Any] | None:
+    try:
+        common = np.result_type(*dtypes)
+    except TypeError:
+        return None
+    if common.kind == "f" and all(dtype.kind in "biu" for dtype in dtypes):  # int64 and uint64
+        ends = (end(row, initial=0) for row in rows for end in (np.min, np.max))
+        return common if all(abs(int(end)) <= 2**53 for end in ends) else None
+    return common
 
 
 def _classes_in(samples: Sequence[Any]) -> list[type]:

@@ -191,6 +191,10 @@ class StructView:
         else:
             _assign(selection.column(name), value)
 
+    @property
+    def __cuferry_layout__(self) -> Any:
+        return self.__selection.layout
+
     def __dir__(self) -> list[str]:
         return [attribute_name(field.name) for field in self.__selection.layout.fields]
 

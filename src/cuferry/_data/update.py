@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Set
 from datetime import date, time, timedelta
 from typing import Any
 
@@ -60,7 +60,7 @@ def update(target: Selection, value: Any) -> None:
         if source is not None and (node.has_pointers or len(target.shape) != 1):
             value = download(source)
         add = upload.packer.add_rows if target.shape else upload.packer.add_one
-        count = add(_flattened(value, target.shape))
+        count = add(_flattened(value, target))
     if count != target.count:
         raise DataError(
             f"update: the array has {target.count} elements, but the value has {count}."
@@ -95,6 +95,8 @@ def _as_arrow(source: Selection, shape: tuple[int, ...]) -> Any:
     """Arrow carries the units and titles by which the values are then converted and matched."""
     from cuferry._data.arrow.export import to_arrow
 
+    if not source.shape:  # one value for every element
+        return to_arrow(source).take(np.zeros(math.prod(shape), np.int64))
     if source.shape != shape:
         raise DataError(f"update: the array has shape {shape}, but the value has {source.shape}.")
     rows = to_arrow(source)
@@ -121,7 +123,7 @@ def _is_one_element(node: Node, value: Any) -> bool:
         is_sequence = isinstance(value, list | tuple) or getattr(value, "shape", ()) != ()
         if not is_sequence or len(value) != extent or libraries.is_arrow(value):
             return False
-        value = value[0]
+        value = next(iter(value))
     return _is_one_number(value)
 
 
@@ -134,24 +136,34 @@ def _fill(target: Selection, value: Any, to: Destination) -> None:
     _overwrite_flat(target, upload)
 
 
-def _flattened(value: Any, shape: tuple[int, ...]) -> Any:
+def _flattened(value: Any, target: Selection) -> Any:
+    shape = target.shape
+    if len(shape) < 2:
+        return value
     try:
-        array = containers.as_host_array(value) if len(shape) > 1 else None
+        value = containers.as_nested(value, target.layout)
+        if (array := containers.as_host_array(value)) is None:
+            for extent in shape[1:]:
+                value = [
+                    item for row in _items(value, target) for item in _items(row, target, extent)
+                ]
+            return value
     except BadValue as bad:
         raise DataError(bad.reason) from None
-    if array is not None:
-        if array.shape[: len(shape)] != shape:
-            raise DataError(
-                f"update: the array has shape {shape}, but the value has {array.shape}."
-            )
-        return array.reshape(-1, *array.shape[len(shape) :])
-    for extent in shape[1:]:
-        if not isinstance(value, Collection) or any(
-            not isinstance(row, Collection) or len(row) != extent for row in value
-        ):
-            raise DataError(f"update: the value does not have the array's shape, {shape}.")
-        value = [item for row in value for item in row]
-    return value
+    if array.shape[: len(shape)] != shape:
+        raise DataError(f"update: the array has shape {shape}, but the value has {array.shape}.")
+    return array.reshape(-1, *array.shape[len(shape) :])
+
+
+def _items(value: Any, target: Selection, count: int | None = None) -> Any:
+    """Along one axis."""
+    items = containers.as_nested(value, target.layout)
+    if libraries.is_arrow(items):
+        items = containers.as_host_array(items)
+    is_sequence = isinstance(items, Collection) and not isinstance(items, Set | Mapping)
+    if not is_sequence or count not in (None, len(items)):
+        raise DataError(f"update: the value does not have the array's shape, {target.shape}.")
+    return items
 
 
 def _overwrite_linked(target: Selection, node: Node, upload: Upload) -> None:

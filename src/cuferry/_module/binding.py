@@ -18,9 +18,11 @@ from cuferry._data.live import is_view
 from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import OnDevice, Selection
+from cuferry._errors import warn
 from cuferry._host.source import HostBytes
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
+from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import leaves
 from cuferry._schema.traversal import difference, holds_pointers, parts, reachable, refusal
 
@@ -140,6 +142,7 @@ class Binding:
         if self._needs_table(array):
             return self._bind_rows(array, work, queue)
         address, count, _ = pointer_to(array, self.element, const, self.backend)
+        self._check_meaning(array)
         if self.parameter.is_reference and count != 1:
             raise BadValue(
                 f"refers to one element, but got {array.describe()}. Pass one: array[0]."
@@ -198,10 +201,19 @@ class Binding:
                 f"Declare the parameter as `{self.layout.name}&`, and pass an uploaded one."
             )
 
+    def _check_meaning(self, array: Selection) -> None:
+        """Only a warning, since the kernel may not read that member, or may not mind."""
+        if self.element and (problem := other_meaning(self.element, array.layout)):
+            warn(
+                f"`{self.name}` is passed as it is, but {problem}. To have it converted, upload "
+                "its data with the dtype that the module was given."
+            )
+
     def _bind_stored_value(self, array: Selection, work: Work) -> bytes:
         check_device(array, self.backend)
         if elements_of(array, self.layout) or not array.is_contiguous:
             raise BadValue(f"takes one `{self.layout.name}` by value, but got {array.describe()}.")
+        self._check_meaning(array)
         if holds_pointers(self.layout):
             work.use(array.arena, *self.use)
         return _read_value(array, self.layout.size)

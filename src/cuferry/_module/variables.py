@@ -28,6 +28,7 @@ from cuferry._module import members
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Kind
+from cuferry._packing.plan.rules import require_same_meaning
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import POINTER_SIZE, Layout, Pointer, Span, Struct
 from cuferry._schema.slots import slots_of
@@ -153,6 +154,7 @@ class Variables:
         array = None if is_pointed_to else selection_of(value, to.backend, to.queue)
         if array is not None:
             try:
+                require_same_meaning(target.layout, array.layout)
                 if array.arena.backend is to.backend and array.is_contiguous:
                     if elements_of(array, target.layout):
                         raise BadValue(

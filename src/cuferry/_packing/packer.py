@@ -64,7 +64,9 @@ class Packer(Context):
             return self._walk(rows)
         self.classifier.guard(rows)
         try:
-            is_on_device = self.device.recognise(rows := adapted(rows)) is not None
+            is_on_device = (
+                self.device.recognise(rows := adapted(rows, self.plan.root.layout)) is not None
+            )
             sequence = rows if is_on_device else containers.as_sequence(self.plan.root, rows)
         except BadValue as bad:
             raise self.explained(bad) from None

@@ -25,6 +25,7 @@ class Unit(NamedTuple):
     quantity: str  # only units of one quantity convert into each other
     size: Fraction
     name: str
+    is_guessed: bool = False  # from the values, so the same value may get another count next time
 
 
 def time_unit(quantity: str, step: str, multiple: int = 1) -> Unit:
@@ -91,12 +92,21 @@ def to_words(counts: NDArray[Any], size: int) -> NDArray[Any]:
     return words.view(np.uint64)
 
 
+def require_known_scale(unit: Unit | None) -> None:
+    if unit and unit.is_guessed:
+        raise ConversionError(
+            "Decimal objects have no fixed scale, so they have no scaled integers. Give the column "
+            "an Arrow decimal type, or make the member a float."
+        )
+
+
 def as_plain_numbers(counts: NDArray[Any], unit: Unit, *, real: bool) -> NDArray[Any]:
     """For a member that has no unit: the counts, but a float gets a decimal's value."""
     counts = from_words(counts)
     if real and unit.quantity == DECIMAL:  # Python's division rounds once, whatever the digits
         values = counts.astype(object) * unit.size.numerator / unit.size.denominator
         return np.asarray(values, np.float64)
+    require_known_scale(unit)
     if counts.dtype == object:
         check_range(counts, -(2**63), 2**63 - 1, "64 bits. Declare the member as `__int128`")
         return counts.astype(np.int64)

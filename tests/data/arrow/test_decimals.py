@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -142,3 +143,24 @@ def test_wide_integers_in_cpp(device):
     assert cf.upload(rows.to_arrow(), Wide).download() == rows.download()
     with raises(cf.DataError, "b: it is beyond the range of `unsigned __int128`"):
         cf.upload(Wide(b=-1))
+
+
+def test_decimal_objects_in_pandas_have_no_scaled_integer(device):
+    frame = pd.DataFrame({"x": [Decimal("1.5"), Decimal(2)]})
+    with raises(cf.DataError, "x: Decimal objects have no fixed scale"):
+        cf.upload(frame, np.dtype([("x", "i8")]))
+    assert cf.upload(frame, np.dtype([("x", "f8")]))["x"].download().tolist() == [1.5, 2]
+    assert cf.upload(frame)["x"].download() == frame.x.tolist()
+
+
+@every_width
+def test_device_arrays_are_converted_as_their_data_would_be(device, kind):
+    column = cf.upload(pa.array([0], kind))
+    column.update(cf.upload(pa.array([5], pa.decimal64(9, 2))))
+    assert column.download() == [5]
+    with raises(cf.DataError, "values or scaled integers"):
+        column.update(cf.upload(np.array([1])))
+    with raises(cf.DataError, "cannot be made from lists"):
+        column.update(pa.array([[1, 0]]))
+    with raises(cf.DataError, "beyond the range"):
+        cf.upload(pa.array([0], pa.decimal64(3, 2))).update(cf.upload(pa.array([1000], kind)))

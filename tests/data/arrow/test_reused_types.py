@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -191,3 +192,50 @@ def test_a_map_keeps_its_names_and_takes_other_maps(device):
     for value in (pa.array([[("b", 2)], []], renamed), [{"b": 2}, {}], [[("b", 2)], []]):
         found = cf.upload(cf.Columns(tags=value), rows.dtype).to_arrow()
         assert found["tags"].to_pylist() == [[("b", 2)], []]
+
+
+def one_time(unit, **options):
+    return cf.upload(pa.table({"at": pa.array([1], pa.timestamp(unit))}), **options)
+
+
+def test_a_launch_warns_of_another_unit_and_a_global_refuses_it(device):
+    rows = one_time("ms")
+    module = cf.Module(
+        """
+        __device__ Row kept;
+        __global__ void by_pointer(const Row* row) { kept = *row; }
+        __global__ void by_value(Row row) { kept = row; }
+        """,
+        types=[rows.dtype],
+    )
+    for kernel, argument in [
+        (module.by_pointer, one_time("s")),
+        (module.by_value, one_time("s")[0]),
+    ]:
+        with pytest.warns(UserWarning, match=r"`row` .* \[s\], not time stamp \[ms\]"):
+            kernel[1, 1](argument)
+    with warnings.catch_warnings(action="error"):
+        module.by_pointer[1, 1](one_time("ms"))
+    with raises(cf.DataError, "kept", "[s]"):
+        module.globals["kept"] = one_time("s")[0]
+
+
+def test_views_and_single_values_keep_their_unit(device):
+    rows = one_time("ms")
+    with raises(cf.DataError, "[s]"):
+        rows.update(one_time("s", memory="pinned").view())
+    column = cf.upload(pa.array([0, 0], pa.timestamp("ms")))
+    column.update(one_time("s")["at"][0])
+    assert column.download().tolist() == [1000, 1000]
+    pairs = cf.upload(pa.array([[0, None], None], pa.list_(pa.timestamp("ms"), 2)))
+    pairs.update(np.ma.array(np.full((2, 2), 10**9, "M8[ns]"), mask=[[0, 1], [1, 0]]))
+    assert pairs.download() == [[1000, None], [None, 1000]]
+
+
+def test_titles_serve_as_keys_too(device):
+    table = pa.table({"a b": [1], "a-b": [2]})
+    dtype, swapped = cf.upload(table).dtype, table.select([1, 0])
+    records = swapped.to_pandas().to_records(index=False)
+    columns = cf.Columns(**swapped.to_pydict())
+    for value in (swapped.to_pylist(), columns, records, [*records], [swapped.to_pandas().iloc[0]]):
+        assert cf.upload(value, dtype).to_arrow().equals(table)

@@ -19,7 +19,14 @@ from cuferry._packing.inputs.arrow import (
     no_c_form,
     number_dtype,
 )
-from cuferry._packing.inputs.columns import Chunked, Columns, Fixed, Lists, Nullable, Table, select
+from cuferry._packing.inputs.columns import (
+    Chunked,
+    Lists,
+    Nullable,
+    Table,
+    has_nulls,
+    select,
+)
 from cuferry._schema.annotations import arrange, layout_of
 from cuferry._schema.arrow_types import Record, remembering
 from cuferry._schema.layouts import Field, FixedArray, Layout, Optional, Scalar, Span, Struct
@@ -61,8 +68,8 @@ class _Sample(NamedTuple):
                 valid, column = column.valid, column.values
                 if not valid.all():
                     found = True
-                    column = select(column, np.flatnonzero(valid)) if _has_nulls(column) else None
-            if _has_nulls(column):
+                    column = select(column, np.flatnonzero(valid)) if has_nulls(column) else None
+            if has_nulls(column):
                 rest.append(column)
         return found, _Sample(rest, self.arrays)
 
@@ -75,15 +82,6 @@ class _Sample(NamedTuple):
             c.flattened() if isinstance(c, Lists) else c.values for c in self.columns
         ]
         return _Sample(columns, [array.values for array in self.arrays])
-
-
-def _has_nulls(column: Any) -> bool:
-    """At any depth, whether or not a row reaches them."""
-    if isinstance(column, Columns):
-        return any(map(_has_nulls, column.columns.values()))
-    if isinstance(column, Lists | Fixed):
-        return _has_nulls(column.values)
-    return isinstance(column, Nullable)
 
 
 class _Inference:

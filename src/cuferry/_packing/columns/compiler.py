@@ -39,6 +39,7 @@ from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema import units
 from cuferry._schema.layouts import Operand
+from cuferry._schema.logical.decimals import Decimals
 from cuferry._schema.scalars import scalar_of
 
 
@@ -50,7 +51,7 @@ class ColumnCompiler(RowWriter):
         with self._blaming(node, offset):
             if node.refusal and not isinstance(column, Blank):
                 raise BadValue(node.refusal)
-            column = containers.as_column(column)
+            column = containers.as_column(node, column)
             if (array := self.device.recognise(column)) is not None:
                 rules.require_same_meaning(node.layout, array.layout)
                 if not (on_host or self.is_spaced or node.has_pointers or node.bit_width):
@@ -110,12 +111,13 @@ class ColumnCompiler(RowWriter):
                 return self.emit(node, offset, column.values)
             case _, Scaled():
                 return self._scaled(node, offset, column.counts, column.unit)
+        is_decimal = isinstance(node.logical, Decimals)  # whose words are no array to the user
         match node.kind:
             case Kind.STRUCT if isinstance(column, Columns):
                 self._struct(node, offset, by_member(node, column))
             case Kind.NUMBER if isinstance(column, Table) and column.titles == ("real", "imag"):
                 self._complex(node, offset, column)
-            case Kind.ARRAY if isinstance(column, Fixed | Lists):
+            case Kind.ARRAY if isinstance(column, Fixed | Lists) and not is_decimal:
                 self._fixed_array(node, offset, column)
             case (
                 Kind.STRUCT | Kind.NUMBER | Kind.ARRAY | Kind.OPTIONAL | Kind.POINTER | Kind.OPAQUE
@@ -163,8 +165,9 @@ class ColumnCompiler(RowWriter):
 
     def _array(self, node: Node, offset: int, column: NDArray[Any]) -> Extents | None:
         if node.kind == Kind.STRUCT and column.dtype.names and column.ndim == 1:
-            rules.require_fields(node, column.dtype.names)
-            self._struct(node, offset, {n: column[n] for n in column.dtype.names})
+            fields = by_member(node, Blank(self.rows, {n: column[n] for n in column.dtype.names}))
+            rules.require_fields(node, fields)
+            self._struct(node, offset, fields)
             return None
         if column.dtype.kind == "S" and node.kind == Kind.ARRAY and node.form == Form.AS_STR:
             column = np.ascontiguousarray(column)[..., None].view(np.int8)
@@ -272,7 +275,7 @@ class ColumnCompiler(RowWriter):
             containers.is_masked(column) or column.dtype == object
         ):
             if column.ndim > 1 or not node.element.dense or column.dtype == object:
-                return self.walk(node, offset, column.tolist())
+                return self.walk(node, offset, containers.with_none(column))
             present, column = ~np.ma.getmaskarray(column), np.ma.filled(column, 0)
         flag = offset + node.element.size
         self.program.add_numbers(

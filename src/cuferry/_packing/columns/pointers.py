@@ -114,7 +114,7 @@ class PointerColumn:
         match column:
             case Ragged():
                 return Lists.from_offsets(
-                    containers.as_column(column.values), self._offsets(column.offsets)
+                    containers.as_column(node.element, column.values), self._offsets(column.offsets)
                 )
             case Fixed():
                 return column.as_lists()

@@ -15,7 +15,8 @@ from cuferry._schema.logical.tables import TableRow
 
 def by_member(node: Node, columns: Columns) -> dict[str, Any]:
     if not isinstance(columns, Table):
-        return columns.columns
+        row = node.logical
+        return row.renamed(columns.columns) if isinstance(row, TableRow) else columns.columns
     if isinstance(node.logical, TableRow):
         return _by_remembered_title(node, list(node.logical.titles.values()), columns)
     return _by_name(node, columns)

@@ -18,16 +18,19 @@ from cuferry._packing.inputs.columns import (
     Fixed,
     Flags,
     Lists,
+    Lost,
     Nullable,
     Scaled,
     Table,
+    inner_columns,
     select,
 )
+from cuferry._packing.inputs.libraries import is_a
 from cuferry._packing.inputs.producers import import_chunks, range_index
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.arrow_types import unit_of
 from cuferry._schema.names import member_names, unused_name
-from cuferry._schema.units import Unit
+from cuferry._schema.units import DECIMAL, Unit
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -58,18 +61,35 @@ def read(value: Any) -> Imported:
     check_depth(chunks.type)
     chunks = _without_small_chunks(chunks)
     columns = [_column(chunk, "") for chunk in chunks.chunks if len(chunk)]
-    if index := range_index(metadata, len(chunks)):
+    if is_a(value, "pandas", "DataFrame", "Series"):
+        for column in columns:
+            _mark_guessed_scales(column, value)
+    if index := range_index(metadata):
         _add_index(columns, *index)
     column = Chunked(columns) if len(columns) > 1 else columns[0] if columns else _none(chunks.type)
     return Imported(column, chunks, metadata)
 
 
+def _mark_guessed_scales(column: Any, source: Any) -> None:
+    """Arrow chooses the scale of a pandas column of objects by the values that it holds."""
+    if is_a(source, "pandas", "DataFrame"):
+        kinds = zip(column.columns.values(), source.dtypes, strict=False)
+        waiting = [inner for inner, dtype in kinds if dtype == np.dtype(object)]
+    else:
+        waiting = [column] if source.dtype == np.dtype(object) else []
+    for inner in waiting:
+        if isinstance(inner, Scaled) and inner.unit.quantity == DECIMAL:
+            inner.unit = inner.unit._replace(is_guessed=True)
+        waiting += inner_columns(inner)
+
+
 def _add_index(tables: list[Any], title: str, labels: range) -> None:
     """It stays a range until a member takes it."""
+    is_whole = len(labels) == sum(map(len, tables))
     for table in tables:
         if isinstance(table, Table) and title not in table.titles:
             name = unused_name(_member_names((title,))[0], table.columns)
-            table.columns[name] = labels[: len(table)]
+            table.columns[name] = labels[: len(table)] if is_whole else Lost(len(table))
             table.titles, table.range_index = (*table.titles, title), title
         labels = labels[len(table) :]
 

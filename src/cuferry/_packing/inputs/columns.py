@@ -249,6 +249,19 @@ class Scaled(Column):
         return Scaled(self.counts[rows], self.unit)
 
 
+@dataclass(eq=False)
+class Lost(Column):
+    """The labels of a pandas range, in a table that has lost rows since."""
+
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def select(self, rows: Choice) -> Lost:
+        return Lost(count_of(rows, self.rows))
+
+
 class Chunked(Column):
     """The rows of each chunk in turn."""
 
@@ -288,6 +301,8 @@ def unsuitable(node: Node, column: Any) -> BadValue:
             found = "strings" if column.content == "text" else "binary data"
         case Lists() | Fixed():
             found = "lists"
+        case Lost():
+            found = "a pandas index that no longer matches the rows. Store it with index=True"
         case Scaled():
             found = column.unit.name
         case Table():
@@ -295,6 +310,19 @@ def unsuitable(node: Node, column: Any) -> BadValue:
         case _:
             found = describe(column)
     return BadValue(f"a column of `{node.layout.name}` cannot be made from {found}.")
+
+
+def inner_columns(column: Any) -> list[Any]:
+    if isinstance(column, Columns):
+        return list(column.columns.values())
+    if isinstance(column, Chunked):
+        return list(column.chunks)
+    return [column.values] if isinstance(column, Lists | Fixed | Nullable) else []
+
+
+def has_nulls(column: Any) -> bool:
+    """At any depth, whether or not a row reaches them."""
+    return isinstance(column, Nullable) or any(map(has_nulls, inner_columns(column)))
 
 
 def select(column: Any, rows: Choice) -> Any:

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._packing.inputs import libraries
-from cuferry._packing.inputs.columns import Column
+from cuferry._packing.inputs.columns import Column, has_nulls
 from cuferry._packing.inputs.libraries import holds_python_objects, is_arrow, require_pyarrow
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Kind, Node
 from cuferry._packing.plan.rules import bad_count, expected_struct, not_a_struct, require_fields
+from cuferry._schema.layouts import Layout
+from cuferry._schema.logical.tables import TableRow
 
 
 def is_one_struct(value: object) -> bool:
@@ -33,10 +35,20 @@ def is_labelled_row(node: Node, value: Any) -> bool:
     """Whether a pandas Series is one struct, as `frame.iloc[0]` is, rather than a column."""
     if node.kind != Kind.STRUCT or not libraries.is_a(value, "pandas", "Series"):
         return False
-    names = [member.name for member in node.members if not member.may_be_none]
-    if not (len(value) and names and all(name in value.index for name in names)):
+    needed = [member for member in node.members if not member.may_be_none]
+    if not needed or not all(_label_of(member, value.index) for member in needed):
         return False
-    return not isinstance(value.iloc[0], node.python_class)
+    # Its values may also be whole rows, under labels that happen to be the names of fields.
+    first = needed[0]
+    is_compound = first.kind in (Kind.STRUCT, Kind.POINTER)
+    item = value[_label_of(first, value.index)]
+    return not (isinstance(item, node.python_class) or (is_one_struct(item) and not is_compound))
+
+
+def _label_of(member: Node, labels: Any) -> str | None:
+    row = member.parent and member.parent.logical
+    title = row.titles[member.c_name] if isinstance(row, TableRow) else member.c_name
+    return next((key for key in (title, member.name) if key in labels), None)
 
 
 def as_host_array(value: Any) -> NDArray[Any] | None:
@@ -73,9 +85,9 @@ def as_numbers(array: NDArray[Any]) -> NDArray[Any] | None:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def as_column(value: Any) -> Any:
+def as_column(element: Node, value: Any) -> Any:
     """Arrow data as a column that shares its buffers, and anything else as it is."""
-    value = libraries.adapted(value)
+    value = libraries.adapted(value, element.layout)
     if not is_arrow(value) or holds_python_objects(value):
         return value
     require_pyarrow()
@@ -88,7 +100,7 @@ def as_sequence(element: Node, value: Any) -> Any:
     """A list, an array or a `Column` with the elements of `value`; None if it has none."""
     if is_labelled_row(element, value):
         return None
-    value = as_column(value)
+    value = as_column(element, value)
     return value if isinstance(value, Column) else _as_list_or_array(element, value)
 
 
@@ -121,12 +133,14 @@ def _as_list_or_array(element: Node, value: Any) -> Any:
 
 def as_fixed_array(node: Node, value: Any) -> Any:
     """The elements of a fixed array, as a list or an array."""
-    elements, value = None, _with_nulls_as_none(libraries.adapted(value))
+    elements: Any = None
+    value = as_nested(value, node.element.layout)
     if not isinstance(value, Column):
         array = as_host_array(value) if node.dense else None
         elements = as_numbers(array) if array is not None and array.ndim else None
         if elements is None:
-            elements = _as_list_or_array(node.element, value)
+            is_holed = is_masked(value) and value.ndim
+            elements = with_none(value) if is_holed else _as_list_or_array(node.element, value)
     if elements is None:
         raise BadValue(
             f"expected the elements of a `{node.layout.name}`, but got {describe(value)}."
@@ -136,15 +150,30 @@ def as_fixed_array(node: Node, value: Any) -> Any:
     return elements
 
 
-def _with_nulls_as_none(value: Any) -> Any:
-    """NumPy would turn the nulls of Arrow data into NaN, and its integers into floats."""
-    if is_arrow(value) and not holds_python_objects(value):
-        require_pyarrow()
-        from cuferry._packing.inputs.arrow import read
+def with_none(array: NDArray[Any]) -> list[Any]:
+    """As lists, with None for what is masked. Times keep their units, which `tolist` may drop."""
+    if array.dtype.kind not in "Mm":
+        return list(array.tolist())
+    if array.ndim > 1:
+        return list(map(with_none, array))
+    return [None if time is np.ma.masked else time for time in array]
 
-        if (chunks := read(value).chunks).null_count:
-            return chunks.to_pylist()
-    return value
+
+def as_nested(value: Any, element: Layout | None) -> Any:
+    """For what is read by its axes: Arrow data as lists, where NumPy would make its nulls NaN."""
+    value = libraries.adapted(value, element)
+    if not is_arrow(value) or libraries.is_backed_by_numpy(value):
+        return value
+    require_pyarrow()
+    from cuferry._packing.inputs.arrow import read
+
+    column, chunks, _ = read(value)
+    is_table = libraries.labels_of(value) is not None and bool(chunks.type.num_fields)
+    is_flat = is_table or not chunks.type.num_fields
+    if is_flat and hasattr(value, "__array__") and not has_nulls(column):
+        return value
+    rows = chunks.to_pylist()
+    return [list(row.values()) for row in rows] if is_table else rows
 
 
 def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
@@ -152,8 +181,10 @@ def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.void | np.ndarray) and value.dtype.names and value.ndim == 0:
-        require_fields(node, value.dtype.names)
-        return {name: value[name] for name in value.dtype.names}
+        fields = {name: value[name] for name in value.dtype.names}
+        fields = node.logical.renamed(fields) if isinstance(node.logical, TableRow) else fields
+        require_fields(node, fields)
+        return fields
     if isinstance(value, tuple) and hasattr(value, "_fields") and hasattr(value, "_asdict"):
         # Not by attribute, since every tuple has a `count` and an `index`.
         fields = value._asdict()
@@ -169,11 +200,15 @@ def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
 
 
 def _by_label(node: Node, value: Any, labels: Any) -> dict[str, Any]:
-    """A table may also give its attributes, such as `shape`, but a Series is a row of values."""
-    is_row = libraries.is_a(value, "pandas", "Series")
+    """A table may also give its attributes, such as `shape`, as may a Series that is no row."""
+    is_row = (
+        libraries.is_a(value, "pandas", "Series")
+        and any(isinstance(label, str) for label in labels)
+        and not any(member.name == "values" not in labels for member in node.members)
+    )
     fields = {}
     for member in node.members:
-        if key := next((key for key in (member.name, member.c_name) if key in labels), None):
+        if key := _label_of(member, labels):
             fields[member.name] = None if libraries.is_missing(item := value[key]) else item
         elif not is_row and not member.may_be_none and hasattr(value, member.name):
             fields[member.name] = getattr(value, member.name)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from cuferry._errors import ArgumentError
 from cuferry._packing.inputs.columns import Column, Ragged
 from cuferry._packing.plan.errors import BadValue, describe
+from cuferry._schema.layouts import Layout, Pointer, Struct
 from cuferry._schema.scalars import BFLOAT16, dtype_of
 
 _PLAIN = frozenset({np.ndarray, list, tuple, dict, str, bytes, int, float, type(None), Ragged})
@@ -29,14 +30,14 @@ def is_a(value: object, module: str, *classes: str) -> bool:
     return library is not None and any(isinstance(value, getattr(library, c, ())) for c in classes)
 
 
-def adapted(value: Any) -> Any:
+def adapted(value: Any, element: Layout | None = None) -> Any:
     """A sequence in a form whose usual protocols are exact. Anything else is returned as it is."""
     if type(value) in _PLAIN or isinstance(value, Column):
         return value
     if is_a(value, "torch", "Tensor"):
         return _rows_of_nested(value) if value.is_nested else value
     if is_a(value, "pandas", "Index", "Series") or is_a(value, _EXTENSIONS, "ExtensionArray"):
-        return _pandas_column(value)
+        return _pandas_column(value, element)
     if is_a(value, "polars", "Series", "DataFrame"):
         _refuse_polars_objects(value)
     elif is_a(value, "polars", "LazyFrame"):
@@ -57,12 +58,15 @@ def _rows_of_nested(tensor: Any) -> Any:
     return list(tensor.detach().unbind())
 
 
-def _pandas_column(value: Any) -> Any:
+def _pandas_column(value: Any, element: Layout | None) -> Any:
     """A Series, which Arrow reads, wherever NumPy would lose nulls or units."""
     pandas = sys.modules["pandas"]
     if isinstance(value.dtype, pandas.SparseDtype):
         return np.asarray(value)
-    if isinstance(value, pandas.Series):
+    element = element.target if isinstance(element, Pointer) else element
+    takes_objects = isinstance(element, Struct) and not element.arrow_type  # by their attributes
+    takes_nan = value.dtype.kind == "f" and getattr(element, "kind", "") == "float"
+    if isinstance(value, pandas.Series) or takes_objects or takes_nan:
         return value
     dtype = getattr(value.dtype, "categories", value).dtype
     if isinstance(value.dtype, np.dtype) or type(value) is pandas.arrays.NumpyExtensionArray:
@@ -135,6 +139,14 @@ def is_arrow(value: object) -> bool:
 def _numpy_kind(value: Any) -> str:
     dtype = value.dtype if hasattr(type(value), "dtype") else None
     return dtype.kind if isinstance(dtype, np.dtype) else ""
+
+
+def is_backed_by_numpy(value: Any) -> bool:
+    """Such a pandas column or frame has no nulls apart from its values."""
+    dtypes = value.dtypes if is_a(value, "pandas", "DataFrame") else []
+    return bool(_numpy_kind(value) or len(dtypes)) and all(
+        isinstance(dtype, np.dtype) for dtype in dtypes
+    )
 
 
 def holds_python_objects(value: object) -> bool:

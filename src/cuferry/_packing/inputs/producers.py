@@ -70,11 +70,10 @@ def _require_host(capsule: object) -> None:
         )
 
 
-def range_index(metadata: Metadata, rows: int) -> tuple[str, range] | None:
+def range_index(metadata: Metadata) -> tuple[str, range] | None:
     """The title and labels of a pandas index that Arrow keeps only in a table's metadata."""
     with contextlib.suppress(ValueError, LookupError, TypeError):  # anyone may write metadata
         (index,) = json.loads((metadata or {})[b"pandas"])["index_columns"]
         labels = range(index["start"], index["stop"], index["step"])
-        if len(labels) == rows:  # else rows were dropped since
-            return "__index_level_0__" if index["name"] is None else str(index["name"]), labels
+        return "__index_level_0__" if index["name"] is None else str(index["name"]), labels
     return None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
-import warnings
 from typing import Any
 
+from cuferry._errors import warn
+from cuferry._packing.inputs.libraries import labels_of
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Node
 from cuferry._packing.plan.rules import spellings
@@ -15,10 +15,10 @@ from cuferry._schema.logical import other_meaning
 
 def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> None:
     """Rows whose type the user named may be any objects that have its fields."""
-    if (layout := getattr(type(value), "__cuferry_layout__", None)) is not None and (
-        problem := other_meaning(node.layout, layout, downloaded=True)
+    if hasattr(type(value), "__cuferry_layout__") and (
+        problem := other_meaning(node.layout, value.__cuferry_layout__, downloaded=True)
     ):
-        raise BadValue(f"this {layout.name} came from other Arrow data: {problem}. Use to_arrow().")
+        raise BadValue(f"it came from other Arrow data: {problem}. Use to_arrow().")
     if not (is_inferred if is_row else isinstance(value, node.python_class)):
         return
     members = {name for member in node.members for name in spellings(member)}
@@ -30,27 +30,18 @@ def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> N
             f"it is {describe(value)}, but the first row is a {name}, so its {fields} would be "
             f"dropped. Upload each class on its own, or give dtype={name} to drop them."
         )
-    warnings.warn(
+    warn(
         f"{describe(value)} is stored as a {name}, as its member is declared, so its {fields} "
         "will be dropped.",
-        stacklevel=_outside_cuferry(),
     )
 
 
 def _field_names(value: Any) -> list[str]:
     if dataclasses.is_dataclass(value):
         return [field.name for field in dataclasses.fields(value)]
+    if (labels := labels_of(value)) is not None:
+        return list(labels)
     if isinstance(value, tuple):
         return list(getattr(value, "_fields", ()))
     slots = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
     return [name for name in [*getattr(value, "__dict__", ()), *slots] if name[0] != "_"]
-
-
-def _outside_cuferry() -> int:
-    """The `stacklevel` of the user's own call."""
-    level = 1
-    while (frame := sys._getframe(level)).f_back and frame.f_globals.get("__name__", "").startswith(
-        "cuferry."
-    ):
-        level += 1
-    return level

@@ -40,7 +40,7 @@ def other_meaning(expected: Layout, found: Layout, *, downloaded: bool = False) 
     """
     for ours, theirs in paired(expected, found):
         wanted, given = logical_of(ours), logical_of(theirs)
-        if not (wanted and given) or (downloaded and given.converts_downloads):
+        if not wanted or (downloaded and (given is None or given.converts_downloads)):
             continue
         if problem := wanted.conflict(given):
             return problem

@@ -28,9 +28,9 @@ class LogicalType:
         """None unless `layout` is the storage of such a type."""
         raise NotImplementedError
 
-    def conflict(self, other: LogicalType) -> str:
-        """How the same bytes mean something else in `other`; empty if they do not."""
-        ours, theirs = self.unit, other.unit
+    def conflict(self, other: LogicalType | None) -> str:
+        """How the same bytes mean something else in `other`, or in a plain type; else empty."""
+        ours, theirs = self.unit, other and other.unit
         if ours and theirs and (ours.quantity, ours.size) != (theirs.quantity, theirs.size):
             return f"it has {theirs.name}, not {ours.name}"
         return ""

@@ -48,10 +48,9 @@ class WideInteger(LogicalType):
                 return cls(layout.size, bool(signed), f"`{layout.name}`")
         return None
 
-    def conflict(self, other: LogicalType) -> str:
+    def conflict(self, other: LogicalType | None) -> str:
         """Like any integer, a wide one may hold a decimal's."""
-        both_scaled = isinstance(self, Decimals) and isinstance(other, Decimals)
-        return super().conflict(other) if both_scaled else ""
+        return ""
 
     def to_storage(self, value: Any) -> Any:
         try:
@@ -73,6 +72,7 @@ class WideInteger(LogicalType):
         return int.from_bytes(stored.tobytes(), "little", signed=self.signed)
 
     def column_to_storage(self, counts: NDArray[Any], unit: Unit | None) -> NDArray[Any]:
+        units.require_known_scale(unit)
         counts = units.from_words(counts)
         units.check_range(counts, self.low, self.high, self.unit.name)
         return units.to_words(counts, self.size)
@@ -92,6 +92,12 @@ class Decimals(WideInteger):
             case ("decimal", precision, scale):
                 return cls(layout.size, precision, scale)
         return None
+
+    def conflict(self, other: LogicalType | None) -> str:
+        if not isinstance(other, Decimals):
+            return f"it has plain numbers, not {self.unit.name}"
+        fits = (other.scale, other.size) == (self.scale, self.size) and other.high <= self.high
+        return "" if fits else f"it has {other.unit.name}, not {self.unit.name}"
 
     def to_storage(self, value: Any) -> Any:
         if isinstance(value, np.integer) and not isinstance(value, np.timedelta64):
