@@ -14,28 +14,27 @@ from cuferry._data.array import Array
 from cuferry._data.device import DeviceLike, Stream, StreamLike, backend_of, queue_of
 from cuferry._data.foreign import selection_of
 from cuferry._data.inference import infer_layout, is_one_element, read_arrow
-from cuferry._data.placement import Destination, Upload, place_columns, place_numbers
+from cuferry._data.placement import Destination, Upload
+from cuferry._data.plain import default_backend
 from cuferry._data.repacking import upload_again
-from cuferry._data.selection import Selection
+from cuferry._data.short_uploads import try_upload
 from cuferry._errors import DataError
 from cuferry._packing.inputs import containers
-from cuferry._packing.inputs.columns import Column, Columns, Ragged
+from cuferry._packing.inputs.columns import Column
 from cuferry._packing.inputs.libraries import adapted, is_arrow
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Kind, Node
 from cuferry._schema.annotations import layout_of
-from cuferry._schema.layouts import Layout, Span
-from cuferry._schema.limits import MOST_AXES
-from cuferry._schema.scalars import is_stored_as, verbatim_scalar
 
 
 def destination(
     memory: object, device: DeviceLike | None, stream: object, oversubscribe: bool
 ) -> Destination:
-    backend = (
-        stream._backend if device is None and isinstance(stream, Stream) else backend_of(device)
-    )
+    if device is not None:
+        backend = backend_of(device)
+    else:
+        backend = stream._backend if isinstance(stream, Stream) else default_backend()
     return Destination(backend, check_memory(memory), queue_of(stream, backend), oversubscribe)
 
 
@@ -59,7 +58,7 @@ def upload(
     to = destination(memory, device, stream, oversubscribe)
     layout = None if dtype is None else layout_of(dtype)
     if type(value) is not list and capacities is None and not separate:
-        rows = _short_way(value, layout, to)
+        rows = try_upload(value, layout, to.backend, to.memory, oversubscribe)
         if rows is not None:
             return Array(rows)
     is_inferred, is_one = layout is None, False
@@ -90,17 +89,6 @@ def upload(
     else:
         shape = (job.packer.add_rows(value),)
     return Array(job.place(shape))
-
-
-def _short_way(value: Any, layout: Layout | None, to: Destination) -> Selection | None:
-    if type(value) is Columns or type(value) is Ragged:
-        if layout is None and (scalar := verbatim_scalar(getattr(value, "values", None))):
-            layout = Span(scalar)
-        return None if layout is None else place_columns(layout, value, to)
-    scalar = verbatim_scalar(value)
-    if scalar is None or value.ndim > MOST_AXES or (layout and not is_stored_as(layout, scalar)):
-        return None
-    return place_numbers(layout or scalar, value, to)
 
 
 def _in_order(rows: Iterable[Any]) -> Any:

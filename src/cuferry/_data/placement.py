@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cuferry._backends.protocol import Backend, Memory, Part, Queue
 from cuferry._data import copies, plain
@@ -17,12 +16,9 @@ from cuferry._data.moving import copy_regions
 from cuferry._data.row_headers import HeaderBuilder
 from cuferry._data.selection import Selection, packed_strides
 from cuferry._errors import ArgumentError, DataError
-from cuferry._host.source import HostBytes, Source
-from cuferry._packing.columns.simple import simple_image
+from cuferry._host.source import Source
 from cuferry._packing.packer import Packer
-from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
-from cuferry._packing.storage.image import Image
 from cuferry._packing.storage.regions import Contents
 from cuferry._schema.layouts import Layout, Struct, round_up
 from cuferry._schema.limits import MOST_AXES
@@ -54,10 +50,15 @@ class Upload:
             raise ArgumentError(
                 f"an Array may have {MOST_AXES} axes, but this one would have {len(shape)}."
             )
-        packer, to = self.packer, self.destination
-        arena, address = _allocate(packer.image, to)
+        packer, image, to = self.packer, self.packer.image, self.destination
+        arena, size, queue = (
+            Arena(to.backend, to.memory),
+            image.arena_bytes,
+            to.backend.service_queue,
+        )
+        address = arena.allocate(size, image.parts(Part), False, to.oversubscribe, queue)
         write = functools.partial(plain.write_new, arena, address)
-        arena.contents = self._send(write, address, packer.image.arena_bytes, rows_address)
+        arena.contents = self._send(write, address, size, rows_address)
         arena.kept = self.borrower.kept
         for column in packer.device_columns:
             target = Selection(
@@ -75,7 +76,8 @@ class Upload:
         if not isinstance(self.layout, Struct) and not packer.plan.root.has_pointers:
             # A pointer with no length that a kernel sets to its start then gives the whole of it.
             arena.contents.sequences = np.array([arena.contents.regions[0][:2]], np.int64)
-        return _whole(arena, self.layout, address, shape)
+        strides = packed_strides(shape, self.layout.size)
+        return Selection(arena, self.layout, address, shape, strides, "", "", True)
 
     def write_rows(self, target: Selection) -> None:
         """Writes rows that hold no pointers straight to memory that has no pending work."""
@@ -112,40 +114,6 @@ class Upload:
         buffer = np.zeros(packer.image.arena_bytes + 64, np.uint8)
         address = round_up(copies.address_of(buffer), 64)
         return buffer, address, packer.send(lambda source: source.copy_to(address), address)
-
-
-def _allocate(image: Image, to: Destination) -> tuple[Arena, int]:
-    arena, queue = Arena(to.backend, to.memory), to.backend.service_queue
-    parts = image.parts(Part)
-    return arena, arena.allocate(image.arena_bytes, parts, False, to.oversubscribe, queue)
-
-
-def _whole(arena: Arena, layout: Layout, address: int, shape: tuple[int, ...]) -> Selection:
-    strides = packed_strides(shape, layout.size)
-    return Selection(arena, layout, address, shape, strides, "", "", True)
-
-
-def place_columns(layout: Layout, value: object, to: Destination) -> Selection | None:
-    """The short way for simple columns. None leaves them to an `Upload`, which names bad values."""
-    if (found := simple_image(plan_for(layout), value)) is None or found[0].blank_bytes:
-        return None
-    image, count = found
-    arena, address = _allocate(image, to)
-    image.bind(address, address)
-    try:
-        plain.write_new(arena, address, image)
-    except BadValue:
-        return None
-    arena.describe_later(functools.partial(Contents, image.regions()))
-    return _whole(arena, layout, address, (count,))
-
-
-def place_numbers(layout: Layout, numbers: NDArray[Any], to: Destination) -> Selection:
-    """The short way for an array whose bytes are those of its elements."""
-    queue = to.backend.service_queue
-    rows = plain.allocate(to.backend, to.memory, layout, numbers.shape, queue, to.oversubscribe)
-    plain.write_new(rows.arena, rows.address, HostBytes.of(numbers))
-    return rows
 
 
 def value_bytes(

@@ -1,0 +1,72 @@
+"""Uploads that need no packer: plain NumPy arrays, and simple columns of them.
+
+It is compiled because, for a few rows, Python's share would take longer than the transfer.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uintptr_t
+
+from cuferry._data.allocations cimport Allocations
+from cuferry._host.source cimport HostBytes, guards
+from cuferry._packing.storage.image cimport Image
+
+from cuferry._backends.protocol import Part
+from cuferry._data.arena import Arena
+from cuferry._data.plain import allocate, write_new
+from cuferry._data.selection import Selection
+from cuferry._packing.columns.simple import simple_image
+from cuferry._packing.inputs.columns import Columns, Ragged
+from cuferry._packing.plan.builder import plan_for
+from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.storage.regions import Contents
+from cuferry._schema.layouts import Span
+from cuferry._schema.limits import MOST_AXES
+from cuferry._schema.scalars import is_stored_as, verbatim_scalar
+
+cnp.import_array()
+
+
+def try_upload(value, layout, backend, memory, bint oversubscribe):
+    """The new elements. None leaves the rest, and naming a bad value, to an `Upload`."""
+    if type(value) is Columns or type(value) is Ragged:
+        if layout is None and (scalar := verbatim_scalar(getattr(value, "values", None))):
+            layout = Span(scalar)
+        return None if layout is None else send_columns(value, layout, backend, memory, oversubscribe)
+    scalar = verbatim_scalar(value)
+    if scalar is None or value.ndim > MOST_AXES:
+        return None
+    if layout is not None and not is_stored_as(layout, scalar):
+        return None
+    held = value, guards(value)
+    source = HostBytes(<uintptr_t>cnp.PyArray_DATA(value), cnp.PyArray_NBYTES(value), held)
+    rows = allocate(backend, memory, layout or scalar, value.shape, backend.service_queue, oversubscribe)
+    write_new(rows.arena, rows.address, source)
+    return rows
+
+
+@cython.final
+cdef class Description:
+    cdef list regions
+
+    def __call__(self):
+        return Contents(self.regions)
+
+
+cdef send_columns(value, layout, backend, memory, bint oversubscribe):
+    found = simple_image(plan_for(layout), value)
+    if found is None or (<Image>found[0]).blank_bytes:
+        return None
+    cdef Image image = found[0]
+    cdef Allocations arena = Arena(backend, memory)
+    address = arena.allocate(
+        image.arena_bytes, image.parts(Part), False, oversubscribe, backend.service_queue
+    )
+    image.bind(address, address)
+    try:
+        write_new(arena, address, image)
+    except BadValue:
+        return None
+    cdef Description description = Description.__new__(Description)
+    description.regions, arena.describe = image.regions(), description
+    return Selection(arena, layout, address, (found[1],), (layout.size,), "", "", True)
