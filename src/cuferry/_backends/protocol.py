@@ -250,9 +250,6 @@ class Backend(Protocol):
     def write(self, address: int, source: Source, memory: Memory) -> None:
         """Returns when the bytes have arrived. It waits for no queue."""
 
-    def can_leave_pending(self, source: Source) -> bool:
-        """Whether `enqueue_write` is the quicker way for it."""
-
     def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:
         """Writes after the work on `queue`. The source is free on return.
 

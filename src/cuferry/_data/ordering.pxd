@@ -10,7 +10,7 @@ cpdef enum Access:
 
 
 cdef class TrackedMemory:
-    cdef public object written   # the marker of the last work that may have written
+    cdef object written   # the marker of the last work that may have written
     cdef dict readers     # by queue, the marker of the last work since then that only read
     cdef public set kept
     cdef readonly size_t row_writes

@@ -12,7 +12,6 @@ class Access(enum.IntEnum):
 
 class TrackedMemory:
     kept: set[Self]
-    written: Marker | None
     row_writes: int
     outgrown: bool
     partner: Callable[[], Queue] | None

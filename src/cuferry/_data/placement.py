@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cuferry._backends.protocol import Backend, Memory, Part, Queue
-from cuferry._data import copies, plain
+from cuferry._data import copies
 from cuferry._data.arena import Arena
 from cuferry._data.moving import copy_regions
 from cuferry._data.row_headers import HeaderBuilder
 from cuferry._data.selection import Selection, packed_strides
 from cuferry._errors import ArgumentError, DataError
-from cuferry._host.source import Source
 from cuferry._packing.packer import Packer
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.storage.regions import Contents
@@ -51,14 +48,9 @@ class Upload:
                 f"an Array may have {MOST_AXES} axes, but this one would have {len(shape)}."
             )
         packer, image, to = self.packer, self.packer.image, self.destination
-        arena, size, queue = (
-            Arena(to.backend, to.memory),
-            image.arena_bytes,
-            to.backend.service_queue,
-        )
-        address = arena.allocate(size, image.parts(Part), False, to.oversubscribe, queue)
-        write = functools.partial(plain.write_new, arena, address)
-        arena.contents = self._send(write, address, size, rows_address)
+        arena, size = Arena(to.backend, to.memory), image.arena_bytes
+        address = arena.allocate(size, image.parts(Part), False, to.oversubscribe)
+        arena.contents = self._send(arena, address, size, rows_address)
         arena.kept = self.borrower.kept
         for column in packer.device_columns:
             target = Selection(
@@ -82,18 +74,17 @@ class Upload:
     def write_rows(self, target: Selection) -> None:
         """Writes rows that hold no pointers straight to memory that has no pending work."""
         arena = target.arena
-        write = functools.partial(arena.backend.write, target.address, memory=arena.memory)
-        contents = self._send(write, target.address, target.count * self.layout.size)
+        contents = self._send(arena, target.address, target.count * self.layout.size)
         arena.contents = replace(arena.contents, hints=arena.contents.hints | contents.hints)
 
-    def _send(
-        self, write: Callable[[Source], None], address: int, size: int, rows_address: int = 0
-    ) -> Contents:
+    def _send(self, arena: Arena, address: int, size: int, rows_address: int = 0) -> Contents:
         backend, image = self.destination.backend, self.packer.image
         if image.blank_bytes:
             backend.zero(address + image.nbytes, size - image.nbytes, backend.service_queue)
         try:
-            return self.packer.send(write, address, rows_address)
+            return self.packer.send(
+                lambda source: backend.write(address, source, arena.memory), address, rows_address
+            )
         finally:
             if image.blank_bytes:
                 backend.service_queue.synchronize()

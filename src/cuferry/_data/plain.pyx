@@ -109,6 +109,7 @@ cpdef zeros(backend, memory, layout, tuple shape, queue, bint oversubscribe=Fals
     cdef Allocations arena = rows.arena
     backend.zero(rows.address, count_of(shape) * element.size, queue)
     arena.written = queue.mark()  # no other thread knows it yet, so there is nothing to order
+    arena.row_writes += 1
     return rows
 
 
@@ -131,18 +132,6 @@ cpdef write(Allocations arena, address, source, queue):
     cdef Work work = Work.__new__(Work)
     work.use(arena, WRITE)
     work.run(queue, arena.backend.enqueue_write, (address, source, arena.memory, queue))
-
-
-def write_new(Allocations arena, address, source):
-    """Fills memory that was allocated on the service queue, which waits for no user's work."""
-    backend = arena.backend
-    if arena.memory == "device" and backend.can_leave_pending(source):
-        backend.enqueue_write(address, source, "device", backend.service_queue)
-        arena.written = backend.service_queue.mark()
-        return
-    for marker in arena.pending():
-        marker.wait()
-    backend.write(address, source, arena.memory)
 
 
 cdef bint is_contiguous(selection, Type element) except -1:

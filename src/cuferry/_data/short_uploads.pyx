@@ -13,7 +13,7 @@ from cuferry._packing.storage.image cimport Image
 
 from cuferry._backends.protocol import Part
 from cuferry._data.arena import Arena
-from cuferry._data.plain import allocate, write_new
+from cuferry._data.plain import allocate
 from cuferry._data.selection import Selection
 from cuferry._packing.columns.simple import simple_image
 from cuferry._packing.inputs.columns import Columns, Ragged
@@ -40,8 +40,8 @@ def try_upload(value, layout, backend, memory, bint oversubscribe):
         return None
     held = value, guards(value)
     source = HostBytes(<uintptr_t>cnp.PyArray_DATA(value), cnp.PyArray_NBYTES(value), held)
-    rows = allocate(backend, memory, layout or scalar, value.shape, backend.service_queue, oversubscribe)
-    write_new(rows.arena, rows.address, source)
+    rows = allocate(backend, memory, layout or scalar, value.shape, None, oversubscribe)
+    backend.write(rows.address, source, memory)
     return rows
 
 
@@ -59,12 +59,10 @@ cdef send_columns(value, layout, backend, memory, bint oversubscribe):
         return None
     cdef Image image = found[0]
     cdef Allocations arena = Arena(backend, memory)
-    address = arena.allocate(
-        image.arena_bytes, image.parts(Part), False, oversubscribe, backend.service_queue
-    )
+    address = arena.allocate(image.arena_bytes, image.parts(Part), False, oversubscribe)
     image.bind(address, address)
     try:
-        write_new(arena, address, image)
+        backend.write(address, image, memory)
     except BadValue:
         return None
     cdef Description description = Description.__new__(Description)

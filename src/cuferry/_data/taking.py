@@ -84,11 +84,11 @@ def is_array(key: object) -> bool:
     """Whether an index is some array of them, as opposed to a name, an integer or a slice."""
     if isinstance(key, int | slice | tuple) or getattr(key, "shape", None) == ():
         return False
+    if not hasattr(key, "__len__"):
+        return False
     # A PyTorch tensor of one integer is an index, whatever its shape.
     is_index = not isinstance(key, OnDevice | np.ndarray) and as_integer(key) is not None
-    return hasattr(key, "__len__") and not (
-        is_index and "bool" not in str(getattr(key, "dtype", ""))
-    )
+    return not (is_index and "bool" not in str(getattr(key, "dtype", "")))
 
 
 def _on_device(given: Any, source: Selection, is_mask: bool) -> Selection:

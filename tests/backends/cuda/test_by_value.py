@@ -28,3 +28,14 @@ def test_only_the_first_launch_after_a_change_waits(fake, memory):
         until_blocked(fake)
         assert not launch.done()
     launch.result()
+
+
+def test_zeros_are_read_only_once_they_are_cleared(fake):
+    module = cf.Module("struct Size { int n; }; __global__ void take(Size size) {}")
+    stream = cf.Stream()
+    with ThreadPoolExecutor(1) as threads, fake.stalled(stream._queue):
+        size = cf.zeros((), module.types["Size"], stream=stream)
+        launch = threads.submit(module.take[1, 1], size)
+        until_blocked(fake)
+        assert not launch.done()
+    launch.result()

@@ -131,9 +131,6 @@ class CpuBackend(Allocator):
     def write(self, address: int, source: Source, memory: Memory) -> None:
         source.copy_to(address)
 
-    def can_leave_pending(self, source: Source) -> bool:
-        return False
-
     def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:
         source.copy_to(address)
 

@@ -147,9 +147,6 @@ class CudaBackend(Allocator):
         else:
             self._staging.write(address, source)
 
-    def can_leave_pending(self, source: Source) -> bool:
-        return source.nbytes <= ring.MOST_BYTES and not self._staging.pinned_ranges(source)
-
     def enqueue_write(
         self, address: int, source: Source, memory: Memory, queue: protocol.Queue
     ) -> None:

@@ -32,6 +32,7 @@ struct Verbatim {
 };
 
 constexpr int kSendingLanes = 6;
+constexpr std::int64_t kLongestLone = 1 << 20;  // that one thread sends through one lane
 
 // One transfer. It has at most kSendingLanes, or on the way back, one for each thread.
 class Transfer {
@@ -113,7 +114,7 @@ private:
             stream_bytes(pinned, range->host + (start - range->start), stop - start);
             return true;
         }
-        if (nbytes < kStreamedFrom || nbytes >= kLongFrom) return fill(source, start, stop, pinned);
+        if (nbytes >= kLongFrom) return fill(source, start, stop, pinned);
         alignas(64) char scratch[kScratchBytes];
         for (std::int64_t count; start < stop; start += count, pinned += count) {
             count = std::min<std::int64_t>(stop - start, kScratchBytes);
@@ -123,8 +124,25 @@ private:
         return true;
     }
 
+    // In pieces, so that the bus works while the next is filled.
+    bool send_alone(Status& status) {
+        char* pinned = lanes[0].chunks[0];
+        for (std::int64_t start = 0, stop; start < nbytes; start = stop) {
+            stop = nbytes - start < 2 * kScratchBytes ? nbytes : start + kScratchBytes;
+            if (!fill(source, start, stop, pinned + start)) {
+                refused = true;
+                return false;
+            }
+            CUFERRY_TRY(cuMemcpyHtoDAsync_v2, device + start, pinned + start, stop - start,
+                        stream());
+        }
+        CUFERRY_TRY(cuStreamSynchronize, stream());
+        return true;
+    }
+
     // Whoever claims a piece's first slice opens its lane, and whoever fills the last sends it.
     bool send(Status& status) {
+        if (nbytes <= kLongestLone) return send_alone(status);
         std::int64_t count = lanes.size(), slice_bytes = piece_bytes / kSlices;
         bool has_sent = false;
         for (std::int64_t start; (start = claimed_++ * slice_bytes) < nbytes;) {

@@ -77,6 +77,7 @@ cdef class Results:
         lease.pool = self
         lease.buffer = self.take_idle(nbytes)
         if lease.buffer is None:
+            self.drop_superseded(nbytes)
             lease.buffer = new_buffer(nbytes)
         elif not lease.buffer.is_pinned:
             self.pin(lease.buffer)
@@ -102,6 +103,14 @@ cdef class Results:
             if nbytes <= size and (size < limit or size == limit and (<Buffer>self.idle[i]).is_pinned):
                 best, limit = i, size
         return self.idle.pop(best) if best >= 0 else None
+
+    cdef drop_superseded(self, size_t nbytes):
+        """Idle ones that a new buffer of this size could stand in for, so that none pile up."""
+        cdef Buffer buffer
+        for buffer in list(self.idle):
+            if buffer.size < nbytes <= buffer.size + buffer.size // 2 and buffer in self.idle:
+                self.idle.remove(buffer)
+                self.unpin(buffer)
 
     cdef void give_back(self, Buffer buffer) noexcept:
         """A destructor calls it, so it lets go only of buffers that the driver does not know."""

@@ -12,7 +12,6 @@ from ctypes import c_void_p
 
 cdef enum:
     SEGMENT_BYTES = 512 << 10  # also the most for one write: threads fill more than that sooner
-    PIECE_BYTES = 64 << 10
     MOST_SEGMENTS = 8
     ALIGNMENT = 256
 
@@ -53,19 +52,13 @@ cdef class Ring:
             return
         cdef Segment segment = self.with_room(nbytes)
         cdef char* pinned = segment.data + segment.used
-        cdef int64_t done = 0, count
-        segment.used += (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         try:
-            while done < nbytes:  # in pieces, so that the bus works while the next is filled
-                count = nbytes - done if nbytes - done < 2 * PIECE_BYTES else <int64_t>PIECE_BYTES
-                if not source.fill(done, done + count, pinned + done):  # too brief to free the GIL
-                    if done:  # the caller may free the target
-                        queue.synchronize()
-                    source.raise_failure()
-                with nogil:
-                    status = self.context.native.send(address + done, pinned + done, count, queue.stream)
-                self.context.check(status)
-                done += count
+            if not source.fill(0, nbytes, pinned):  # too brief to be worth releasing the GIL
+                source.raise_failure()
+            with nogil:
+                status = self.context.native.send(address, pinned, nbytes, queue.stream)
+            self.context.check(status)
+            segment.used += (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
             segment.markers[queue] = queue.mark()
         finally:
             self.open.append(segment)

@@ -47,6 +47,7 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         atomic[bool] refused
 
     const int SENDING_LANES "cuferry::kSendingLanes"
+    const int64_t LONGEST_LONE "cuferry::kLongestLone"
     void work "cuferry::Transfer::work"(void* transfer, int worker) noexcept
 
 # Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send a
@@ -131,7 +132,7 @@ cdef class Staging:
                 status = self.finish(stream)
         self.context.check(status)
 
-    cpdef list pinned_ranges(self, Source source):
+    cdef list pinned_ranges(self, Source source):
         if source.nbytes < SMALLEST_DIRECT_BYTES:
             return []
         ranges = source.verbatim_ranges(SMALLEST_DIRECT_BYTES)
@@ -227,7 +228,7 @@ cdef class Staging:
                 self.borrow(transfer.lanes, workers)
                 workers, transfer.piece_bytes = transfer.lanes.size(), CHUNK_BYTES
             else:
-                is_lone = transfer.nbytes <= SMALLEST_PIECE_BYTES
+                is_lone = transfer.nbytes <= LONGEST_LONE
                 self.borrow(transfer.lanes, 1 if is_lone else min(2 * workers, SENDING_LANES))
                 transfer.piece_bytes = 2 * CHUNK_BYTES
             while (
