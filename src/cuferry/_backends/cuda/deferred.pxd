@@ -1,4 +1,4 @@
-cdef class Chore:
+cdef class Cleanup:
     cdef list markers  # those that are left
     cdef object action, subject, key
 
@@ -10,6 +10,6 @@ cdef class Deferred:
 
     cpdef int add(self, pending, action, subject, key=*) except -1
     cpdef int collect(self) except -1
-    cdef Chore take_back(self, key, queue)
+    cdef Cleanup take_back(self, key, queue)
     cdef int do_ready(self) except -1
     cdef int sort(self) except -1

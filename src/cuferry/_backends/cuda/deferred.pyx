@@ -1,6 +1,6 @@
 """Clean-up that must wait for work on the device.
 
-It is compiled so that Ctrl-C, which Python raises only between bytecodes, cannot lose a chore.
+It is compiled so that Ctrl-C, which Python raises only between bytecodes, cannot lose a cleanup.
 """
 
 cimport cython
@@ -9,7 +9,7 @@ import threading
 from collections import deque
 
 cdef enum:
-    MOST_SEARCHED = 16  # of the latest chores
+    MOST_SEARCHED = 16  # of the latest clean-ups
 
 
 def drain(items):
@@ -20,14 +20,14 @@ def drain(items):
 
 @cython.final
 @cython.freelist(16)
-cdef class Chore:
+cdef class Cleanup:
     pass
 
 
 @cython.final
-@cython.no_gc_clear  # destructors add chores to the very end
+@cython.no_gc_clear  # destructors add clean-ups to the very end
 cdef class Deferred:
-    """Destructors only add chores here, and later calls into the back end do them.
+    """Destructors only add clean-ups here, and later calls into the back end do them.
 
     So no destructor calls the driver or takes a lock, in a forked child or at exit least of all.
     """
@@ -40,31 +40,32 @@ cdef class Deferred:
 
     cpdef int add(self, pending, action, subject, key=None) except -1:
         """Keeps `subject` until `pending` is done, and then passes it to `action`, if any."""
-        cdef Chore chore = Chore.__new__(Chore)
-        chore.markers, chore.action, chore.subject, chore.key = list(pending), action, subject, key
-        (self.new if chore.markers else self.ready).append(chore)
+        cdef Cleanup cleanup = Cleanup.__new__(Cleanup)
+        cleanup.markers, cleanup.action = list(pending), action
+        cleanup.subject, cleanup.key = subject, key
+        (self.new if cleanup.markers else self.ready).append(cleanup)
         return 0
 
-    cdef Chore take_back(self, key, queue):
-        """Cancels a recent chore with this key, all of whose work is on `queue`."""
-        cdef Chore chore
+    cdef Cleanup take_back(self, key, queue):
+        """Cancels a recent cleanup with this key, all of whose work is on `queue`."""
+        cdef Cleanup cleanup
         cdef Py_ssize_t back
         if self.sorting:
             return None
         for back in range(1, min(len(self.new), MOST_SEARCHED) + 1):
-            chore = self.new[-back]
-            if chore.key != key or not chore.markers:
+            cleanup = self.new[-back]
+            if cleanup.key != key or not cleanup.markers:
                 continue
-            for marker in chore.markers:
+            for marker in cleanup.markers:
                 if marker.queue is not queue:
                     break
             else:
                 del self.new[-back]
-                return chore
+                return cleanup
         return None
 
     cpdef int collect(self) except -1:
-        """Does the chores whose markers are done. It waits for no work."""
+        """Does the clean-ups whose markers are done. It waits for no work."""
         while self.new or self.waiting or self.ready:
             if self.new or self.waiting:
                 with self.lock:
@@ -81,36 +82,36 @@ cdef class Deferred:
         return 0
 
     def finish(self):
-        """Waits for the markers of all the chores so far, and does them."""
+        """Waits for the markers of all the clean-ups so far, and does them."""
         cdef list markers = []
         self.collect()
         with self.lock:
             for line in list(self.waiting.values()):
-                for chore in list(line):
-                    markers += (<Chore>chore).markers
+                for cleanup in list(line):
+                    markers += (<Cleanup>cleanup).markers
         for marker in markers:
             marker.wait()
         self.collect()
 
     cdef int do_ready(self) except -1:
-        cdef Chore chore
+        cdef Cleanup cleanup
         while self.ready:
-            chore = self.ready.popleft()
-            if chore.action is not None:
-                chore.action(chore.subject)
-            chore = None  # before the test, since its destructor may let another thread in
+            cleanup = self.ready.popleft()
+            if cleanup.action is not None:
+                cleanup.action(cleanup.subject)
+            cleanup = None  # before the test, since its destructor may let another thread in
         return 0
 
     cdef int sort(self) except -1:
-        # A chore leaves its line only after the poll, so that an error there loses nothing.
+        # A cleanup leaves its line only after the poll, so that an error there loses nothing.
         cdef list markers
         for queue, line in list(self.waiting.items()):
-            while line and (<Chore>line[0]).markers[-1].done():
+            while line and (<Cleanup>line[0]).markers[-1].done():
                 self.new.append(line.popleft())
             if not line:
                 del self.waiting[queue]
         while self.new:
-            markers = (<Chore>self.new[0]).markers
+            markers = (<Cleanup>self.new[0]).markers
             while markers and markers[-1].done():
                 markers.pop()
             line = self.waiting.setdefault(markers[-1].queue, deque()) if markers else self.ready

@@ -6,7 +6,7 @@ The GIL guards the pools. No Python code runs while a block changes hands, so Ct
 cimport cython
 
 from cuferry._backends.cuda.context cimport Context
-from cuferry._backends.cuda.deferred cimport Chore, Deferred
+from cuferry._backends.cuda.deferred cimport Cleanup, Deferred
 
 import os
 from collections import OrderedDict, deque
@@ -62,15 +62,15 @@ cdef class Allocator:
 
     def allocate(self, nbytes, memory, parts, *, exact=False, oversubscribe=False, queue=None):
         cdef Pool pool = self.pools[memory]
-        cdef Chore chore
+        cdef Cleanup cleanup
         cdef Block block
         self.context.require_usable()
         size = nbytes if exact else size_class(nbytes)
         if queue is not None and not exact and memory == "device":
-            chore = self.deferred.take_back(size, queue)
-            if chore is not None:
-                block = chore.subject
-                block.pending = chore.markers[-1]
+            cleanup = self.deferred.take_back(size, queue)
+            if cleanup is not None:
+                block = cleanup.subject
+                block.pending = cleanup.markers[-1]
                 return block
         self.deferred.collect()
         block = pool.take(size, exact, oversubscribe)

@@ -91,7 +91,7 @@ cdef class Marker:
 
 @cython.final
 cdef class Held:
-    """What a queue's launches keep alive, as one chore, so that only one event is polled for all.
+    """What a queue's launches keep alive, as one cleanup, so that only one event is polled for all.
 
     It stands for the latest launch's marker, and takes no more once it has been asked about.
     """

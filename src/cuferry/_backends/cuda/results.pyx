@@ -37,7 +37,7 @@ cdef class Buffer:
 
 @cython.final
 @cython.no_gc_clear
-cdef class Lease:
+cdef class BufferOwner:
     """The base of a result."""
 
     cdef Results pool
@@ -73,16 +73,16 @@ cdef class Results:
             return cnp.PyArray_EMPTY(1, &nbytes, cnp.NPY_UINT8, 0)
         if <size_t>nbytes > self.most_bytes:
             return pages.empty(nbytes)
-        cdef Lease lease = Lease.__new__(Lease)
-        lease.pool = self
-        lease.buffer = self.take_idle(nbytes)
-        if lease.buffer is None:
+        cdef BufferOwner owner = BufferOwner.__new__(BufferOwner)
+        owner.pool = self
+        owner.buffer = self.take_idle(nbytes)
+        if owner.buffer is None:
             self.drop_superseded(nbytes)
-            lease.buffer = new_buffer(nbytes)
-        elif not lease.buffer.is_pinned:
-            self.pin(lease.buffer)
-        array = cnp.PyArray_SimpleNewFromData(1, &nbytes, cnp.NPY_UINT8, <void*>lease.buffer.address)
-        cnp.set_array_base(array, lease)
+            owner.buffer = new_buffer(nbytes)
+        elif not owner.buffer.is_pinned:
+            self.pin(owner.buffer)
+        array = cnp.PyArray_SimpleNewFromData(1, &nbytes, cnp.NPY_UINT8, <void*>owner.buffer.address)
+        cnp.set_array_base(array, owner)
         return array
 
     def trim(self):

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.stdint cimport INT32_MAX, int64_t, uint64_t
 from libc.string cimport memcpy
-from libcpp.vector cimport vector
+from libcpp.map cimport map
 
 from cuferry._packing.reading.adjacent cimport Adjacent, adjacent_rows, fits, get_offset, put_offset
 from cuferry._packing.plan.numbers cimport Number, code_of_dtype, convert, load_integer, size_of
@@ -72,7 +72,7 @@ cdef class Targets:
     cdef Reader reader
     cdef Node node
     cdef cnp.ndarray rows
-    cdef vector[Bounds] bounds  # by area
+    cdef map[Py_ssize_t, Bounds] bounds  # by area
     cdef int64_t pieces  # runs of rows that lie back to back
     cdef readonly cnp.ndarray offsets  # of 32 bits if those suffice
     cdef readonly object valid  # a flag for each row, or None if no pointer is null
@@ -102,7 +102,7 @@ cdef class Targets:
         cdef bint wide = cnp.PyArray_ITEMSIZE(self.offsets) == 8
         cdef bint starts_anywhere = self.node.element.kind == NUMBER
         cdef Bounds* span = NULL
-        self.bounds.assign(self.reader.areas.size(), Bounds(<uint64_t>-1, 0, 0))
+        self.bounds.clear()
         self.pieces = 0
         put_offset(offsets, wide, 0, 0)
         while row < count:
@@ -116,6 +116,8 @@ cdef class Targets:
             ):
                 length = self.follow(row, &found)
                 if length and found != area:
+                    if not self.bounds.count(found):
+                        self.bounds[found] = Bounds(<uint64_t>-1, 0, 0)
                     area, span, end = found, &self.bounds[found], 0
                     limit = self.reader.plain_limit(self.node, area)
             row += 1
@@ -160,9 +162,9 @@ cdef class Targets:
     def fetch(self, allocate):
         """The bytes of all the elements, back to back."""
         cdef Bounds span
-        cdef size_t area
-        for area in range(self.bounds.size()):
-            span = self.bounds[area]
+        cdef Py_ssize_t area
+        for entry in self.bounds:
+            area, span = entry.first, entry.second
             if span.worth and self.pieces == 1:
                 return self.reader.fetch(span.start, span.stop - span.start)
             if span.worth and span.stop - span.start <= span.worth:

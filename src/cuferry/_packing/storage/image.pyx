@@ -18,6 +18,8 @@ from cuferry._host.source cimport Source
 from cuferry._host.tables cimport get_word, put_word
 from cuferry._host.threads cimport in_shares
 
+from operator import attrgetter
+
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.storage.regions import Region
 from cuferry._schema.scalars import CHAR
@@ -70,7 +72,7 @@ cdef class Image(Source):
         if len(blank) == len(pools) - 1 and (<Pool>pools[0]).is_blank():
             blank = pools
         self.references = references
-        self.pools = [pool for pool in pools if pool not in blank] if blank else pools
+        self.pools = sorted(set(pools).difference(blank), key=attrgetter("number")) if blank else pools
         for pool in self.pools:
             self.sent.push_back(<PyObject*>pool)
             self.needs_gil |= pool.needs_gil
