@@ -44,6 +44,7 @@ public:
     Fill fill = nullptr;  // with `source`, for the way to the device
     void* source = nullptr;
     std::vector<Verbatim> verbatim;  // in order
+    bool is_bus_busy = false;        // with the pinned part of the same upload
     char* out = nullptr;             // for the way back
 
     Status status;
@@ -128,7 +129,8 @@ private:
     bool send_alone(Status& status) {
         char* pinned = lanes[0].chunks[0];
         for (std::int64_t start = 0, stop; start < nbytes; start = stop) {
-            stop = nbytes - start < 2 * kScratchBytes ? nbytes : start + kScratchBytes;
+            stop =
+                is_bus_busy || nbytes - start < 2 * kScratchBytes ? nbytes : start + kScratchBytes;
             if (!fill(source, start, stop, pinned + start)) {
                 refused = true;
                 return false;

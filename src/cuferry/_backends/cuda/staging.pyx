@@ -42,6 +42,7 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         Fill fill
         void* source
         char* out
+        bool is_bus_busy
         vector[Verbatim] verbatim
         Status status
         atomic[bool] refused
@@ -116,7 +117,7 @@ cdef class Staging:
         cdef int64_t start, nbytes, done = 0
         direct = self.pinned_ranges(source)
         if not direct:
-            self.write_staged(address, source)
+            self.write_staged(address, source, False)
             return
         cdef Handle stream = self.direct_stream()
         try:
@@ -125,7 +126,7 @@ cdef class Staging:
                     status = self.context.native.send(address + start, <char*>host, nbytes, stream)
                 self.context.check(status)
             for start, _, nbytes in [*direct, (source.nbytes, 0, 0)]:
-                self.write_staged(address + done, Slice(source, done, start))
+                self.write_staged(address + done, Slice(source, done, start), True)
                 done = start + nbytes
         finally:
             with nogil:
@@ -145,9 +146,9 @@ cdef class Staging:
             self.stream = <Handle><uintptr_t>stream
         return self.stream
 
-    cdef write_staged(self, uint64_t address, Source source):
+    cdef write_staged(self, uint64_t address, Source source, bint is_bus_busy):
         cdef Transfer transfer
-        transfer.device = address
+        transfer.device, transfer.is_bus_busy = address, is_bus_busy
         transfer.nbytes = source.nbytes
         transfer.fill = fill_from
         transfer.source = <void*>source
@@ -222,6 +223,7 @@ cdef class Staging:
             return 0
         cdef int64_t workers = transfer.nbytes // BYTES_PER_WORKER - 1
         workers = min(workers, copy_workers()) if workers > 1 else 1
+        cdef double spread
         transfer.driver = &self.context.native
         try:
             if transfer.out:
@@ -231,10 +233,11 @@ cdef class Staging:
                 is_lone = transfer.nbytes <= LONGEST_LONE
                 self.borrow(transfer.lanes, 1 if is_lone else min(2 * workers, SENDING_LANES))
                 transfer.piece_bytes = 2 * CHUNK_BYTES
+            # While the bus is busy no lane comes free, so they had better hold it all at once.
+            spread = transfer.lanes.size() * (0.5 if transfer.is_bus_busy else PIECES_PER_LANE)
             while (
                 transfer.piece_bytes > SMALLEST_PIECE_BYTES
-                and transfer.piece_bytes * PIECES_PER_LANE * <int64_t>transfer.lanes.size()
-                > transfer.nbytes
+                and transfer.piece_bytes * spread > transfer.nbytes
             ):
                 transfer.piece_bytes //= 2
             if transfer.source and (<Source>transfer.source).needs_gil:
