@@ -84,6 +84,15 @@ def test_launches_join_their_capture(module, library):
     assert (fetch(ours), library.read(theirs)) == ([124], [10])
 
 
+def test_their_graph_fills_our_tables_at_each_replay(module, library):
+    values = floats(0, 0)
+    with library.capturing():
+        module.advance[1, 1]([values])
+    library.replay()
+    library.replay()
+    assert fetch(values) == [2, 0]
+
+
 def test_their_graph_keeps_our_arrays_until_it_is_destroyed(module, library):
     total = floats(0)
     before = live_allocations()

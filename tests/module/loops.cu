@@ -39,6 +39,23 @@ __global__ void add_spans(cf::span<const cf::span<const float>> rows, float* tot
     }
 }
 
+__global__ void advance(float** rows) { *rows[0]++ += 1; }
+__global__ void advance_inner(float*** planes) { *planes[0][0]++ += 1; }
+__global__ void bump(float& value) { value += 1; }
+
+__global__ void swap_rows(cf::span<cf::span<float>> rows) {
+    cf::span<float> first = rows[0];
+    rows[0] = rows[1];
+    rows[1] = first;
+}
+
+__global__ void shorten(cf::span<cf::span<float>> rows) {
+    for (auto& row : rows) {
+        for (float& value : row) value += 1;
+        row = {};
+    }
+}
+
 __global__ void pick(const float* const* const* planes, int i, int j, float* out) {
     *out = planes[i][j][0];
 }

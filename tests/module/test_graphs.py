@@ -238,3 +238,93 @@ def test_a_graph_comes_only_from_a_capture(device):
         pass
     with raises(cf.ArgumentError, "cannot be pickled"):
         pickle.dumps(graph)
+
+
+def vector_of(*values):
+    vector = cf.Vector(np.float32, len(values))
+    vector.extend(values)
+    return vector
+
+
+def test_a_vector_in_a_list_is_followed(module):
+    vector, other, total = vector_of(1, 2), floats(100), floats(0)
+    with cf.capture() as graph:
+        module.add_spans[1, 1]([other, vector], total)
+        module.shorten[1, 1]([other, vector])
+        module.advance_inner[1, 1]([[vector]])
+    graph.replay()
+    assert (fetch(total), fetch(vector)) == ([103], [3, 3])
+    vector.extend([10] * 20)
+    graph.replay()
+    assert (fetch(total), fetch(vector)) == ([103 + 101 + 206], [5, 4, *[11] * 20])
+
+
+def test_a_vector_within_an_argument_is_refused_after_a_launch_that_may_change_it(module):
+    vector, other = vector_of(1), floats(0)
+    with cf.capture():
+        module.append[1, 1](vector, 7)
+        with raises(cf.ArgumentError, "`rows[1]`", "earlier launch"):
+            module.shorten[1, 1]([other, vector])
+        with raises(cf.ArgumentError, "`gain`", "earlier launch"):
+            module.amplify[1, 1]({"factor": 2, "values": vector})
+
+
+def test_a_vector_that_cannot_be_followed_is_refused_once_it_has_changed(module):
+    vector, rows = vector_of(1), cf.Vector(list[np.float32])
+    rows.append([5, 6])
+    with cf.capture() as in_struct:
+        module.amplify[1, 1]({"factor": 2, "values": vector})
+    with cf.capture() as in_table:
+        module.advance[1, 1](rows)
+    for graph in (in_struct, in_struct, in_table, in_table):
+        graph.replay()
+    vector.reserve(100)
+    rows.append([0])
+    with raises(cf.ArgumentError, "`gain`", "since the capture"):
+        in_struct.replay()
+    with raises(cf.ArgumentError, "`rows`", "since the capture"):
+        in_table.replay()
+    assert (fetch(vector), fetch(rows)) == ([4], [[7, 6], [0]])
+
+
+def test_a_vector_that_has_outgrown_a_reference_is_an_argument_error(module):
+    vector = vector_of(1)
+    with cf.capture() as graph:
+        module.bump[1, 1](vector)
+    vector.append(2)
+    with raises(cf.ArgumentError, "`value`", "one element"):
+        graph.replay()
+
+
+def test_ragged_rows_give_the_pointers_that_they_have_at_the_launch(module):
+    rows = cf.upload([[0], [10]], list[np.float32])
+    backwards = rows[::-1]
+    with cf.capture() as graph:
+        module.advance[1, 1](rows)
+        module.swap_rows[1, 1](rows)
+        module.advance[1, 1](backwards)
+    module.swap_rows[1, 1](rows)
+    graph.replay()
+    assert fetch(rows) == [[0], [12]]
+    graph.replay()
+    assert fetch(rows) == [[12], [2]]
+
+
+def test_a_table_of_many_rows_is_filled(module):
+    rows, total = cf.upload([[i] for i in range(700)], list[np.float32]), floats(0)
+    with cf.capture() as graph:
+        module.swap_rows[1, 1](rows[698:])
+        module.add_rows[1, 1](rows, 699, total)
+    graph.replay()
+    assert fetch(total) == [sum(range(700)) - 698]
+
+
+def test_what_a_kernel_stores_in_a_table_is_gone_at_the_next_replay(module):
+    values = floats(0, 0, 0)
+    with cf.capture() as graph:
+        module.advance[1, 1]([values, None])
+        module.advance_inner[1, 1]([[values]])
+    for _ in range(3):
+        graph.replay()
+    assert fetch(values) == [6, 0, 0]
+    assert "of 2 launches" in repr(graph)

@@ -78,6 +78,7 @@ class Borrower:
     def __init__(self, backend: Backend, queue: Queue) -> None:
         self.backend, self.queue = backend, queue
         self.kept: set[Arena] = set()
+        self.vectors: list[Selection] = []  # the headers of those whose elements were borrowed
 
     def recognise(self, value: object) -> Selection | None:
         return selection_of(value, self.backend, self.queue)
@@ -87,6 +88,8 @@ class Borrower:
         borrowed = pointer_to(array, element, const, self.backend)
         require_same_meaning(element or array.layout, array.layout)
         self.kept.add(array.arena)
+        if array.header is not None:
+            self.vectors.append(array.header)
         return borrowed
 
     def fetch(self, array: Selection) -> Any:

@@ -25,6 +25,7 @@ from cuferry._schema.slots import Integer, Place
 
 SMALL_BYTES = 64 << 10  # the host is done with less before a few kernels would be
 NO_FIELD = Integer(0, 0)
+_SOURCE = Path(__file__).with_suffix(".cu")
 _BLOCK, _MOST_BLOCKS, _CHUNK = 256, 1 << 20, 64
 _SCRATCH_BYTES = 64 << 10
 # By device and thread. If Ctrl-C cuts a job's last wait short, its memory stays until the next's.
@@ -86,9 +87,10 @@ class Integers(NamedTuple):
 
 
 @functools.cache
-def _load(device: str) -> tuple[dict[str, LoadedKernel], Program]:
+def load(device: str, source: Path) -> tuple[dict[str, LoadedKernel], Program]:
+    """Some of the library's own kernels, by name."""
     backend = backend_of(device)
-    recipe = Recipe((str(Path(__file__).with_suffix(".cu")),), compiler="nvrtc")
+    recipe = Recipe((str(source),), compiler="nvrtc")
     reflection = build.reflect(recipe, backend.arch)
     program = backend.load(recipe, reflection)
     return {info.name: program.kernel(info) for info in reflection.kernels}, program
@@ -122,7 +124,7 @@ class Job:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.queue = backend, backend.service_queue
         self._owner = backend.name, threading.get_ident()
-        self._kernels, _ = _load(backend.name)
+        self._kernels, _ = load(backend.name, _SOURCE)
         self._scratch, self._free, self._end = Arena(backend, "device"), 0, 0
         self._kept: list[object] = []
         self._tables: dict[bytes, int] = {}

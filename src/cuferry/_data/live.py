@@ -124,8 +124,8 @@ def _assign(target: Selection, value: Any) -> None:
     )
     if is_link and not target.shape and (value is None or isinstance(value, StructView)):
         linked = value and value._StructView__selection
-        data, kept = value_bytes(layout, linked, Destination.beside(target.arena), target.label)
-        target.arena.kept |= kept - {target.arena}
+        data, borrower = value_bytes(layout, linked, Destination.beside(target.arena), target.label)
+        target.arena.kept |= borrower.kept - {target.arena}
         target.arena.share_with_graphs(target.arena)
         copies.host_bytes(target.address, layout.size)[:] = np.frombuffer(data, np.uint8)
     else:

@@ -109,8 +109,8 @@ class Upload:
 
 def value_bytes(
     layout: Layout, value: object, to: Destination, name: str
-) -> tuple[bytes, set[Arena]]:
-    """One value whose pointers are all device arrays or None, and the arenas that they lead to."""
+) -> tuple[bytes, HeaderBuilder]:
+    """One value whose pointers are all device arrays or None, and what it borrows."""
     upload = Upload(layout, to, name=name, default_capacities=False)
     upload.packer.add_one(value)
     if member := upload.packer.member_with_host_data():
@@ -120,4 +120,4 @@ def value_bytes(
         )
     # Its empty sequences, the only ones that could lead into this arena, are never followed.
     buffer, address, _ = upload.in_host_memory()
-    return bytes(copies.host_bytes(address, layout.size, buffer)), upload.borrower.kept
+    return bytes(copies.host_bytes(address, layout.size, buffer)), upload.borrower

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from cuferry._backends.protocol import Backend, Queue
 from cuferry._compiler.model import Parameter
 from cuferry._data import copies, libraries
-from cuferry._data.arena import Arena
 from cuferry._data.borrowing import check_device, elements_of, pointer_to
 from cuferry._data.following import is_vector, passed_as
 from cuferry._data.foreign import selection_of
@@ -19,7 +18,7 @@ from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import warn
-from cuferry._host.source import HostBytes
+from cuferry._module.tables import Table
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
 from cuferry._schema.logical import other_meaning
@@ -76,8 +75,8 @@ class Binding:
         """`pointers` are what `item` has made of a list's arrays."""
         assert self.element
         table = self._new_table(len(pointers) // self.element.size)
-        self.backend.write(table.address, HostBytes.of(pointers), "device")
-        work.use(table.arena, self.use.access)
+        table.set_pointers(pointers)
+        work.use(table, self.use.access)
         return struct.pack("=QQ", table.address, table.count)[: self.layout.size]
 
     def pattern_of(self, value: object) -> object:
@@ -100,6 +99,18 @@ class Binding:
         header = value._select_header()
         return None if header is None or self._needs_table(value._select()) else header
 
+    def vectors_within(self, value: object) -> list[Selection]:
+        """The headers of vectors whose present elements `bind` uses, but for `copied_from`."""
+        if isinstance(value, OnDevice):
+            header = value._select_header() if self.is_pointer else None
+            if header is None or not isinstance(self.element, Pointer):
+                return []
+            return [header] if self._needs_table(value._select()) else []
+        if self.is_pointer or not holds_pointers(self.layout):
+            return []
+        to = Destination(self.backend, "device", self.backend.service_queue)
+        return value_bytes(self.layout, value, to, self.name)[1].vectors
+
     def _needs_table(self, array: Selection) -> bool:
         return isinstance(self.element, Pointer) and isinstance(array.layout, Span)
 
@@ -114,8 +125,8 @@ class Binding:
         if array is not None:
             return self._bind_stored_value(array, work)
         to = Destination(self.backend, "device", queue)
-        data, kept = value_bytes(self.layout, value, to, self.name)
-        for arena in kept:
+        data, borrower = value_bytes(self.layout, value, to, self.name)
+        for arena in borrower.kept:
             work.use(arena, self.use.beyond, True, self.use.beyond)
         return data
 
@@ -157,12 +168,9 @@ class Binding:
         work.use(array.arena, *use)
         return data
 
-    def _new_table(self, count: int) -> Selection:
-        """It lasts for one launch, so what a kernel stores in it is not kept."""
+    def _new_table(self, count: int) -> Table:
         assert self.element
-        arena = Arena(self.backend, "device")
-        address = arena.allocate_rows(self.element, count, f"the pointers of {self.name}")
-        return Selection.packed(arena, self.element, address, (count,))
+        return Table(self.backend, self.element, count, self.name)
 
     def _bind_rows(self, rows: Selection, work: Work, queue: Queue) -> bytes:
         """For a `T**`, a table of the pointers that ragged rows hold beside their lengths."""
@@ -180,8 +188,8 @@ class Binding:
         if self.parameter.is_reference:
             raise BadValue(f"refers to one bare pointer, but got {rows.describe()}.")
         table = self._new_table(rows.count)
-        copies.copy_elements(table, rows.derive(layout=wanted), queue)
-        work.use(table.arena, self.use.access)
+        table.set_rows(rows, queue)
+        work.use(table, self.use.access)
         beyond = self.use.beyond
         work.use(rows.arena, Access.WRITE_POOLS if beyond else Access.READ, True, beyond)
         return struct.pack("=QQ", table.address, table.count)[: self.layout.size]

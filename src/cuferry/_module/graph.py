@@ -19,7 +19,8 @@ from cuferry._data.device import (
 )
 from cuferry._data.ordering import Work
 from cuferry._errors import ArgumentError, Error
-from cuferry._module.recording import Recording
+from cuferry._module.recording import Copied, Recording, extent_of
+from cuferry._packing.plan.errors import BadValue
 
 
 class Graph:
@@ -44,25 +45,35 @@ class Graph:
         if self._built is None:
             raise ArgumentError("this graph's capture did not finish, so it cannot be replayed.")
         queue, work = queue_of(self._stream if stream is None else stream, backend), Work()
+        for name, header, extent in recording.fixed.values():
+            if extent_of(header) != extent:
+                raise ArgumentError(
+                    f"the vector in `{name}` has changed its length or moved since the capture, "
+                    "and a graph cannot follow it there. Capture it again, or take the vector as "
+                    "a `cf::vector<T>*`."
+                )
         for use in recording.uses:
             work.use(*use)
         for partner in recording.partners:
             work.borrow(recording.owners, partner)
         if recording.copied:
             self._copy_arguments(work, queue)
+        for item in recording.listed:
+            assert item.table is not None
+            item.table.change(item.offset, _bind(item, work, queue))
         work.run(queue, self._built.launch, (queue,))
 
     def _copy_arguments(self, work: Work, queue: protocol.Queue) -> None:
         """Gives the parameters that are copies of device data their present values."""
         recording = self._recording
         steps, changed = list(recording.steps), None
-        for (binding, value), numbers in recording.copied.values():
-            data, start = binding.bind(value, work, queue), binding.parameter.offset
+        for argument, numbers in recording.copied.values():
+            data, start = _bind(argument, work, queue), argument.offset
             for number in numbers:
                 before = steps[number].parameters
                 after = before[:start] + data + before[start + len(data) :]
                 if after != before:
-                    steps[number], changed = steps[number]._replace(parameters=after), binding
+                    steps[number], changed = steps[number]._replace(parameters=after), argument
         if changed and recording.capture:
             raise ArgumentError(
                 f"`{changed.name}` has changed since the capture, and a graph of another "
@@ -75,8 +86,17 @@ class Graph:
         raise ArgumentError("a Graph belongs to its process, and cannot be pickled.")
 
     def __repr__(self) -> str:
-        count = len(self._recording.steps)
+        count = self._recording.launches
         return f"<cuferry.Graph of {count} launch{'es' * (count != 1)} on {self.device}>"
+
+
+def _bind(argument: Copied, work: Work, queue: protocol.Queue) -> bytes:
+    try:
+        return argument.binding.bind(argument.value, work, queue)
+    except BadValue as bad:
+        raise ArgumentError(
+            f"`{argument.name}` has changed since the capture, and no longer fits: {bad.reason}"
+        ) from None
 
 
 @contextlib.contextmanager

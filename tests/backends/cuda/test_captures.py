@@ -129,9 +129,9 @@ def test_launches_go_into_the_capture_of_the_current_stream(fake, name, blocking
             module.rows[1, 1](ragged)
     assert kernels_run(fake) == 1
     graph.launch()
-    assert (fetch(ours), fake["kernels_run"]) == ([0], 13)
+    assert (fetch(ours), fake["kernels_run"]) == ([0], 13 + 4)  # which fill the tables
     module.scale[1, 1](theirs)
-    assert kernels_run(fake) == 14
+    assert kernels_run(fake) == 14 + 4
 
 
 @BLOCKING
@@ -232,3 +232,12 @@ def test_our_graph_keeps_their_arrays_and_follows_their_stream(fake, name):
         assert storage() is not None
     cf.synchronize()
     assert storage() is None
+
+
+def test_a_table_is_filled_by_a_kernel_of_the_graph(fake):
+    module, values = load(), floats()
+    with cf.capture() as graph:
+        module.rows[1, 1]([values])
+    before = kernels_run(fake)
+    graph.replay()
+    assert kernels_run(fake) - before == 2
