@@ -132,3 +132,43 @@ def test_a_global_that_cannot_come_along_is_named(device, duplicate):
     module.stop[1, 1]()
     with warnings.catch_warnings(action="error"):
         assert duplicate(module).globals["count"] == copy.copy(module).globals["count"] == 4
+
+
+def test_pointers_that_the_source_set_are_the_copys_own(device, duplicate):
+    module = cf.Module("""
+        __device__ int three() { return 3; }
+        struct Params { int step; const char* name; int (*function)(); int* values; };
+        __device__ Params params = {1, "x", three, nullptr};
+        __device__ const char* greeting = "hi";
+        __constant__ const char* names[2] = {"a", "b"};
+        __device__ int (*function)() = three;
+        __global__ void read(int* out) {
+            out[0] = params.step++, out[1] = params.name[0], out[2] = params.function();
+            out[3] = greeting[1], out[4] = names[out[4]][0], out[5] = function();
+        }
+        __global__ void point(int* values) { params.values = values; }
+        __global__ void follow(int* out) { *out = *params.values; }
+    """)
+    module.globals["params.step"] = 5
+    values = cf.upload([9], np.int32)
+    module.globals.keep(values)
+    module.point[1, 1](values)
+    for step in (5, 6):
+        with warnings.catch_warnings(action="error"):
+            module = duplicate(module)
+        out = cf.zeros(6, np.int32)
+        module.read[1, 1](out)
+        assert fetch(out) == [step, ord("x"), 3, ord("i"), ord("a"), 3]
+        values.update(0)
+        module.follow[1, 1](out)
+        assert fetch(out)[0] == 9
+
+
+def test_a_pointer_that_a_kernel_set_to_a_literal_is_named(device, duplicate):
+    module = cf.Module("""
+        __device__ const char* name = "old";
+        __global__ void change() { name = "new"; }
+    """)
+    module.change[1, 1]()
+    with pytest.warns(UserWarning, match="`name` will have its initial value"):
+        duplicate(module)

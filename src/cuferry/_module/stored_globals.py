@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cuferry._data import copies, image, linking
 from cuferry._data.relocating import refuse_unmovable
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
+from cuferry._host.source import HostBytes
 from cuferry._module.variables import Variables
 from cuferry._packing.storage.regions import Region
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema import stored
-from cuferry._schema.slots import slots_of
+from cuferry._schema.layouts import POINTER_SIZE
+from cuferry._schema.slots import hidden_places, slots_of
 from cuferry._schema.traversal import difference
+
+
+class _Patch(NamedTuple):
+    """A variable's bytes, but for the pointers that are as the loader set them."""
+
+    data: NDArray[np.uint8]
+    is_stored: NDArray[np.bool_]
 
 
 def store(variables: Variables) -> stored.Record | None:
@@ -27,13 +40,17 @@ def store(variables: Variables) -> stored.Record | None:
         units[0].identity = None
         regions = [region for unit in units for region in unit.contents.regions]
         known = Relocation.of(regions, [region.address for region in regions])
-        omitted = set()
+        omitted, patches = set(), {}
         for region in units[0].contents.regions:
             has_changed = variables.was_launched or region.label in variables.assigned
             if variables.infos[region.label].const or not has_changed:
                 omitted.add(region)
             elif reason := _unmovable(located[region.label], region, known):
                 omitted.add(region)
+                at_load = variables.at_load.get(region.label)
+                if patch := _patch(located[region.label], region, known, at_load):
+                    patches[region] = patch
+                    continue
                 warnings.warn(
                     f"the global `{region.label}` will have its initial value in the copy of "
                     f"this module: {reason}",
@@ -47,8 +64,13 @@ def store(variables: Variables) -> stored.Record | None:
                 for place, arenas in variables.targets.items()
             ],
             "changed": [r.label for r in units[0].contents.regions if r not in omitted],
+            "patched": [region.label for region in patches],
         }
-        return record._replace(facts=record.facts | facts)
+        buffers = list(record.buffers)
+        for region, (data, is_stored) in patches.items():
+            relocation.shift_pointers(region, 0, data, borrowing=False)
+            buffers += [data, np.packbits(is_stored)]
+        return record._replace(facts=record.facts | facts, buffers=buffers)
 
 
 def restore(variables: Variables, record: stored.Record) -> None:
@@ -63,6 +85,13 @@ def restore(variables: Variables, record: stored.Record) -> None:
         units[0].contents = replace(own, regions=regions)
         given = variables.arena, [located[region.label].address for region in regions]
         arenas, relocation = linking.rebuild(units, variables.backend, image.copier(record), given)
+        by_name, buffers = {region.label: region for region in regions}, iter(record.buffers[2:])
+        for name, data, bits in zip(facts.get("patched", ()), buffers, buffers, strict=True):
+            if name in by_name:
+                patch = _Patch(data.copy(), np.unpackbits(bits, count=len(data)).view(bool))
+                relocation.shift_pointers(by_name[name], 0, patch.data, borrowing=False)
+                _apply(patch, located[name])
+                variables.assigned.add(name)
         variables.arena.contents = replace(variables.arena.contents, hints=own.hints)
         variables.assigned.update(facts["changed"])
         variables.kept = {arenas[number] for number in facts["kept"]}
@@ -70,6 +99,34 @@ def restore(variables: Variables, record: stored.Record) -> None:
             start = relocation.address(stored_at)
             variables.targets[range(start, start + size)] = {arenas[number] for number in numbers}
         variables.arena.kept = variables.kept.union(*variables.targets.values())
+
+
+def _patch(
+    variable: Selection, region: Region, known: Relocation, at_load: NDArray[np.uint8] | None
+) -> _Patch | None:
+    """None if a pointer that has changed cannot be copied."""
+    if at_load is None:
+        return None
+    data = copies.gather(variable).reshape(-1).copy()
+    differs, is_stored = data != at_load, np.ones(len(data), bool)
+    for place in hidden_places(variable.layout):
+        if differs[place].any():
+            return None
+        is_stored[place] = False
+    for slot in slots_of(variable.layout):
+        for at, *_ in slot.places:
+            is_stored[at : at + POINTER_SIZE] = differs[at : at + POINTER_SIZE].any()
+    data[~is_stored] = 0
+    try:
+        known.shift_pointers(region, 0, data, borrowing=False)
+    except DataError:
+        return None
+    return _Patch(data, is_stored)
+
+
+def _apply(patch: _Patch, variable: Selection) -> None:
+    data = np.where(patch.is_stored, patch.data, copies.gather(variable).reshape(-1))
+    variable.arena.backend.write(variable.address, HostBytes.of(data), "device")
 
 
 def _unmovable(variable: Selection, region: Region, known: Relocation) -> str:

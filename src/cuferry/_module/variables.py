@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cuferry._backends.protocol import Backend, Program
 from cuferry._compiler.model import GlobalInfo
@@ -31,7 +32,7 @@ from cuferry._packing.plan.node import Kind
 from cuferry._packing.plan.rules import require_same_meaning
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import POINTER_SIZE, Layout, Pointer, Span, Struct
-from cuferry._schema.slots import slots_of
+from cuferry._schema.slots import has_hidden_pointers, slots_of
 from cuferry._schema.traversal import difference, holds_pointers, reachable
 
 
@@ -50,6 +51,12 @@ class Variables:
         layouts = reachable(info.layout for info in infos)
         writable = any(isinstance(p, Pointer | Span) and not p.const for p in layouts)
         self._access_to_targets = Access.WRITE if writable else Access.READ
+        # The loader sets pointers to literals and to functions, which no copy can follow.
+        self.at_load: dict[str, NDArray[np.uint8]] = {}
+        for info in infos:
+            if not info.const and (slots_of(info.layout) or has_hidden_pointers(info.layout)):
+                with contextlib.suppress(DataError):  # the compiler removed it
+                    self.at_load[info.name] = copies.gather(self._locate(info)).reshape(-1).copy()
 
     def add_to(self, work: Work) -> None:
         """As in CUDA, kernels on different streams may use the variables themselves at once."""

@@ -118,11 +118,20 @@ def slots_of(layout: Layout) -> tuple[Slot, ...]:
 @functools.lru_cache(maxsize=512)
 def has_hidden_pointers(layout: Layout) -> bool:
     """Whether it may hold pointers that `slots_of` does not list."""
-    return any(
+    return any(map(_hides_pointers, _all_parts(layout)))
+
+
+def hidden_places(layout: Layout) -> list[slice]:
+    """The bytes that may hold those pointers."""
+    hidden = filter(_hides_pointers, _all_parts(layout))
+    return [slice(at, at + part.layout.size) for part in hidden for at, *_ in part.places]
+
+
+def _hides_pointers(part: _Part) -> bool:
+    return (
         isinstance(part.layout, Opaque)
-        or (isinstance(part.layout, Struct) and part.layout.refusal)
+        or (isinstance(part.layout, Struct) and bool(part.layout.refusal))
         or (isinstance(part.layout, Pointer | Span) and part.in_union)
-        for part in _all_parts(layout)
     )
 
 
