@@ -93,3 +93,17 @@ def test_mistakes_change_nothing(module):
         with raises(error, mention):
             module.globals[path] = value
     assert plain(module.globals[P]) == before
+
+
+def test_a_component_of_a_vector_type(module):
+    gravity = f"{P}.inner[1].gravity"
+    module.globals[f"{gravity}.y"] = 2
+    assert (module.globals[f"{gravity}.y"], list(module.globals[gravity])) == (2, [0, 2, 0])
+    with raises(cf.ArgumentError, "`w`"):
+        module.globals[f"{gravity}.w"]
+
+
+def test_get_gives_the_default_for_a_part_that_is_not_there(module):
+    for path in ("tables[9]", f"{P}.inner[2].taps", f"{P}.other_name", "nothing"):
+        assert module.globals.get(path, 7) == 7
+    assert module.globals.get(f"{P}.dt", 7) == 1

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from cuferry._compiler.model import GlobalInfo
 from cuferry._data.array import arenas_of
-from cuferry._errors import ArgumentError, UnknownNameError, suggest
+from cuferry._errors import ArgumentError, OutOfRangeError, UnknownNameError, suggest
 from cuferry._module import members
 from cuferry._module.variables import Variables
 
@@ -43,6 +43,12 @@ class Globals(Mapping[str, Any]):
 
     def __getitem__(self, path: str) -> Any:
         return self._variables.read(*self._parse(path))
+
+    def get(self, path: str, default: Any = None) -> Any:
+        try:
+            return self[path]
+        except (UnknownNameError, OutOfRangeError):
+            return default
 
     def __setitem__(self, path: str, value: Any) -> None:
         info, steps = self._parse(path)

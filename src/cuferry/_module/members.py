@@ -10,7 +10,7 @@ from cuferry._data.download import download
 from cuferry._data.following import pointee
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
-from cuferry._schema.layouts import Field, Operand, Optional, Pointer, Span, Struct
+from cuferry._schema.layouts import Field, FixedArray, Operand, Optional, Pointer, Span, Struct
 from cuferry._schema.lengths import counter_of
 from cuferry._schema.names import attribute_name
 
@@ -46,12 +46,23 @@ def part_of(holder: Selection, step: str | int) -> Selection:
         return holder.index((step,)).derive(label=f"{holder.label}[{step}]")
     if holder.shape:
         raise ArgumentError(f"{holder.label} has {len(holder)} elements. Choose one, as in [0].")
+    if step in (components := _components(holder)):
+        return holder.index((components.index(step),)).derive(label=f"{holder.label}.{step}")
     return holder.column(step)
 
 
+def _components(holder: Selection) -> list[str]:
+    """Those of a vector type such as `float3`."""
+    layout = holder.layout
+    if isinstance(layout, FixedArray) and layout.vector_name:
+        return list("xyzw"[: layout.count])
+    return []
+
+
 def bit_field(holder: Selection, step: str | int) -> Field | None:
-    field = holder.field_named(step) if isinstance(step, str) and not holder.shape else None
-    return field if field and field.bit_width else None
+    if isinstance(step, int) or holder.shape or step in _components(holder):
+        return None
+    return field if (field := holder.field_named(step)).bit_width else None
 
 
 @functools.lru_cache(maxsize=256)
