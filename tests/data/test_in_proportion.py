@@ -16,6 +16,7 @@ from packing.test_random_types import typed
 import cuferry as cf
 from cuferry._data import reach
 from cuferry._data.arena import Arena
+from cuferry._data.kernels import Job
 
 module = linked_rows.module
 
@@ -186,3 +187,26 @@ def test_keeping_more_does_not_rebuild_what_is_kept(device):
         holder.keep(cf.zeros(1, int))
     assert holder._selection.arena.kept is kept
     assert len(kept) == 100
+
+
+def test_a_take_from_appended_rows_looks_only_at_their_pools(device, monkeypatch):
+    vector, seen = cf.Vector(list[int]), set()
+    for i in range(200):
+        vector.append([i] * (i % 3))
+    monkeypatch.setattr(Arena, "refresh", lambda arena: seen.add(arena))
+    assert fetch(vector.take([5, -1, 3, 5])) == [[5, 5], [199], [], [5, 5]]
+    assert len(seen) < 10
+
+
+def test_a_take_of_bare_pointers_sends_only_their_lengths(device, monkeypatch):
+    Bare = cf.Module("struct Bare { int tag; int* p; };").types["Bare"]
+    offsets = np.cumsum(np.arange(20_001) % 3)
+    rows = cf.upload(cf.Columns(p=cf.Ragged(np.arange(offsets[-1]), offsets)), Bare)
+    sizes, put = [], Job.put
+    monkeypatch.setattr(Job, "put", lambda job, table: sizes.append(len(table)) or put(job, table))
+    monkeypatch.setattr("cuferry._data.taking.pack_rows", None)  # the host's way
+    chosen = [19_999, 0, 2, 7]
+    expected = [list(range(*offsets[i : i + 2])) for i in chosen]
+    assert fetch(rows.take(chosen)["p"]) == expected
+    assert fetch(rows[7:9].compact()["p"]) == [expected[-1], []]
+    assert max(sizes) < 10

@@ -82,3 +82,27 @@ def test_schedulers_learn_the_bytes(device):
 
     assert cf.dask
     assert (sizeof(rows), sizeof(vector)) == (8016, 2000)
+
+
+def test_it_compares_with_a_tensor_in_either_order(device):
+    tensor, zero = pytest.importorskip("torch").tensor, cf.upload(np.int32(0))
+    found = [zero == tensor(0), tensor(0) == zero, zero != tensor(0), tensor(1) > zero]
+    assert list(map(bool, found)) == [True, True, False, True]
+
+
+def test_a_bool_is_no_index(device):
+    with raises(cf.ArgumentError, "an index"):
+        cf.upload([1, 2])[cf.upload(np.True_)]
+
+
+def test_what_has_no_order_is_an_argument_error(device):
+    for number in (cf.upload([None], int | None)[0], cf.upload(np.complex64(1))):
+        with raises(cf.ArgumentError, "compared"):
+            sorted([number, 1])
+
+
+@pytest.mark.parametrize(("value", "kind"), [("nan", ValueError), ("inf", OverflowError)])
+def test_a_float_that_no_int_holds_is_a_data_error_of_pythons_kind(device, value, kind):
+    with pytest.raises(kind, match="to an int") as caught:
+        int(cf.upload(np.float32(value)))
+    assert isinstance(caught.value, cf.DataError)

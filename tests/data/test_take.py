@@ -133,3 +133,21 @@ def test_what_is_no_index_is_refused(device):
         array[[True, False]]
     with raises(cf.ArgumentError, "shape ()"):
         array[0].take([0])
+
+
+def test_decimals_and_durations_are_no_indices(device):
+    pa, array = pytest.importorskip("pyarrow"), cf.upload(np.arange(20))
+    for kind in (pa.decimal128(5, 1), pa.decimal64(5, 1), pa.duration("ns")):
+        numbers = cf.upload(pa.array([1], kind))
+        with raises(cf.ArgumentError, "expects integers"):
+            array.take(numbers)
+        with raises(cf.ArgumentError, "an index"):
+            array[numbers[0]]
+
+
+def test_tensors_that_are_no_indices(device):
+    tensor, array = pytest.importorskip("torch").tensor, cf.upload([1, 2])
+    with raises(cf.ArgumentError, "expects integers"):
+        array.take(tensor([1.0], requires_grad=True))
+    with raises(cf.ArgumentError, "an index"):
+        array[tensor(True)]

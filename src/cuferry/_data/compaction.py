@@ -143,7 +143,7 @@ class Compaction:
         parts, first = [], 0
         for column in columns:
             parts.append(part := runs.part(first, column.pointers.items))
-            rule = self._rules.rule_for(column.slot)
+            rule = self._rules.rule_for(column.slot, column.pointers)
             job.launch("measure", part.items, column.pointers, rule, part, job.status)
             first += part.items
         forwarding = self._forwarding[element] if element and not group.key else None

@@ -6,6 +6,7 @@ Finding out what all of them hold takes time for each, and a Vector may keep one
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cuferry._data import copies
 from cuferry._data.address_index import holds
@@ -21,11 +22,19 @@ def arenas_near(selection: Selection) -> list[Arena] | None:
 
     None if that is no saving. Pointers beyond the first may still lead elsewhere.
     """
-    arena = selection.arena
-    if len(arena.kept) < MANY or selection.count * 8 > len(arena.kept):
+    if not is_worthwhile(selection.arena, selection.count):
         return None
-    arena.wait(through_pointers=False)
-    rows = copies.gather(selection)
+    selection.arena.wait(through_pointers=False)
+    return arenas_behind(selection, copies.gather(selection))
+
+
+def is_worthwhile(arena: Arena, count: int) -> bool:
+    return len(arena.kept) >= max(MANY, count * 8)
+
+
+def arenas_behind(selection: Selection, rows: NDArray[np.uint8]) -> list[Arena] | None:
+    """`arenas_near`, for some of the selection's elements. `rows` has their bytes."""
+    arena = selection.arena
     offsets = [place[0] for slot in slots_of(selection.layout) for place in slot.places]
     pointers = {p for at in offsets for p in rows[:, at : at + 8].copy().view(np.int64).flat}
     found = {arena: None}

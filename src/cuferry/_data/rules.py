@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from typing import Any, get_args
 
 import numpy as np
 
-from cuferry._data.kernels import NO_FIELD, Job, word_for
+from cuferry._data.kernels import NO_FIELD, Job, Pointers, word_for
 from cuferry._packing.storage.regions import Contents, Region, capacity_hint
 from cuferry._schema.layouts import Layout, Scalar, Struct
 from cuferry._schema.slots import Extent, Integer, Slot, has_hidden_pointers
 from cuferry._schema.traversal import offsets_within
+
+_FEW = 16  # searches that take as long as reading the pointers
+_SEARCH_COST = 256  # entries that are sent in the time that the host takes to find one
 
 
 class Rules:
@@ -28,8 +32,8 @@ class Rules:
         is_single = slot.key in self._hints or slot.element.size not in self._sizes_in_sequences
         return "single" if is_single else "bare"
 
-    def rule_for(self, slot: Slot) -> tuple[Any, ...]:
-        """`Rule` in kernels.cu."""
+    def rule_for(self, slot: Slot, pointers: Pointers | None = None) -> tuple[Any, ...]:
+        """`Rule` in kernels.cu. With `pointers`, it may hold only for those."""
         extent, element = self.extent_of(slot), slot.element
         is_char = isinstance(element, Scalar) and element.kind == "char"
         needs_sequences = extent == "bare" or (slot.is_raw and self._has_capacities)
@@ -40,8 +44,22 @@ class Rules:
             *(is_char, word_of(element), slot.capacity or NO_FIELD),
             *(self._job.put([_step(step) for step in slot.length]), len(slot.length)),
             self._regions[element],
-            self._sequences if needs_sequences else (0, 0),
+            self._sequences_for(slot, pointers) if needs_sequences else (0, 0),
         )
+
+    def _sequences_for(self, slot: Slot, pointers: Pointers | None) -> tuple[int, int]:
+        """For a few pointers, only the entries that a search of the whole table would find."""
+        table, job = self._contents.sequences, self._job
+        if pointers is None or (pointers.items + _FEW) * _SEARCH_COST > len(table):
+            return self._sequences
+        count, offsets = pointers.items // len(slot.places), [at for at, *_ in slot.places]
+        data = np.empty((count - 1) * pointers.stride + max(offsets) + 8, np.uint8)
+        job.queue.synchronize()
+        job.backend.read(pointers.rows, data, "device")
+        columns = (np.ndarray((count,), np.int64, data, at, (pointers.stride,)) for at in offsets)
+        found = {bisect.bisect(table[:, 0], address) - 1 for each in columns for address in each}
+        entries = table[sorted(found - {-1})]
+        return job.put(entries), len(entries)
 
     @functools.cached_property
     def _sequences(self) -> tuple[int, int]:

@@ -7,13 +7,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from cuferry._data.download import download
 from cuferry._data.selection import OnDevice, Selection
-from cuferry._errors import ArgumentError
+from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.plan.builder import plan_for
 from cuferry._schema.layouts import Enum, Layout, Optional, Scalar
+
+
+class _TooLargeError(DataError, OverflowError):
+    """What Python raises for `int` of an infinity."""
 
 
 def _is_number(layout: Layout) -> bool:
@@ -45,6 +47,27 @@ def _refusal(selection: Selection, action: str) -> ArgumentError:
     return ArgumentError(f"only one number can be {action}, and this is {described}. {remedy}.")
 
 
+def _as_index(value: Any) -> int:
+    if isinstance(value, bool):  # as in NumPy, where it would be a mask
+        raise TypeError
+    return operator.index(value)
+
+
+def _holds_numbers(other: object) -> bool:
+    """A number, or any library's array."""
+    if isinstance(other, OnDevice | str | bytes):
+        return False
+    is_array = hasattr(type(other), "__array__") or hasattr(type(other), "__dlpack__")
+    return is_array or isinstance(other, numbers.Number | list)
+
+
+def _compared(compare: Callable[[Any, Any], Any], left: object, right: object) -> Any:
+    try:
+        return compare(left, right)
+    except TypeError as error:
+        raise ArgumentError(f"{left!r} cannot be compared in this way: {error}.") from None
+
+
 class Comparable(OnDevice):
     """Each of these waits for pending work and downloads. The hash remains the object's own."""
 
@@ -58,12 +81,19 @@ class Comparable(OnDevice):
             return convert(value)
         except TypeError:
             raise ArgumentError(f"{value!r} cannot be converted to {name}.") from None
+        except (ValueError, OverflowError) as error:
+            kind = DataError if isinstance(error, ValueError) else _TooLargeError
+            raise kind(f"{value!r} cannot be converted to {name}: {error}.") from None
 
     def __int__(self) -> int:
         return int(self._value(int, "an int"))
 
     def __index__(self) -> int:
-        return int(self._value(operator.index, "an index"))
+        layout = self._select().layout
+        logical = plan_for(layout.value if isinstance(layout, Optional) else layout).root.logical
+        if logical and logical.unit:
+            raise ArgumentError(f"a count of {logical.unit.name} cannot be converted to an index.")
+        return int(self._value(_as_index, "an index"))
 
     def __float__(self) -> float:
         return float(self._value(float, "a float"))
@@ -75,14 +105,14 @@ class Comparable(OnDevice):
         return str(self._value(lambda value: format(value, spec), "text") if spec else self)
 
     def _compare(self, other: object, compare: Callable[[Any, Any], Any]) -> Any:
-        if isinstance(other, numbers.Number | np.bool_ | np.ndarray | list):
+        if _holds_numbers(other):
             if not is_one_number(selection := self._select()):
                 raise _refusal(selection, "compared")
-            return compare(download(selection), other)
+            return _compared(compare, download(selection), other)
         if isinstance(other, str | bytes) and _is_one(self, _is_text):
-            return compare(download(self._select()), other)
+            return _compared(compare, download(self._select()), other)
         if isinstance(other, OnDevice) and all(_is_one(a, is_one_number) for a in (self, other)):
-            return compare(download(self._select()), download(other._select()))
+            return _compared(compare, download(self._select()), download(other._select()))
         return NotImplemented
 
     def __eq__(self, other: object) -> Any:

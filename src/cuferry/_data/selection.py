@@ -30,6 +30,13 @@ def as_integer(value: Any) -> int | None:
         return None
 
 
+def _is_bool(item: object) -> bool:
+    """PyTorch's would pass for 0 or 1."""
+    return type(item) is not int and (
+        type(item) is bool or "bool" in str(getattr(item, "dtype", ""))
+    )
+
+
 def _chosen(item: slice, extent: int) -> range:
     try:
         return range(*item.indices(extent))
@@ -155,7 +162,7 @@ class Selection:
                 shape.append(len(chosen))
                 strides.append(stride * chosen.step)
                 continue
-            if (position := as_integer(item)) is None or isinstance(item, bool):
+            if (position := as_integer(item)) is None or _is_bool(item):
                 raise ArgumentError(
                     f"an index is a name, an integer or a slice, not {describe(item)}."
                 )

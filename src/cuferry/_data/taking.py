@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from cuferry._data import copies, download, gathering, plain
+from cuferry._data import copies, download, gathering, nearby, plain
+from cuferry._data.arena import Arena
 from cuferry._data.compaction import Compaction
 from cuferry._data.foreign import selection_of
 from cuferry._data.gathering import Choice
 from cuferry._data.kernels import Integers, Job, NeedsHost, Runs, is_small
 from cuferry._data.moving import move
-from cuferry._data.nearby import arenas_near
 from cuferry._data.placement import Destination
 from cuferry._data.relocating import refuse_unmovable
 from cuferry._data.repacking import pack_rows, repack
@@ -25,6 +25,7 @@ from cuferry._host.source import HostBytes
 from cuferry._packing.plan.errors import describe
 from cuferry._schema.layouts import FixedArray, Pointer, Scalar, Struct
 from cuferry._schema.limits import MOST_AXES
+from cuferry._schema.logical import logical_of
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.slots import Integer, slots_of
 
@@ -34,7 +35,7 @@ def compact(selection: Selection) -> Selection:
     arena = source.arena
     if not download.movable_node(source.layout).has_pointers:
         return move(selection, arena.backend, arena.memory, False)
-    near = arenas_near(source)
+    near = nearby.arenas_near(source)
     contents = arena.reachable_contents(near)
     if source is selection and not is_small(sum(region.nbytes for region in contents.regions)):
         arena.wait(near)
@@ -98,7 +99,7 @@ def _on_device(given: Any, source: Selection, is_mask: bool) -> Selection:
     if numbers is None:
         try:
             host = np.asarray(given)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RuntimeError):
             host = np.empty(1, object)
         if not host.size:
             host = np.empty(host.shape, bool if is_mask else np.int64)
@@ -111,7 +112,7 @@ def _on_device(given: Any, source: Selection, is_mask: bool) -> Selection:
         backend.write(numbers.address, HostBytes.of(host.reshape(-1)), "device")
         return numbers
     layout, kinds = numbers.layout, ("bool",) if is_mask else ("int", "uint", "char")
-    if not (isinstance(layout, Scalar) and layout.kind in kinds):
+    if not (isinstance(layout, Scalar) and layout.kind in kinds) or logical_of(layout):
         raise _unfit(numbers, is_mask)
     if numbers.arena.backend is not backend or len(numbers.axes()) > 1:
         numbers = move(numbers.derive(), backend, "device", False)
@@ -142,7 +143,7 @@ def _job_for(source: Selection) -> Job:
     node = download.movable_node(source.layout)
     if not node.has_pointers:
         refuse_unmovable(source.layout)
-    source.arena.wait(through_pointers=node.has_pointers)
+    source.arena.wait(through_pointers=False)
     return Job(source.arena.backend)
 
 
@@ -160,11 +161,27 @@ def _choose(job: Job, source: Selection, choice: Choice, indices: Selection | No
         job.keep(result)
         gathering.gather(job, source, rows, result.address)
         return result
-    with contextlib.suppress(NeedsHost):
-        return Compaction(job, source, arena.reachable_contents()).run(choice, rows)
-    values = _download(job, source, rows, math.prod(shape))
+    count = math.prod(shape)
+    found = _arenas_near(job, source, rows, count)
+    for near in [found, None] if found else [None]:
+        arena.wait(near)
+        with contextlib.suppress(NeedsHost):
+            return Compaction(job, source, arena.reachable_contents(near)).run(choice, rows)
+    values = _download(job, source, rows, count)
     to = Destination.beside(arena)
     return pack_rows(source.layout, values, shape, to, default_capacities=False)
+
+
+def _arenas_near(job: Job, source: Selection, rows: Runs, count: int) -> list[Arena] | None:
+    if not nearby.is_worthwhile(source.arena, count):
+        return None
+    before, width = download.window(source.layout)
+    temporary, address = copies.scratch(source.arena, count * width)
+    job.keep(temporary)
+    gathering.gather(job, source, rows, address, before)
+    job.queue.synchronize()
+    chosen = copies.read(temporary, address, count * width).reshape(count, width)
+    return nearby.arenas_behind(source, chosen[:, before:])
 
 
 def _download(job: Job, source: Selection, rows: Runs, count: int) -> list[Any]:
