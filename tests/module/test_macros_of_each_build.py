@@ -98,3 +98,29 @@ def test_a_branch_that_one_compiler_cannot_read_is_no_obstacle():
 def test_types_that_only_the_host_compiler_would_choose_are_refused(use, other):
     with raises(cf.CompileError, "put", "other types"):
         cf.Module(CHOICE.format(condition="defined(__GNUC__)", other=other) + use)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        ("float a; float b;", "float b; float a;"),
+        ("float a;", "int a;"),
+        ("float a[2];", "int a[2];"),
+        ("struct { float* a; } inner; S* next;", "struct { double* a; } inner; S* next;"),
+    ],
+)
+def test_members_that_only_the_host_compiler_would_choose_are_refused(members):
+    struct = "struct S {{\n#ifdef __GNUC__\n{}\n#else\n{}\n#endif\n}};".format(*members)
+    with raises(cf.CompileError, "put", "other types"):
+        cf.Module(struct + "__global__ void put(const S* rows) {}")
+
+
+def test_members_that_cannot_be_compared_are_no_obstacle():
+    module = cf.Module("""
+        struct Base { int hidden; };
+        class Odd : public Base { int secret; public: float hidden; int bits : 3; int& other; };
+        struct Twice : Base { double hidden; union { int i; float f; }; };
+        __global__ void put(Odd* odd, Twice* twice, int* out) { *out = 1; }""")
+    out = cf.zeros(1, np.int32)
+    module.put[1, 1](None, None, out)
+    assert fetch(out) == [1]

@@ -7,11 +7,21 @@ from collections.abc import Iterator, Mapping
 
 from cuferry._compiler.model import GlobalInfo, KernelInfo, Reflection
 from cuferry._compiler.names import demangle, is_name, split_function
-from cuferry._schema.layouts import Layout, Optional, Pointer, Scalar, Span
+from cuferry._schema.layouts import (
+    Field,
+    FixedArray,
+    Layout,
+    Optional,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+)
 from cuferry._schema.traversal import parts, refusal
 
 _EXPORT = 'extern "C" [[gnu::visibility("default"), gnu::externally_visible]] const auto'
 _DIFFERS = "cuferry_differs_"
+_MOST_DEPTH = 20  # of structs whose members are compared, since compilers limit their recursion
 _KINDS = {"float": "'f'", "int": "'i'", "uint": "'u'"}
 
 
@@ -21,10 +31,14 @@ def exported_name(info: KernelInfo | GlobalInfo) -> str:
 
 def entries_text(reflection: Reflection, source_index: int, c_names: Mapping[str, str]) -> str:
     """What to append to one of the sources. `c_names` has the namespaces that symbols lack."""
-    return "\n".join(['# 1 "<generated>"', *_definitions(reflection, source_index, c_names), ""])
+    expected = _Expectations()
+    definitions = list(_definitions(reflection, source_index, c_names, expected))
+    return "\n".join(['# 1 "<generated>"', *expected.declarations, *definitions, ""])
 
 
-def _definitions(reflection: Reflection, index: int, c_names: Mapping[str, str]) -> Iterator[str]:
+def _definitions(
+    reflection: Reflection, index: int, c_names: Mapping[str, str], expected: _Expectations
+) -> Iterator[str]:
     for kernel in reflection.kernels:
         name, parameters = split_function(demangle(kernel.symbol))
         if kernel.source_index == index and _can_be_written(name + parameters):
@@ -33,14 +47,14 @@ def _definitions(reflection: Reflection, index: int, c_names: Mapping[str, str])
             function = f"cuferry::cpu::Overload<void{parameters or '()'}>::of(&::{name}, 0)"
             offsets = "".join(f", {parameter.offset}" for parameter in kernel.parameters)
             yield f"{_EXPORT} {exported_name(kernel)} = &cuferry::cpu::enter<{function}{offsets}>;"
-            types = ", ".join(_expected(parameter.layout) for parameter in kernel.parameters)
+            types = ", ".join(expected.of(parameter.layout) for parameter in kernel.parameters)
             yield _assertion(f"cuferry::cpu::takes<{types}>({function})", kernel.signature)
     for variable in reflection.globals:
         name = c_names.get(variable.symbol, variable.name)
         named = is_name(name) and _can_be_written(demangle(variable.symbol))
         if variable.source_index == index and named:
             yield f"{_EXPORT} {exported_name(variable)} = __builtin_addressof(::{name});"
-            check = f"{_expected(variable.layout)}::fits<decltype(::{name})>"
+            check = f"{expected.of(variable.layout)}::fits<decltype(::{name})>"
             yield _assertion(check, variable.name)
 
 
@@ -48,13 +62,51 @@ def _assertion(check: str, subject: str) -> str:
     return f'static_assert({check}, "{_DIFFERS}{subject.encode().hex()}");'
 
 
-def _expected(layout: Layout) -> str:
+class _Expectations:
     """See `Expect` in cuferry/cpu/same_types.h."""
-    if refusal(layout):
-        return "cuferry::cpu::Expect<>"
-    kind = _KINDS.get(layout.kind, "0") if isinstance(layout, Scalar) else "0"
-    inner = parts(layout) if isinstance(layout, Pointer | Span | Optional) else []
-    return f"cuferry::cpu::Expect<{', '.join([str(layout.size), kind, *map(_expected, inner)])}>"
+
+    def __init__(self) -> None:
+        self.declarations: list[str] = []
+        self._structs: dict[Struct, str] = {}
+
+    def of(self, layout: Layout, depth: int = 0) -> str:
+        if refusal(layout):
+            return "cuferry::cpu::Expect<>"
+        if isinstance(layout, Struct) and depth < _MOST_DEPTH:
+            return self._structs.get(layout) or self._struct(layout, depth)
+        kind = _KINDS.get(layout.kind, "0") if isinstance(layout, Scalar) else "0"
+        is_array = isinstance(layout, FixedArray) and not layout.vector_name
+        inner = parts(layout) if is_array or isinstance(layout, Pointer | Span | Optional) else []
+        arguments = [str(layout.size), kind, *(self.of(part, depth) for part in inner)]
+        return f"cuferry::cpu::Expect<{', '.join(arguments)}>"
+
+    def _struct(self, struct: Struct, depth: int) -> str:
+        self._structs[struct] = f"cuferry::cpu::Expect<{struct.size}>"  # for pointers back to it
+        names = [field.name for field in struct.fields]
+        members = "".join(
+            f", {self._member(field, depth + 1)}"
+            for field in struct.fields
+            # The names of a library's own members, and hidden ones, may mean something else here.
+            if re.fullmatch(r"[A-Za-z]\w*", field.name)
+            and names.count(field.name) == 1
+            and not field.bit_width
+        )
+        name = self._structs[struct] = f"cuferry_expected_{len(self.declarations)}"
+        self.declarations.append(
+            f"using {name} = cuferry::cpu::ExpectStruct<{struct.size}{members}>;"
+        )
+        return name
+
+    def _member(self, field: Field, depth: int) -> str:
+        expected, offset = self.of(field.layout, depth), f"__builtin_offsetof(T, {field.name})"
+        name = f"cuferry_expected_{len(self.declarations)}"
+        self.declarations.append(
+            f"struct {name} {{ static constexpr bool is_met_by(...) {{ return true; }} "
+            f"template <class T, class Member = decltype(T::{field.name}), auto at = {offset}> "
+            "static constexpr bool is_met_by(T*) "
+            f"{{ return at == {field.offset} && {expected}::template fits<Member>; }} }};"
+        )
+        return name
 
 
 def disagreements(log: str) -> str:

@@ -23,6 +23,8 @@ constexpr Size size_of<T, decltype(void(sizeof(T)))> = sizeof(T);
 // What a pointer or one of our containers leads to. These are only declared.
 template <class T>
 T* inner_of(T* const volatile*);
+template <class T, Size count>
+T* inner_of(const volatile T (*)[count]);
 template <template <class> class Container, class T>
 T* inner_of(const volatile Container<T>*);
 void* inner_of(...);
@@ -46,6 +48,18 @@ struct Expect {
                 size == size_of<T>)&&(!kind || !kind_of<T> ||
                                       kind == kind_of<T>)&&(!kind_of<T> || !sizeof...(Inner)) &&
                (Inner::is_met_by(decltype(inner_of(object))()) && ...);
+    }
+
+    template <class T>
+    static constexpr bool fits = is_met_by<typename Stored<T>::Type>(nullptr);
+};
+
+// A struct. Each of `Members` is generated, and passes if the host's compiler cannot name it.
+template <Size size, class... Members>
+struct ExpectStruct {
+    template <class T>
+    static constexpr bool is_met_by(T* object) {
+        return Expect<size>::is_met_by(object) && (Members::is_met_by(object) && ...);
     }
 
     template <class T>
