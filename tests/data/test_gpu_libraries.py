@@ -353,3 +353,10 @@ def test_tensors_whose_memory_does_not_hold_their_values_are_refused(module):
         total_of(module, PyTorch().send(floats(1, 0)).to_sparse())
     with raises(cf.ArgumentError, "`values`", "resolve_neg"):
         total_of(module, PyTorch().send(np.complex64([2j])).conj().imag)
+
+
+def test_tensors_on_the_device_are_ragged_rows():
+    torch = pytest.importorskip("torch")
+    rows = [torch.tensor(row, device="cuda") for row in ([1.0, 2.0], [3.0])]
+    for value in (rows, torch.nested.nested_tensor(rows, layout=torch.jagged)):
+        assert fetch(cf.upload(value)) == [[1, 2], [3]]
