@@ -1,6 +1,5 @@
 """An array knows its pending work. The slow kernels stall first, so a missing wait shows."""
 
-import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,15 +129,9 @@ def test_synchronize_waits(module, waiter):
 def test_independent_streams_overlap(module, device):
     if device == "cpu":
         pytest.skip("launches on the CPU are synchronous")
-    # The driver may give two streams one hardware queue, so a few pairs get their chance.
-    streams = [cf.Stream() for _ in range(4)]
-    assert any(overlap(module, *pair) for pair in itertools.pairwise(streams)), (
-        "the first kernel gave up before the second one's result arrived"
-    )
-
-
-def overlap(module, first, second):
+    module.globals["global_target"] = None  # all launches may write what an earlier test left here
     flag, seen, values = cf.upload([1], np.int32, memory="pinned"), cf.zeros(1, np.int32), one(1)
+    first, second = cf.Stream(), cf.Stream()
     # Loading a kernel or a staging buffer may wait for the whole device: do that beforehand.
     module.wait_for[1, 1, 0, first](flag, seen)
     module.twice[1, 1, 0, second](values, 1)
@@ -150,7 +143,7 @@ def overlap(module, first, second):
     module.twice[1, 1, 0, second](values, 1)
     assert fetch(values) == [4]
     live[0] = 2
-    return fetch(seen) == [2]
+    assert fetch(seen) == [2], "the first kernel gave up before the second one's result arrived"
 
 
 def test_what_is_no_stream_is_refused(module):
