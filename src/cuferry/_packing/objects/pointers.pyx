@@ -244,5 +244,6 @@ cdef inline int64_t append_list(PointerPacker packer, Pool pool, sequence, uint6
 cdef inline int add_bytes(Pool pool, const char* data, int64_t count, int64_t zeros) except -1:
     cdef int64_t offset = pool.add_image(count + zeros)
     pool.image.grow_to(pool.image_size)
-    memcpy(pool.image.data() + offset, data, count)
+    if count:  # an empty image has no address
+        memcpy(pool.image.data() + offset, data, count)
     return 0
