@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PYTHONS ?= $(PYTHON)
 BIN := .venv/bin
-COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h' -o -name '*.cpp')
 NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo nvcc)
 # Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
 STRICT := -Werror=switch-enum

@@ -1,9 +1,11 @@
-"""Builds every .pyx file under src/ as a C++ extension; the rest is in pyproject.toml."""
+"""Builds every .pyx file under src/ as a C++ extension, and the CPU back end's libraries."""
 
 import gc
 import os
 import re
 import sysconfig
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -22,6 +24,29 @@ FLAGS = ["-std=c++17", "-O3", "-g0", "-Wno-unused-function"]
 PRECOMPILED = ["Python.h", "algorithm", "atomic", "cmath", "complex", "ios", "stdexcept", "vector"]
 INCLUDE = re.compile(r'(?m)^ *# *include *["<](.+?)[">]')
 
+CPU = "cuferry._backends.cpu"
+NATIVE = Path("src", *CPU.split("."), "native")
+# The engine is several times as fast with AVX2. `runtime.pyx` refuses a processor that lacks it.
+VECTOR_FEATURES = ["avx2", "fma", "bmi2", "f16c"]
+HAS_VECTORS = set(VECTOR_FEATURES) <= set(Path("/proc/cpuinfo").read_text().split())
+VECTOR_FLAGS = [f"-m{name}" for name in [*VECTOR_FEATURES, "bmi"] if HAS_VECTORS]
+# PTX says where a product is rounded, and its registers hold any type.
+ENGINE_FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+ENGINE_FLAGS += ["-fno-strict-aliasing", "-fvisibility=hidden", *VECTOR_FLAGS]
+
+
+class Library(Extension):
+    """A shared library that has no Python in it, since whole programs load it too."""
+
+    def __init__(self, name: str, sources: list[Path], **options: object) -> None:
+        super().__init__(f"{CPU}.lib{name}", sorted(map(str, sources)), **options)
+
+
+def libraries() -> list[Library]:
+    """Each links against those before it."""
+    engine = set(NATIVE.rglob("*.cpp")) - set(NATIVE.glob("program/**/*.cpp"))
+    return [Library("cuferry_engine", [*engine], extra_compile_args=ENGINE_FLAGS)]
+
 
 def extension(name: str, source: Path) -> Extension:
     return Extension(
@@ -34,7 +59,7 @@ def extension(name: str, source: Path) -> Extension:
     )
 
 
-def included_headers(source: Path, include_dirs: list[str]) -> set[Path]:
+def included_headers(source: Path, include_dirs: Sequence[str] = ()) -> set[Path]:
     """The project's headers that `source` includes, at any depth."""
     found: set[Path] = set()
     pending = [source]
@@ -47,6 +72,11 @@ def included_headers(source: Path, include_dirs: list[str]) -> set[Path]:
                 found.add(header)
                 pending.append(header)
     return found
+
+
+def is_older(built: str, inputs: list[str | Path]) -> bool:
+    newest = max(map(os.path.getmtime, inputs))
+    return not os.path.exists(built) or os.path.getmtime(built) < newest
 
 
 class BuildExtensions(build_ext):
@@ -66,7 +96,7 @@ class BuildExtensions(build_ext):
     def translate(self) -> None:
         gc.disable()  # it finds little in Cython's trees, and takes a quarter of the time
         translated = cythonize(
-            self.extensions,
+            [each for each in self.extensions if not isinstance(each, Library)],
             nthreads=JOBS,
             build_dir=str(GENERATED),
             include_path=["src"],
@@ -87,7 +117,9 @@ class BuildExtensions(build_ext):
             headers = included_headers(Path(each.sources[0]), folders)
             vars(own[each.name]).update(vars(each), depends=["setup.py", *map(str, headers)])
         # The longest go first, so that no core is left to finish one alone.
-        self.extensions.sort(key=lambda each: -os.path.getsize(each.sources[0]))
+        self.extensions.sort(
+            key=lambda each: 0 if isinstance(each, Library) else -os.path.getsize(each.sources[0])
+        )
 
     def remove_orphans(self, root: Path) -> None:
         """An extension whose source is gone would still be imported, even before a .py file."""
@@ -95,18 +127,56 @@ class BuildExtensions(build_ext):
         for orphan in set(root.rglob(f"*{SUFFIX}")) - current:
             orphan.unlink()
 
+    def get_ext_filename(self, fullname: str) -> str:
+        if fullname.rpartition(".")[2].startswith("libcuferry_"):
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
     def build_extensions(self) -> None:
-        if self.force or any(map(self.is_stale, self.extensions)):
+        built = []
+        for each in self.extensions:
+            if isinstance(each, Library):
+                built.append(self.build_library(each, built))
+        modules = [each for each in self.extensions if not isinstance(each, Library)]
+        if self.force or any(map(self.is_stale, modules)):
             header = self.precompile()
-            for each in self.extensions:
+            for each in modules:
                 if each.language == "c++":
                     each.extra_compile_args = [*each.extra_compile_args, "-include", header]
+                if each.name == f"{CPU}.runtime":
+                    each.extra_link_args = [built[0], "-Wl,-rpath,$ORIGIN"]
+                    each.define_macros = [*each.define_macros, ("NEEDS_AVX2", f"{HAS_VECTORS:d}")]
         super().build_extensions()
 
+    def build_extension(self, each: Extension) -> None:
+        if not isinstance(each, Library):
+            super().build_extension(each)
+
+    def build_library(self, library: Library, others: list[str]) -> str:
+        """setuptools would compile all of its sources, and one at a time."""
+        folder = Path(self.build_lib).with_name(f"objects-{Path(self.build_lib).name}")
+
+        def compile_one(source: str) -> str:
+            [output] = self.compiler.object_filenames([source], output_dir=str(folder))
+            if self.force or is_older(output, [source, __file__, *included_headers(Path(source))]):
+                # Only the code that runs for each lane gains from the higher level.
+                level = "-O3" if Path(source).parent.name in ("checks", "ops", "run") else "-O1"
+                flags = [*FLAGS, level, "-fwrapv", *library.extra_compile_args]
+                self.compiler.compile([source], str(folder), extra_postargs=flags)
+            return output
+
+        with ThreadPoolExecutor(self.parallel) as pool:
+            objects = list(pool.map(compile_one, library.sources))
+        path = self.get_ext_fullpath(library.name)
+        flags = [f"-Wl,-soname,{Path(path).name}", "-Wl,-rpath,$ORIGIN", "-pthread"]
+        flags += library.extra_link_args
+        self.compiler.link_shared_object(
+            [*objects, *others], path, extra_postargs=flags, target_lang="c++"
+        )
+        return path
+
     def is_stale(self, each: Extension) -> bool:
-        built = self.get_ext_fullpath(each.name)
-        newest = max(map(os.path.getmtime, [*each.sources, *each.depends]))
-        return not os.path.exists(built) or os.path.getmtime(built) < newest
+        return is_older(self.get_ext_fullpath(each.name), [*each.sources, *each.depends])
 
     def precompile(self) -> str:
         # setuptools compiles only files that are named like sources.
@@ -131,6 +201,6 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
     ]
     shared = Extension(SHARED_MODULE, ["src/cuferry/_cython.c"], extra_compile_args=["-O2", "-g0"])
     setup(
-        ext_modules=[*extensions, shared],
+        ext_modules=[*extensions, shared, *libraries()],
         cmdclass={"build_ext": BuildExtensions},
     )

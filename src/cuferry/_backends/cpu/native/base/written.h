@@ -1,0 +1,134 @@
+// Which bytes of an allocation have been written.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "basics.h"
+
+namespace cuferry::cpu {
+
+// Calls `visit(index, bits)` for each word of a bitmap that a range of bits lies in, while it
+// returns true.
+template <class Visit>
+bool for_each_word(Size start, Size count, Visit visit) {
+    for (Size end = start + count; start < end;) {
+        Size here = std::min(64 - start % 64, end - start);
+        if (!visit(start / 64, low_bits(here) << start % 64)) return false;
+        start += here;
+    }
+    return true;
+}
+
+// A bit for each byte. The system gives a large bitmap its pages only when they are touched, and
+// bytes that are filled from the start need none. Any threads may mark and ask at once.
+class Written {
+public:
+    // Fresh memory holds zeros. If the host can reach it, code that is not instrumented may fill
+    // it, so there a byte that is not zero counts as written.
+    const bool host_may_write;
+
+    explicit Written(Size size, bool host_may_write = false)
+        : host_may_write(host_may_write),
+          size_(size),
+          bits_(static_cast<Word*>(std::calloc(size / 64 + 1, sizeof(Word)))) {
+        if (!bits_) throw std::bad_alloc();
+    }
+    Written(const Written&) = delete;
+    ~Written() { std::free(bits_); }
+
+    void mark(Size offset, Size count) {
+        Size prefix = prefix_.load(std::memory_order_relaxed);
+        if (offset + count <= prefix) return;
+        while (offset <= prefix && count >= 4096) {
+            if (offset + count <= prefix || prefix_.compare_exchange_weak(prefix, offset + count)) {
+                return;
+            }
+        }
+        for_each_word(offset, count, [&](Size index, Word bits) {
+            if (bits == ~Word(0)) {
+                __atomic_store_n(bits_ + index, bits, __ATOMIC_RELAXED);
+            } else if (bits & ~word(index)) {
+                __atomic_fetch_or(bits_ + index, bits, __ATOMIC_RELAXED);
+            }
+            return true;
+        });
+    }
+
+    // Faster, for a bitmap that one thread has to itself.
+    void mark_alone(Size offset, Size count) {
+        for_each_word(offset, count, [&](Size index, Word bits) { return bits_[index] |= bits; });
+    }
+
+    void unmark(Size offset, Size count) {
+        if (Size prefix = prefix_; count && offset < prefix) {
+            prefix_ = offset;
+            if (offset + count < prefix) mark(offset + count, prefix - offset - count);
+        }
+        for_each_word(offset, count, [&](Size index, Word bits) {
+            if (bits & word(index)) __atomic_fetch_and(bits_ + index, ~bits, __ATOMIC_RELAXED);
+            return true;
+        });
+    }
+
+    void clear() { prefix_ = 0, std::fill_n(bits_, size_ / 64 + 1, 0); }
+
+    // True only if all are written, but quick: it looks at no bits.
+    bool surely_all(Size offset, Size count) const {
+        return offset + count <= prefix_.load(std::memory_order_relaxed);
+    }
+
+    bool all(Size offset, Size count) const {
+        Size start = std::max(offset, prefix_.load(std::memory_order_relaxed));
+        return start >= offset + count ||
+               for_each_word(start, offset + count - start,
+                             [&](Size index, Word bits) { return !(bits & ~word(index)); });
+    }
+
+    bool any(Size offset, Size count) const {
+        return offset < prefix_.load(std::memory_order_relaxed) ||
+               !for_each_word(offset, count,
+                              [&](Size index, Word bits) { return !(bits & word(index)); });
+    }
+
+    // Follows a copy. A null `source` is all written, and the two ranges do not overlap.
+    void copy(Size offset, const Written* source, Size from, Size count) {
+        if (!source || source->all(from, count)) return mark(offset, count);
+        unmark(offset, count);
+        for_each_word(from, count, [&](Size index, Word bits) {
+            Size prefix = source->prefix_, first = index * 64;
+            bits &= source->word(index) | low_bits(std::min<Size>(prefix - std::min(prefix, first), 64));
+            while (bits) {
+                unsigned start = lowest(bits);
+                unsigned length = ~(bits >> start) ? lowest(~(bits >> start)) : 64;
+                mark(offset + first + start - from, length);
+                bits &= ~(low_bits(length) << start);
+            }
+            return true;
+        });
+    }
+
+    // Makes `surely_all` true for the written bytes at the start. Each word is passed only once.
+    void settle() {
+        Size prefix = prefix_;
+        while (prefix < size_) {
+            Word missing = ~word(prefix / 64) >> prefix % 64;
+            prefix += missing ? lowest(missing) : 64 - prefix % 64;
+            if (missing) break;
+        }
+        prefix_ = prefix;
+    }
+
+    Size size() const { return size_; }
+
+private:
+    Word word(Size index) const { return __atomic_load_n(bits_ + index, __ATOMIC_RELAXED); }
+
+    Size size_;
+    Word* bits_;
+    std::atomic<Size> prefix_{0};  // these bytes are written, whatever their bits say
+};
+
+}  // namespace cuferry::cpu

@@ -1,0 +1,43 @@
+// Finds pairs of accesses that nothing orders.
+#pragma once
+
+#include "shadow.h"
+
+namespace cuferry::cpu {
+
+// Lanes that follow each other, and use elements that do.
+struct Lanes {
+    const Access& access;
+    unsigned first, count;
+    Address address;      // of the first lane's, as the kernel knows it
+    const char* memory;   // the same bytes
+    const char* storing;  // what a plain store is about to put there
+};
+
+class RaceDetector {
+public:
+    using Report = std::function<void(const Access&, unsigned lane, Address, Stamp other)>;
+
+    RaceDetector(const Code& code, const Order& order, ShadowArena& arena, Report report)
+        : code_(code), order_(order), arena_(arena), report_(std::move(report)), reported_(code.accesses.size()) {}
+
+    // The caller has the page to itself. The lanes' bytes, of `1 << shift` each, lie within it.
+    void check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes, bool is_shared);
+
+private:
+    bool add_sweep(Page& page, const Sweep& sweep);
+    void make_cells(Page& page, unsigned shift);
+    void refine(Page& page, unsigned shift);
+    Stamp* plane(Page& page, Page::Plane which);
+    void remember(Page& page, const Sweep& sweep, Stamp floor);
+    void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes, Stamp floor);
+    bool is_race(Stamp earlier, const Access& access, unsigned lane) const;
+
+    const Code& code_;
+    const Order& order_;
+    ShadowArena& arena_;
+    Report report_;
+    std::vector<bool> reported_;  // for each site
+};
+
+}  // namespace cuferry::cpu

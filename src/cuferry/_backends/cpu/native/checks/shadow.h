@@ -1,0 +1,94 @@
+// What a launch remembers of the accesses to each page of memory.
+#pragma once
+
+#include <thread>
+
+#include "order.h"
+
+namespace cuferry::cpu {
+
+// The most shadow memory that one launch takes.
+constexpr Size most_shadow_bytes = Size(1) << 30;
+
+// Hands out zeroed memory, all of which goes back at once. One thread uses it at a time.
+class ShadowArena {
+public:
+    explicit ShadowArena(std::atomic<Size>& taken) : taken_(taken) {}
+    ShadowArena(const ShadowArena&) = delete;
+    ~ShadowArena();
+
+    // Null past the cap, if `capped`.
+    void* take(Size bytes, bool capped = true);
+
+private:
+    std::atomic<Size>& taken_;  // by the whole launch
+    std::vector<std::pair<char*, Size>> chunks_;
+    Size used_ = 0;
+};
+
+// One access by lanes that follow each other, to elements that do.
+struct Sweep {
+    Stamp stamp;  // of the first lane
+    u16 offset, count;
+    u8 shift;  // the logarithm of an element's size
+    Use use;
+
+    unsigned end() const { return offset + (count << shift); }
+};
+
+// It starts as zeros.
+struct Page {
+    static constexpr Size size = 4096, most_sweeps = 8;
+    // An access is checked against the last plain write, and against two readers and two strong
+    // writers: the last, and the farthest from it that was not ordered before it.
+    enum Plane { writes, reads, other_reads, strong_writes, other_strong_writes, planes };
+
+    std::atomic<bool> locked;
+    bool has_cells;  // until then `sweeps` say it all, which is far quicker for a plain loop
+    u8 shift;        // the logarithm of the bytes that a cell stands for
+    u8 sweep_count;
+    u16 extent;  // of the bytes that it stands for, which is less than a page in a small allocation
+    Stamp* cells[planes];
+    Stamp newest[planes];
+    Word* touched[4];  // a bit for each byte, by `Use`
+    Sweep sweeps[most_sweeps];
+
+    void lock() {
+        while (locked.exchange(true, std::memory_order_acquire)) {
+            for (int spins = 0; locked.load(std::memory_order_relaxed); spins++) {
+                if (spins > 1000) std::this_thread::yield();
+            }
+        }
+    }
+    void unlock() { locked.store(false, std::memory_order_release); }
+};
+
+// The pages of one allocation, each made when it is first touched.
+class Shadow {
+public:
+    explicit Shadow(Range bytes)
+        : bytes(bytes),
+          pages_(static_cast<std::atomic<Page*>*>(std::calloc(bytes.size / Page::size + 1, sizeof(Page*))), std::free) {
+        if (!pages_) throw std::bad_alloc();
+    }
+
+    const Range bytes;
+    std::vector<Size> made;  // the numbers of its pages
+
+    Page* find(Size number) const { return pages_[number].load(std::memory_order_acquire); }
+    Page& page(Size number, ShadowArena& arena) {
+        Page* found = find(number);
+        return found ? *found : make(number, arena);
+    }
+
+private:
+    Page& make(Size number, ShadowArena& arena);
+
+    std::unique_ptr<std::atomic<Page*>[], decltype(&std::free)> pages_;
+    std::mutex mutex_;
+};
+
+// Adds the ranges whose `touched` bits are set.
+void list_touches(Shadow& shadow, Use use, std::vector<Touch>& touches);
+
+}  // namespace cuferry::cpu

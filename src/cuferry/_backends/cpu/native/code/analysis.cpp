@@ -1,0 +1,203 @@
+// What each address is computed from, and what becomes of each loaded value.
+#include <set>
+#include <tuple>
+
+#include "draft.h"
+
+namespace cuferry::cpu {
+namespace {
+
+constexpr Provenance unknown{Provenance::unknown};
+
+class Analysis {
+public:
+    Analysis(Draft& draft, Code& code)
+        : draft_(draft),
+          code_(code),
+          readers_(draft.registers.size()),
+          writers_(draft.registers.size()),
+          provenance_(draft.registers.size()),
+          seen_(draft.registers.size()) {
+        for (const Block& block : draft.blocks) {
+            for (const Op& op : block.ops) {
+                for (Slot slot : op.in) readers_[slot].push_back(&op);
+                for (Slot slot : op.out) writers_[slot].push_back(&op);
+                if (op.provenance.kind == Provenance::local) arrays_.insert(op.provenance.id);
+            }
+        }
+        arrays_.insert(draft.function.local_bytes);
+    }
+
+    void run() {
+        find_provenance();
+        for (const Block& block : draft_.blocks) {
+            Copies copies;
+            for (const Op& op : block.ops) {
+                if (op.access) describe(op, *op.access, copies);
+            }
+            // A large struct or a buffer is copied by a loop, whose passes may see only padding.
+            u32 number = &block - draft_.blocks.data();
+            if (std::count(block.successors.begin(), block.successors.end(), number)) continue;
+            for (auto& [key, loads] : copies) join(loads);
+        }
+    }
+
+private:
+    // The loads that copy one object share their address register and their place.
+    using Copies = std::map<std::tuple<Slot, const std::string*, unsigned>, std::vector<Access*>>;
+
+    // The operands whose address, if they hold one, is in the result.
+    static std::pair<Size, Size> carried(const Op& op) {
+        Role role = op.role;
+        if (op.provenance.kind) return {0, 0};
+        if (role == Role::copy || role == Role::retype || role == Role::subtract) return {0, 1};
+        if (role == Role::add || role == Role::bitwise || role == Role::select) return {0, 2};
+        return role == Role::scale_add ? std::pair(2, 3) : std::pair(0, 0);
+    }
+
+    Provenance own_provenance(const Op& op, Slot result) const {
+        bool may_be_any = op.role == Role::other || op.role >= Role::load;
+        if (op.provenance.kind || !may_be_any) return op.provenance;
+        return draft_.registers[result].wide ? unknown : Provenance{};
+    }
+
+    void find_provenance() {
+        Slots changed;
+        auto add = [&](Slot slot, Provenance more) {
+            Provenance& known = provenance_[slot];
+            if (!more.kind || known == more || known == unknown) return;
+            known = known.kind ? unknown : more;
+            changed.push_back(slot);
+        };
+        for (Slot slot = 0; slot < provenance_.size(); slot++) {
+            add(slot, draft_.registers[slot].provenance);
+            for (const Op* op : writers_[slot]) add(slot, own_provenance(*op, slot));
+        }
+        while (!changed.empty()) {
+            Slot slot = changed.back();
+            changed.pop_back();
+            for (const Op* op : readers_[slot]) {
+                for (auto [i, end] = carried(*op); i < std::min(end, op->in.size()); i++) {
+                    if (op->in[i] == slot) add(op->out[0], provenance_[slot]);
+                }
+                // A distance between addresses may be added to any other.
+                if (op->role == Role::subtract && op->in[1] == slot) add(op->out[0], unknown);
+            }
+        }
+    }
+
+    // Each register is followed once, since the code's list has what all earlier stores reached.
+    void note_written(Slot address) {
+        if (!provenance_[address].kind) code_.written.push_back(unknown);
+        for (Slots pending{address}; !pending.empty();) {
+            Slot slot = pending.back();
+            pending.pop_back();
+            if (seen_[slot]) continue;
+            seen_[slot] = true;
+            if (Provenance own = draft_.registers[slot].provenance; own.kind) code_.written.push_back(own);
+            for (const Op* op : writers_[slot]) {
+                if (Provenance own = own_provenance(*op, slot); own.kind) code_.written.push_back(own);
+                for (auto [i, end] = carried(*op); i < std::min(end, op->in.size()); i++) {
+                    pending.push_back(op->in[i]);
+                }
+            }
+        }
+    }
+
+    void describe(const Op& op, Access& access, Copies& copies) {
+        Provenance from = access.provenance = provenance_[op.in[0]];
+        if (from.kind == Provenance::local) {
+            auto next = arrays_.upper_bound(from.id);
+            access.local_size = next == arrays_.end() ? 0 : *next - from.id;
+        }
+        bool on_chip = access.space >= Access::shared || from.kind == Provenance::shared ||
+                       from.kind == Provenance::local;
+        bool returns = !op.out.empty();
+        if (!on_chip && access.writes) note_written(op.in[0]);
+        if (!on_chip && access.strong) {
+            code_.order_matters |= !access.commutes || returns || access.releases;
+            code_.needs.signals_host |= access.writes && access.scope == Scope::system;
+        }
+        code_.has_fences |= access.acquires || access.releases;
+        code_.needs_block |= access.strong && (access.is_volatile || access.scope == Scope::block);
+        if (op.role == Role::load) follow_values(op, access, copies);
+    }
+
+    enum Fate { unused, spare, copied, needed };
+
+    // Compilers load padding to copy a struct, a whole word to set a bit-field, and both values
+    // to choose between them. None of those is a use of what is loaded.
+    Fate fate(const Op& load, Slot value, bool masked, int& budget) const {
+        Fate worst = unused;
+        for (const Op* op : readers_[value]) {
+            if (--budget < 0) return needed;
+            Fate here = needed;
+            if (op->role == Role::store && op->in[0] != value) {
+                bool in_place = op->in[0] == load.in[0] && op->access->offset == load.access->offset;
+                here = masked && in_place ? spare : masked ? needed : copied;
+            } else if (op->role == Role::select && op->in[2] != value) {
+                here = spare;
+            } else if (op->role == Role::copy || op->role == Role::retype || op->role == Role::bitwise) {
+                bool masks = op->role == Role::bitwise;
+                bool by_constant = std::any_of(op->in.begin(), op->in.end(), [&](Slot slot) {
+                    return draft_.registers[slot].is_constant;
+                });
+                if (masks && !masked && !by_constant) return needed;
+                here = unused;
+                for (Slot next : op->out) here = std::max(here, fate(load, next, masked || masks, budget));
+            }
+            worst = std::max(worst, here);
+        }
+        return worst;
+    }
+
+    void follow_values(const Op& op, Access& access, Copies& copies) {
+        unsigned size = access.size / access.elements;
+        Word used = 0;
+        bool is_copy = false;
+        access.needed_elements = 0;
+        for (unsigned k = 0; k < op.out.size(); k++) {
+            int budget = 64;
+            Fate found = fate(op, op.out[k], false, budget);
+            Word bytes = low_bits(size) << k * size & (access.used_bytes ?: ~Word(0));
+            if (found == unused || !bytes) continue;
+            used |= bytes;
+            access.needed_elements |= (found == needed) << k;
+            is_copy |= found == copied;
+            for (const Op* reader : readers_[op.out[k]]) {
+                access.finds_callee |= reader->role == Role::call && !reader->detail &&
+                                       reader->in.back() == op.out[k];
+            }
+        }
+        access.used_bytes = used == low_bits(access.size) ? 0 : used;
+        // A packed struct is copied a byte at a time.
+        if (is_copy && access.size > 1) {
+            const Place* place = op.place;
+            copies[{op.in[0], place ? place->file : nullptr, place ? place->line : 0}].push_back(&access);
+        }
+    }
+
+    static void join(const std::vector<Access*>& loads) {
+        s64 start = loads[0]->offset, end = start;
+        for (const Access* load : loads) {
+            start = std::min<s64>(start, load->offset);
+            end = std::max<s64>(end, load->offset + load->size);
+        }
+        for (Access* load : loads) {
+            load->copied_from = Word(start) - load->offset, load->copied_size = Word(end) - start;
+        }
+    }
+
+    Draft& draft_;
+    Code& code_;
+    std::vector<std::vector<const Op*>> readers_, writers_;
+    std::vector<Provenance> provenance_;
+    std::vector<bool> seen_;
+    std::set<Word> arrays_;  // where each local one starts
+};
+
+}  // namespace
+
+void analyse(Draft& draft, Code& code) { Analysis(draft, code).run(); }
+
+}  // namespace cuferry::cpu
