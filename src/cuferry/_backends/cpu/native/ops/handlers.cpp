@@ -11,6 +11,10 @@ void add_integers(Handlers&);
 void add_loads_and_stores(Handlers&);
 void add_moves(Handlers&);
 void add_warp_functions(Handlers&);
+void add_arithmetic(Handlers&);
+void add_bit_fields(Handlers&);
+void add_comparisons(Handlers&);
+void add_conversions(Handlers&);
 
 const Handlers& all_handlers() {
     static const Handlers* handlers = [] {
@@ -23,6 +27,11 @@ const Handlers& all_handlers() {
         add_loads_and_stores(*all);
         add_moves(*all);
         add_warp_functions(*all);
+        // These have the rarer forms of some opcodes above.
+        add_arithmetic(*all);
+        add_bit_fields(*all);
+        add_comparisons(*all);
+        add_conversions(*all);
         return all;
     }();
     return *handlers;

@@ -1,0 +1,136 @@
+// Arithmetic in every floating-point type.
+#include "approximations.h"
+#include "reals.h"
+
+namespace cuferry::cpu {
+namespace {
+
+// clang-format off
+template <class T> T add(T a, T b) { return canonical(a + b); }
+template <class T> T subtract(T a, T b) { return canonical(a - b); }
+template <class T> T multiply(T a, T b) { return canonical(a * b); }
+template <class T> T fused(T a, T b, T c) { return canonical(std::fma(a, b, c)); }
+template <class T> T divide(T a, T b) { return canonical(a / b); }
+template <class T> T reciprocal(T a) { return canonical(1 / a); }
+template <class T> T root(T a) { return canonical(std::sqrt(a)); }
+template <class T> T reciprocal_root(T a) { return canonical(1 / std::sqrt(a)); }
+template <class T> T negate(T a) { return canonical(-a); }
+template <class T> T absolute(T a) { return canonical(std::fabs(a)); }
+template <class T> T copy_sign(T a, T b) { return std::copysign(b, a); }
+// clang-format on
+
+// A number wins over a NaN, and -0 is less than +0.
+template <class T, bool greatest>
+T extreme(T a, T b) {
+    T tie = from_bits<T>(greatest ? to_bits(a) & to_bits(b) : to_bits(a) | to_bits(b));
+    T other = (greatest ? a < b : b < a) | (a != a) ? b : a;
+    return canonical(a == b ? tie : other);
+}
+
+float keep_nan(float result, float a, float b) {
+    return std::isunordered(a, b) ? bit_cast<float>(single_nan) : result;
+}
+
+float multiply_signs(float result, u32 a, u32 b) {
+    return canonical(std::copysign(result, bit_cast<float>(a ^ b)));
+}
+
+template <auto function, class... Operands>
+float flushed(Operands... operands) {
+    return flush(function(flush(operands)...));
+}
+
+struct Operation {
+    Text opcode;
+    enum Kind { exact, rounded, approximate } kind;
+    Step single, twice = {};
+    Step flushing = {};  // in one op, for those that fill code built with --use_fast_math
+};
+
+constexpr Operation operations[] = {
+    {"add", Operation::rounded, step<add<float>>, step<add<double>>,
+     step<flushed<add<float>, float, float>>},
+    {"sub", Operation::rounded, step<subtract<float>>, step<subtract<double>>,
+     step<flushed<subtract<float>, float, float>>},
+    {"mul", Operation::rounded, step<multiply<float>>, step<multiply<double>>,
+     step<flushed<multiply<float>, float, float>>},
+    {"fma", Operation::rounded, step<fused<float>>, step<fused<double>>,
+     step<flushed<fused<float>, float, float, float>>},
+    {"div", Operation::rounded, step<divide<float>>, step<divide<double>>},
+    {"rcp", Operation::rounded, step<reciprocal<float>>, step<reciprocal<double>>},
+    {"sqrt", Operation::rounded, step<root<float>>, step<root<double>>},
+    {"neg", Operation::exact, step<negate<float>>, step<negate<double>>},
+    {"abs", Operation::exact, step<absolute<float>>, step<absolute<double>>},
+    {"copysign", Operation::exact, step<copy_sign<float>>, step<copy_sign<double>>},
+    {"min", Operation::exact, step<extreme<float, false>>, step<extreme<double, false>>},
+    {"max", Operation::exact, step<extreme<float, true>>, step<extreme<double, true>>},
+    {"div", Operation::approximate, step<approximate::divide>},
+    {"rcp", Operation::approximate, step<reciprocal<float>>, step<reciprocal<double>>},
+    {"sqrt", Operation::approximate, step<root<float>>},
+    {"rsqrt", Operation::approximate, step<reciprocal_root<float>>, step<reciprocal_root<double>>},
+    {"ex2", Operation::approximate, step<approximate::ex2>},
+    {"lg2", Operation::approximate, step<approximate::lg2>},
+    {"sin", Operation::approximate, step<approximate::sine<false>>},
+    {"cos", Operation::approximate, step<approximate::sine<true>>},
+    {"tanh", Operation::approximate, step<approximate::tanh>},
+};
+
+const Operation& take_operation(Lowering& code) {
+    bool is_approximate = code.take("approx");
+    Text opcode = code.opcode == "mad" ? "fma" : code.opcode;
+    if (opcode == "div") code.take("full");
+    for (const Operation& each : operations) {
+        if (each.opcode == opcode && (each.kind == Operation::approximate) == is_approximate)
+            return each;
+    }
+    code.lack();
+}
+
+void lower_arithmetic(Lowering& code) {
+    Real real(code, code.take_type());
+    const Operation& operation = take_operation(code);
+    Step chosen = real.type.is_wide() ? operation.twice : operation.single;
+    real.flushes = code.take("ftz");
+    real.take_limits(code);
+    if (real.flushes && real.is_single() && operation.flushing.run)
+        chosen = operation.flushing, real.flushes = false;
+    bool is_coarse = real.flushes && real.type.is_wide();
+
+    Rounding rounding = Rounding::nearest;
+    if (operation.kind == Operation::rounded) rounding = take_rounding(code).value_or(rounding);
+    if (real.format && rounding != Rounding::nearest) code.lack();
+    // A short sum or product is right although it is rounded twice. A fused one would not be.
+    if (real.format && operation.opcode == "fma") rounding = Rounding::to_odd;
+
+    bool is_extreme = code.opcode == "min" || code.opcode == "max";
+    bool keeps_nan = is_extreme && code.take("NaN");
+    bool by_size = is_extreme && code.has("abs") && code.take("xorsign") && code.take("abs");
+
+    Formula formula(code);
+    Slots operands = formula.read_all(chosen.operands, real.type), results;
+    for (unsigned element = 0; element < real.count; element++) {
+        Slots values;
+        for (Slot operand : operands) values.push_back(real.unpack(formula, operand, element));
+        Slots in = values;
+        for (Slot& value : in) {
+            if (by_size) value = formula.apply(step<absolute<float>>, {value});
+            if (is_coarse) value = formula.apply(step<approximate::upper_half>, {value});
+        }
+        Slot result = formula.apply(chosen, in, rounding);
+        if (is_coarse) result = formula.apply(step<approximate::upper_half>, {result});
+        if (keeps_nan) result = formula.apply(step<keep_nan>, {result, values[0], values[1]});
+        if (by_size) result = formula.apply(step<multiply_signs>, {result, values[0], values[1]});
+        results.push_back(result);
+    }
+    formula.write(real.type, real.pack(formula, results));
+}
+
+}  // namespace
+
+void add_arithmetic(Handlers& handlers) {
+    handlers.add({"add", "sub", "mul", "fma", "mad", "div", "rcp", "sqrt", "rsqrt", "neg", "abs",
+                  "copysign", "min", "max", "ex2", "lg2", "sin", "cos", "tanh"},
+                 lower_arithmetic);
+}
+
+}  // namespace cuferry::cpu

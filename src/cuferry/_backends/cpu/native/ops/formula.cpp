@@ -1,0 +1,63 @@
+#include "formula.h"
+
+#include <cfenv>
+
+namespace cuferry::cpu {
+namespace {
+
+// The processor's own modes serve for every step. The call through a pointer keeps the compiler
+// from moving arithmetic across the change.
+const Op* run_rounded(Team& team, const Op* op) {
+    std::fesetround(op->immediate);
+    const Op* next = op->get<Run>()(team, op);
+    std::fesetround(FE_TONEAREST);
+    return next;
+}
+
+u32 odd_one(u32 below, u32 above) { return below & 1 ? below : above; }
+
+}  // namespace
+
+Slots Formula::read_all(Size count, Type type) {
+    if (code.operand_count() != count + 1) code.lack();
+    Slots in;
+    while (in.size() < count) in.push_back(read(in.size() + 1, type));
+    return in;
+}
+
+Slot Formula::apply(const Step& step, Slots in, Role role) {
+    if (!step.run || in.size() != step.operands) code.lack();
+    for (Size i = 0; i < in.size(); i++) {
+        if (code.is_wide(in[i]) != (step.wide_operands >> i & 1)) code.lack();
+    }
+    last_ = &code.emit(step.run, {code.temporary(step.is_wide)}, std::move(in), role);
+    return last_->out[0];
+}
+
+Slot Formula::apply(const Step& exact, const Slots& in, Rounding rounding) {
+    if (rounding == Rounding::to_odd) {
+        return apply(step<odd_one>,
+                     {apply(exact, in, Rounding::down), apply(exact, in, Rounding::up)});
+    }
+    if (rounding == Rounding::nearest_away) code.lack();
+    Slot result = apply(exact, in);
+    if (rounding != Rounding::nearest) {
+        constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+        last_->run = run_rounded, last_->immediate = modes[int(rounding)];
+        last_->detail = std::make_shared<const Run>(exact.run);
+    }
+    return result;
+}
+
+void Formula::write(const Operand& operand, Type type, Slot value) {
+    Slot target = code.write(operand, type);
+    if (code.is_wide(target) != code.is_wide(value)) code.lack();
+    if (last_ && last_->out[0] == value) {
+        last_->out[0] = target;
+    } else {
+        code.copy(target, value);
+    }
+    last_ = nullptr;
+}
+
+}  // namespace cuferry::cpu
