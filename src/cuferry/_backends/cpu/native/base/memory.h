@@ -41,6 +41,9 @@ struct Allocation {
     std::string name;         // of the variable, or of the call that allocated it
     std::unique_ptr<Origin> origin, release;
     std::shared_ptr<Written> written;  // null if all of it counts as written
+    Size pitch = 0, width = 0;         // of its rows, if it was allocated with a pitch
+    Address holder = 0;                // the variable into which its address was first stored
+    bool freed_by_reset = false;
 
     Range range_of(const Part& part) const { return {bytes.start + part.offset, part.size}; }
 
@@ -69,6 +72,8 @@ struct Allocation {
         record.number("start", usable.start).number("size", usable.size).number("freed", +freed);
         if (origin) record.trace("origin", *origin);
         if (release) record.trace("release", *release);
+        if (pitch) record.number("pitch", pitch).number("width", width);
+        if (freed_by_reset) record.number("freed_by_reset", 1);
         return record;
     }
 };
