@@ -6,6 +6,7 @@ import re
 import sysconfig
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy
@@ -44,8 +45,18 @@ class Library(Extension):
 
 def libraries() -> list[Library]:
     """Each links against those before it."""
-    engine = set(NATIVE.rglob("*.cpp")) - set(NATIVE.glob("program/**/*.cpp"))
-    return [Library("cuferry_engine", [*engine], extra_compile_args=ENGINE_FLAGS)]
+    runtime = set(NATIVE.glob("program/**/*.cpp"))
+    engine = set(NATIVE.rglob("*.cpp")) - runtime
+    return [
+        Library("cuferry_engine", [*engine], extra_compile_args=ENGINE_FLAGS),
+        Library("cuferry_runtime", [*runtime], extra_compile_args=cuda_header_flags()),
+    ]
+
+
+def cuda_header_flags() -> list[str]:
+    """Any 13.x headers serve programs that are built with any other: the ABI is the same."""
+    wheels = map(distribution, ["nvidia-cuda-runtime", "nvidia-cuda-crt"])
+    return [f"-isystem{wheel.locate_file('nvidia/cu13/include')}" for wheel in wheels]
 
 
 def extension(name: str, source: Path) -> Extension:
@@ -169,7 +180,8 @@ class BuildExtensions(build_ext):
             objects = list(pool.map(compile_one, library.sources))
         path = self.get_ext_fullpath(library.name)
         flags = [f"-Wl,-soname,{Path(path).name}", "-Wl,-rpath,$ORIGIN", "-pthread"]
-        flags += library.extra_link_args
+        # Else a program's instrumented copies of inline functions would replace the library's.
+        flags += ["-Wl,-Bsymbolic-functions", *library.extra_link_args]
         self.compiler.link_shared_object(
             [*objects, *others], path, extra_postargs=flags, target_lang="c++"
         )
