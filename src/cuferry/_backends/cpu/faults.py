@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass, field
 from typing import Any
+
+from cuferry._backends.cpu.symbols import Place, is_library
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Region:
     freed: bool = False
     origin: list[int] = field(default_factory=list)
     release: list[int] = field(default_factory=list)
+    pitch: int = 0  # these two are for memory from cudaMallocPitch
+    width: int = 0
 
     def __str__(self) -> str:
         sized = f"{self.size:,} byte{'s' * (self.size != 1)}"
@@ -26,6 +31,8 @@ class Region:
                 return f"the {sized} of dynamic shared memory"
             case "shared":
                 return f"the __shared__ variable `{self.name}` ({sized})"
+            case "local":
+                return f"an array of the thread's own ({sized})"
             case "symbol":
                 return f"the device variable `{self.name}` ({sized})"
             case "managed symbol":
@@ -61,13 +68,17 @@ class Region:
 @dataclass(frozen=True)
 class Fault:
     kind: str
-    action: str = ""  # "reads", "writes", "uses" or "frees"; empty where `detail` says it all
+    action: str = ""  # such as "reads" or "frees"; empty where `detail` says it all
     detail: str = ""
     call: str = ""  # the runtime function that acts, if any
     remedy: str = ""
     address: int = 0
     size: int = 0
-    trace: list[int] = field(default_factory=list)
+    element: int = 0  # its size, if the memory's size looks like a count of elements
+    wrapped: bool = False  # the offset looks like an index that overflowed
+    trace: list[int] = field(default_factory=list)  # on the host
+    places: list[Place] = field(default_factory=list)  # in a kernel, innermost first
+    other: Fault | None = None  # the second access of a race
     memory: Region | None = None
     kernel: str = ""
     file: str = ""  # of the kernel's definition
@@ -80,9 +91,24 @@ class Fault:
 
     @staticmethod
     def read(record: bytes) -> Fault:
-        facts: dict[str, Any] = json.loads(record.decode(errors="replace"))
-        memory = facts.pop("memory", None)
-        return Fault(**facts, memory=memory and Region(**memory))
+        return Fault.from_facts(json.loads(os.fsdecode(record)))
+
+    @staticmethod
+    def from_facts(facts: dict[str, Any]) -> Fault:
+        facts = facts | {"places": [Place(**place) for place in facts.get("places", ())]}
+        if "memory" in facts:
+            facts["memory"] = Region(**facts["memory"])
+        if "other" in facts:
+            facts["other"] = Fault.from_facts({"kind": facts["kind"]} | facts["other"])
+        return Fault(**facts)
+
+    @property
+    def own_places(self) -> list[Place]:
+        """The user's lines in the kernel, innermost first; failing those, its definition."""
+        for places in (self.places, [Place(self.file, self.line)]):
+            if own := [place for place in places if place.line and not is_library(place.file)]:
+                return list(dict.fromkeys(own))
+        return []
 
     @property
     def traces(self) -> list[list[int]]:
@@ -98,6 +124,10 @@ class Fault:
     @property
     def event(self) -> str:
         """What happened, without a subject if there is an `action`."""
+        if self.kind == "stack-limit":
+            return f"a thread needs more than the {self.size:,} bytes of stack that it is allowed"
+        if self.kind == "unsupported" and self.kernel:
+            return f"the CPU cannot run {self.detail}"
         if not self.action:
             return self.detail or _EVENTS[self.kind]
         if self.action == "names":
@@ -115,9 +145,51 @@ class Fault:
             known = "host memory" if host else "no allocation"
             known = "null" if self.address == 0 else f"in {known}"
             where = f"at {self.address:#x}" + f", which is {known}" * (self.kind != "misaligned")
-            return f"{self.action}{amount} {where}{self.detail}"
+            return f"{self.action}{amount} {where}{self._circumstance}"
         freed = ", which has been freed" if self.memory.freed else ""
-        return f"{self.action}{amount} {self.memory.locate(self.address)}{freed}{self.detail}"
+        where = self.memory.locate(self.address)
+        return f"{self.action}{amount} {where}{freed}{self._circumstance}"
+
+    @property
+    def _circumstance(self) -> str:
+        if self.other:
+            return f", which another thread {self.other.action} with nothing to order the two"
+        return ", which nothing has written" if self.kind == "uninitialised" else self.detail
+
+    @property
+    def cause(self) -> str:
+        """Advice that the sizes suggest, which is better than that for the kind. It may be empty."""
+        memory = self.memory or Region("")
+        if self.kind == "out-of-bounds" and self.wrapped:
+            return (
+                "The offset looks like an index that overflowed `int`. Compute it in 64 bits: make "
+                "the first factor a size_t."
+            )
+        if self.kind == "out-of-bounds" and self.element > 1 and memory.size:
+            given = "given at the launch" if memory.space == "dynamic shared" else "allocated"
+            return (
+                f"{memory.size:,} bytes were {given} for what looks like {memory.size:,} elements "
+                f"of {self.element} bytes. Give the size in bytes: multiply it by sizeof."
+            )
+        times, rest = divmod(self.size, memory.size or 1)
+        too_long = self.kind == "bad-copy" and "fit" in self.detail and self.address == memory.start
+        if too_long and not rest and times in (2, 4, 8, 12, 16):
+            return (
+                f"{self.remedy} The copy is {times} times the allocation: if {memory.size:,} "
+                "counts elements, multiply it by sizeof where the memory is allocated."
+            )
+        padding = memory.pitch and (self.address - memory.start) % memory.pitch >= memory.width
+        if self.kind == "uninitialised" and padding:
+            return (
+                f"This is the padding after a row: rows are {memory.width:,} bytes wide, but their "
+                f"pitch is {memory.pitch:,}. Find each at `(char*)start + row * pitch`."
+            )
+        if self.kind == "uninitialised" and memory.space.endswith("shared"):
+            return (
+                "Shared memory starts with leftovers. Write every element that is read, those of "
+                "idle threads too, and then call __syncthreads()."
+            )
+        return ""
 
 
 _EVENTS = {
@@ -141,4 +213,10 @@ REMEDIES = {
     "__ballot_sync before the branch.",
     "division-by-zero": "A GPU would go on with a meaningless value; test the divisor.",
     "trap": "Check that each function returns a value on every path.",
+    "uninitialised": "New memory holds leftovers, not zeros. Fill it first, as with cudaMemset, or "
+    "copy to all of it.",
+    "stack-limit": "Raise the limit before the launch with cudaDeviceSetLimit(cudaLimitStackSize, "
+    "bytes), or replace the recursion with a loop.",
+    "stream-race": "Put both on one stream, or make the later wait for the earlier with "
+    "cudaEventRecord and cudaStreamWaitEvent.",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -9,7 +10,13 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cuferry._compiler.headers import cuda_include_dirs, own_include_dir
+_PACKAGE = os.path.realpath(os.path.join(os.path.dirname(__file__), "../.."))
+_SYSTEM_OR_GENERATED = re.compile(
+    r"^/usr/include/|/include/c\+\+/|/lib/gcc/|^/dev/null|^\?|<generated>|\.cudafe1\.|/link\.stub$"
+    r"|nvcc_internal_"
+)
+# A folder that has one of these holds NVIDIA's headers.
+_LANDMARKS = ("cuda_runtime_api.h", "thrust/version.h", "curand_kernel.h")
 
 
 class Place(NamedTuple):
@@ -20,29 +27,74 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+class LoadedFile(NamedTuple):
+    """An executable or a library. Its addresses are from `start` to `end`, and count from `base`."""
+
+    path: str
+    base: int
+    start: int
+    end: int
+
+
+class Frame(NamedTuple):
+    function: str
+    place: Place
+
+
 class Places(NamedTuple):
-    known: dict[int, list[Place]]
+    known: dict[int, list[Frame]]
+
+    def frames(self, trace: Sequence[int]) -> list[Frame]:
+        return [frame for at in trace for frame in self.known.get(at, ())]
 
     def of(self, trace: Sequence[int]) -> list[Place]:
         """The user's own lines in a trace of calls, innermost first, inlined ones included."""
-        return list(dict.fromkeys(place for at in trace for place in self.known.get(at, ())))
+        frames = self.frames(trace)
+        # A launch calls a host function that has the kernel's name and line, and that a stub.
+        callees = ["", *(frame.function for frame in frames)]
+        own = (
+            place
+            for (function, place), callee in zip(frames, callees, strict=False)
+            if place.line and "__device_stub_" not in function + callee
+            if not is_library(place.file)
+        )
+        return list(dict.fromkeys(own))
 
 
-def find_places(path: str, base: int, traces: Iterable[Sequence[int]]) -> Places:
-    """Looks up the traces' addresses in the program or library at `path`, loaded at `base`."""
-    offsets = "\n".join({f"{at - base:x}" for trace in traces for at in trace if at >= base})
-    tool = shutil.which("addr2line")  # it comes with the assembler that g++ needs
-    if not offsets or tool is None:
-        return Places({})
-    listing = subprocess.run([tool, "-aie", path], input=offsets.encode(), capture_output=True)
-    known: dict[int, list[Place]] = {}
-    for offset, text in re.findall(r"(?m)^(0x\w+)\n((?:(?!0x).*\n)*)", os.fsdecode(listing.stdout)):
-        lines = re.findall(r"(?m)^(?:\./)*(.+):([1-9]\d*)(?: \(.*\))?$", text)
-        places = (Place(file, int(line)) for file, line in lines if not is_library(file))
-        known[base + int(offset, 16)] = list(places)
+def find_places(files: Iterable[LoadedFile], traces: Iterable[Sequence[int]]) -> Places:
+    addresses = {at for trace in traces for at in trace}
+    tool = shutil.which("addr2line") or shutil.which("addr2line", path=os.defpath)
+    known: dict[int, list[Frame]] = {}
+    for file in files:
+        offsets = "\n".join(
+            f"{at - file.base:x}" for at in addresses if file.start <= at < file.end
+        )
+        # The system's debug information is slow to read, and has none of the user's lines.
+        if not offsets or tool is None or re.search(r"/lib(c|stdc\+\+|gomp)\.so|/ld-", file.path):
+            continue
+        done = subprocess.run(
+            [tool, "-aife", file.path], input=offsets.encode(), capture_output=True
+        )
+        for offset, text in re.findall(
+            r"(?m)^(0x\w+)\n((?:(?!0x).*\n)*)", os.fsdecode(done.stdout)
+        ):
+            frames = re.findall(r"(.*)\n(?:\./)*(.*):(?:(\d+)|\?)(?: \(.*\))?\n", text)
+            known[file.base + int(offset, 16)] = [
+                Frame(function, Place(path, int(line or 0))) for function, path, line in frames
+            ]
     return Places(known)
 
 
 def is_library(file: str) -> bool:
-    ours = (own_include_dir(), *cuda_include_dirs(), "/usr/include/", "<generated>")
-    return file.startswith(ours) or re.search(r"/include/c\+\+/|/lib/gcc/", file) is not None
+    if _SYSTEM_OR_GENERATED.search(file):
+        return True
+    if not os.path.isabs(file):
+        return False
+    return os.path.realpath(file).startswith(f"{_PACKAGE}/") or _is_nvidias(os.path.dirname(file))
+
+
+@functools.cache
+def _is_nvidias(folder: str) -> bool:
+    if any(os.path.exists(f"{folder}/{landmark}") for landmark in _LANDMARKS):
+        return True
+    return os.path.dirname(folder) != folder and _is_nvidias(os.path.dirname(folder))
