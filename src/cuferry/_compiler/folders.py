@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from cuferry._errors import CompileError
 
@@ -44,3 +45,14 @@ def scratch_directory() -> Iterator[str]:
 
     with writing_temporary_files(), TemporaryDirectory(prefix="cuferry-") as directory:
         yield directory
+
+
+@contextmanager
+def scratch_by_descriptor() -> Iterator[Path]:
+    """nvcc hands paths to a shell, so the folder is named by a descriptor that nvcc inherits."""
+    with scratch_directory() as directory:
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield Path(f"/proc/self/fd/{descriptor}")
+        finally:
+            os.close(descriptor)

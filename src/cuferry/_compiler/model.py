@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from cuferry._schema.layouts import Enum, Layout, Struct
+if TYPE_CHECKING:  # it loads NumPy, which cuferry-nvcc does without
+    from cuferry._schema.layouts import Enum, Layout, Struct
 
 
 @dataclass(frozen=True)

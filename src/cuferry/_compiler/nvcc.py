@@ -6,12 +6,11 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from cuferry._compiler.folders import absolute, scratch_directory, working_directory
+from cuferry._compiler.folders import absolute, scratch_by_descriptor, working_directory
 from cuferry._compiler.includes import Includes
 from cuferry._compiler.path_aliases import descriptors, usable_folder, with_real_paths
 from cuferry._compiler.sources import source_directory
@@ -32,7 +31,7 @@ def find_nvcc() -> str | None:
 
 
 def version(path: str) -> str:
-    with _scratch() as scratch:
+    with scratch_by_descriptor() as scratch:
         found = re.search(r"\bV([\d.]+)", _run(path, ["--version"], scratch))
     return found[1] if found else "unknown"
 
@@ -42,7 +41,7 @@ def toolkit_include_dirs() -> list[str]:
     if (path := find_nvcc()) is None:
         return []
     try:
-        with _scratch() as scratch:
+        with scratch_by_descriptor() as scratch:
             plan = _run(path, ["--dryrun", "-E", "-x", "cu", os.devnull], scratch)
     except CompileError:
         return []  # whoever needs this nvcc reports it
@@ -63,11 +62,11 @@ class Nvcc:
             self.library_dirs.update(Includes(job, index).toolkit_dirs)
 
     def debug_cubin(self, unit: Unit) -> bytes:
-        with _scratch() as scratch:
+        with scratch_by_descriptor() as scratch:
             return self._compile(unit, b"", scratch, debug=True).read_bytes()
 
     def optimised_cubin(self, units: Sequence[tuple[Unit, Sequence[str]]]) -> bytes:
-        with _scratch() as scratch:
+        with scratch_by_descriptor() as scratch:
             cubins = [
                 self._compile(unit, _instantiations(instances), scratch, debug=False)
                 for unit, instances in units
@@ -137,17 +136,6 @@ class Nvcc:
                 self.job.dependencies.add(absolute(path))
             if os.path.basename(path) == "cuda_runtime.h":
                 self.library_dirs.add(os.path.dirname(path))
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    """nvcc hands paths to a shell, so the folder is named by a descriptor that nvcc inherits."""
-    with scratch_directory() as directory:
-        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            yield Path(f"/proc/self/fd/{descriptor}")
-        finally:
-            os.close(descriptor)
 
 
 def _run(nvcc: str, arguments: Sequence[str | Path], scratch: Path) -> str:
