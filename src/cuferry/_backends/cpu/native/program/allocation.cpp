@@ -15,6 +15,13 @@ constexpr Size pitch_alignment = 512;
 auto& owners() { return lasting<std::map<Address, std::shared_ptr<Owner>>>(); }
 auto& host_flags() { return lasting<std::map<Address, unsigned>>(); }
 
+// Needs Memory's mutex.
+void discard(Allocation& allocation) {
+    Address start = allocation.bytes.start;
+    owners().erase(start), host_flags().erase(start), forget_advice(start);
+    Memory::instance().release(allocation);
+}
+
 Origin here() {
     Origin origin;
     return origin.capture(), origin;
@@ -163,8 +170,7 @@ void release(Address start, const Origin& origin) {
     allocation->release = std::make_unique<Origin>(origin);
     auto owner = owners().find(start);
     if (owner != owners().end() && !owner->second->take_back(*allocation)) return;
-    owners().erase(start), host_flags().erase(start);
-    memory->release(*allocation);
+    discard(*allocation);
 }
 
 void set_owner(Address start, std::shared_ptr<Owner> owner) {
@@ -182,7 +188,7 @@ void release_all() {
         Allocation& allocation = *memory->find(start);
         allocation.freed_by_reset = true;
         allocation.release = std::make_unique<Origin>(origin);
-        memory->release(allocation);
+        discard(allocation);
     }
     memory->heap_used = 0;
 }

@@ -49,6 +49,9 @@ struct Owner {
 // Needs Memory's mutex. Null removes it.
 void set_owner(Address start, std::shared_ptr<Owner> owner);
 
+// Needs Memory's mutex. advice.cpp has it.
+void forget_advice(Address start);
+
 // For cudaDeviceReset.
 void release_all();
 

@@ -19,6 +19,22 @@ Graph::~Graph() {
     for (const auto& [node, contents] : nodes) NodeOwners::remove(node);
 }
 
+std::shared_ptr<Graph> Graph::clone() const {
+    std::shared_ptr<Graph> copy = create();
+    std::map<cudaGraphNode_t, cudaGraphNode_t> copies;
+    for (const auto& [node, contents] : nodes) {
+        auto* child = dynamic_cast<const ChildGraph*>(contents.operation.get());
+        copies[node] =
+            copy->add(child ? std::make_shared<ChildGraph>(*child->graph) : contents.operation,
+                      contents.dependencies);
+        copy->nodes[copies[node]].original = node;
+    }
+    for (auto& [node, contents] : copy->nodes) {
+        for (cudaGraphNode_t& before : contents.dependencies) before = copies[before];
+    }
+    return copy;
+}
+
 cudaGraphNode_t Graph::add(OperationPointer operation, Nodes dependencies) {
     cudaGraphNode_t node =
         NodeOwners::add(std::make_shared<std::weak_ptr<Graph>>(weak_from_this()));

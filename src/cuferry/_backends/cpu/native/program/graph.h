@@ -33,7 +33,6 @@ public:
         OperationPointer operation;
         Nodes dependencies;
         cudaGraphNode_t original = nullptr;  // of which it is a clone
-        LaunchAttributes attributes;
     };
 
     // It lasts until its handle is removed.
@@ -41,6 +40,7 @@ public:
     // Null if there is no such node.
     static std::shared_ptr<Graph> holding(cudaGraphNode_t node);
     ~Graph();
+    std::shared_ptr<Graph> clone() const;
 
     cudaGraphNode_t add(OperationPointer operation, Nodes dependencies);
     void remove(cudaGraphNode_t node);
@@ -51,5 +51,14 @@ public:
 };
 
 using Graphs = Handles<cudaGraph_t, Graph>;
+
+// It has a clone of its own, and does nothing until it is made a `Plan`.
+struct ChildGraph : Operation {
+    explicit ChildGraph(const Graph& given)
+        : Operation(cudaGraphNodeTypeGraph), graph(given.clone()) {}
+    ~ChildGraph() override { Graphs::remove(graph->handle); }
+
+    const std::shared_ptr<Graph> graph;
+};
 
 }  // namespace cuferry::cpu

@@ -77,7 +77,7 @@ cudaError_t KernelLaunch::object(std::string reason, cudaError_t error) {
 }
 
 // CUDA 13 gives `cudaErrorInvalidValue` for a bad grid or block.
-cudaError_t KernelLaunch::check_shape(const LaunchAttributes& attributes) {
+cudaError_t KernelLaunch::check_shape() {
     const Signature& signature = kernel->signature;
     Index grid = index_of(parameters.gridDim), block = index_of(parameters.blockDim);
     if (block.count() > signature.max_threads) {
@@ -146,15 +146,15 @@ cudaError_t KernelLaunch::copy_arguments() {
 }
 
 cudaError_t KernelLaunch::prepare(const cudaKernelNodeParams& given,
-                                  const LaunchAttributes& attributes) {
+                                  const LaunchAttributes& options) {
     kernel = find_kernel(given.func);
     if (!kernel) return refuse(cudaErrorInvalidDeviceFunction);
-    parameters = given;
+    parameters = given, attributes = options;
     auto cooperative = attributes.find(cudaLaunchAttributeCooperative);
     cooperative_ = cooperative != attributes.end() && cooperative->second.cooperative;
     work_ = new_work(Work::kernel, kernel->signature.name);
     work_.has_fences = (needs_of(*kernel), kernel->code().has_fences);
-    return check_shared_memory() ?: check_shape(attributes) ?: copy_arguments();
+    return check_shared_memory() ?: check_shape() ?: copy_arguments();
 }
 
 Effects KernelLaunch::run(Size stack_bytes) const {
