@@ -23,6 +23,7 @@ class Region:
     release: list[int] = field(default_factory=list)
     pitch: int = 0  # these two are for memory from cudaMallocPitch
     width: int = 0
+    freed_by_reset: bool = False
 
     def __str__(self) -> str:
         sized = f"{self.size:,} byte{'s' * (self.size != 1)}"
@@ -158,7 +159,7 @@ class Fault:
 
     @property
     def cause(self) -> str:
-        """Advice that the sizes suggest, which is better than that for the kind. It may be empty."""
+        """Advice that the sizes suggest, if any. It is better than that for the kind."""
         memory = self.memory or Region("")
         if self.kind == "out-of-bounds" and self.wrapped:
             return (

@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
 
 class LoadedFile(NamedTuple):
-    """An executable or a library. Its addresses are from `start` to `end`, and count from `base`."""
+    """An executable or a library, from `start` to `end`. Its addresses count from `base`."""
 
     path: str
     base: int

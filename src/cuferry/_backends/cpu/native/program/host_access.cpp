@@ -152,7 +152,7 @@ void check_host_access(Address address, Size size, bool write, Address site) {
         Allowed allowed;
         Word generation;
     };
-    [[gnu::tls_model("initial-exec")]] static thread_local Remembered remembered[128][2];
+    static thread_local Remembered remembered[128][2];
     auto& [allowed, generation] = remembered[site / 4 % std::size(remembered)][write];
     Word now = Memory::generation.load(std::memory_order_relaxed);
     if (generation != now || !allowed.bytes.holds(address, size)) {

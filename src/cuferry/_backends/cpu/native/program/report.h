@@ -23,11 +23,15 @@ inline Record mistake(const char* kind) {
     return Record().text("kind", kind).trace("trace", trace);
 }
 
+// The command that reads a report's facts and writes it.
+void report_through(std::vector<std::string> command);
+
 // None of these may be called with Memory's mutex held.
 
 // Ends the program with status 1.
 [[noreturn]] void fail(const Record& record);
 void warn(Record record);
+void warn_of_all(std::vector<Record> records);
 // Once for each key: a warning, or under `strict` an error. A finding of a kernel needs `kernel`
 // and `launch` in its record, as a fault does.
 void report(const Finding& finding);
