@@ -56,15 +56,6 @@ Record bad_free(Address address, const char* call, const char* remedy) {
     return bad_access("bad-free", call, "frees", address, 0).text("remedy", remedy);
 }
 
-cudaError_t free_now(void* pointer, std::initializer_list<Space> spaces, const char* call) {
-    if (!pointer) return cudaSuccess;
-    if (in_host_function()) return refuse(cudaErrorNotPermitted);
-    if (cudaError_t error = check_unsafe_call()) return error;
-    wait_for_device();
-    Range bytes;
-    return check_free(pointer, spaces, call, &bytes) ?: (release(bytes.start, here()), cudaSuccess);
-}
-
 cudaError_t allocate_now(void** target, Size size, Space space,
                          const char* call = __builtin_FUNCTION()) {
     return check_unsafe_call() ?: allocate_into(target, size, space, call);
@@ -171,6 +162,15 @@ void release(Address start, const Origin& origin) {
     auto owner = owners().find(start);
     if (owner != owners().end() && !owner->second->take_back(*allocation)) return;
     discard(*allocation);
+}
+
+cudaError_t free_now(void* pointer, std::initializer_list<Space> spaces, const char* call) {
+    if (!pointer) return cudaSuccess;
+    if (in_host_function()) return refuse(cudaErrorNotPermitted);
+    if (cudaError_t error = check_unsafe_call()) return error;
+    wait_for_device();
+    Range bytes;
+    return check_free(pointer, spaces, call, &bytes) ?: (release(bytes.start, here()), cudaSuccess);
 }
 
 void set_owner(Address start, std::shared_ptr<Owner> owner) {

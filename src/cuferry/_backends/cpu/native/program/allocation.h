@@ -37,6 +37,8 @@ void make_fresh(Allocation& allocation);
 cudaError_t check_free(void* pointer, std::initializer_list<Space> spaces, const char* call,
                        Range* bytes);
 void release(Address start, const Origin& origin);
+// Both, after waiting for the device.
+cudaError_t free_now(void* pointer, std::initializer_list<Space> spaces, const char* call);
 
 // A pool or a graph, which decides what becomes of an allocation when it is freed. Such memory
 // outlives a reset of the device.

@@ -11,6 +11,7 @@ struct Array {
     unsigned flags;
     Size element;  // its bytes
     cudaPitchedPtr rows;
+    bool is_level;  // of a mipmap, with which it is freed
 
     bool holds(cudaPos at, cudaExtent size) const {
         auto fits = [](Size start, Size count, Size all) {
@@ -22,5 +23,18 @@ struct Array {
 };
 
 using Arrays = Handles<cudaArray_t, Array>;
+using Mipmaps = Handles<cudaMipmappedArray_t, std::vector<cudaArray_t>>;
+
+// For a kind whose integers are always read as fractions, the plain kind of those integers.
+inline std::optional<cudaChannelFormatKind> normalised_kind(cudaChannelFormatKind kind) {
+    if (kind < cudaChannelFormatKindUnsignedNormalized8X1 ||
+        kind > cudaChannelFormatKindSignedNormalized16X4)
+        return {};
+    return kind < cudaChannelFormatKindSignedNormalized8X1 ? cudaChannelFormatKindUnsigned
+                                                           : cudaChannelFormatKindSigned;
+}
+
+// Zero if there is no such format.
+unsigned count_channels(const cudaChannelFormatDesc& format);
 
 }  // namespace cuferry::cpu
