@@ -15,6 +15,7 @@ void add_arithmetic(Handlers&);
 void add_bit_fields(Handlers&);
 void add_comparisons(Handlers&);
 void add_conversions(Handlers&);
+void add_textures(Handlers&);
 
 const Handlers& all_handlers() {
     static const Handlers* handlers = [] {
@@ -32,6 +33,7 @@ const Handlers& all_handlers() {
         add_bit_fields(*all);
         add_comparisons(*all);
         add_conversions(*all);
+        add_textures(*all);
         return all;
     }();
     return *handlers;
