@@ -39,8 +39,22 @@ ENGINE_FLAGS += ["-fno-strict-aliasing", "-fvisibility=hidden", *VECTOR_FLAGS]
 class Library(Extension):
     """A shared library that has no Python in it, since whole programs load it too."""
 
-    def __init__(self, name: str, sources: list[Path], **options: object) -> None:
+    def __init__(
+        self, name: str, sources: list[Path], *, as_one: bool = False, **options: object
+    ) -> None:
         super().__init__(f"{CPU}.lib{name}", sorted(map(str, sources)), **options)
+        self.as_one = as_one  # small sources spend most of their time on the same headers
+
+    def units(self, folder: Path) -> list[str]:
+        """The files to compile."""
+        if not self.as_one:
+            return self.sources
+        unit = folder / f"{self.name}.cpp"
+        text = "".join(f'#include "{os.path.relpath(each, folder)}"\n' for each in self.sources)
+        if not unit.exists() or unit.read_text() != text:
+            folder.mkdir(parents=True, exist_ok=True)
+            unit.write_text(text)
+        return [str(unit)]
 
 
 def libraries() -> list[Library]:
@@ -49,7 +63,7 @@ def libraries() -> list[Library]:
     engine = set(NATIVE.rglob("*.cpp")) - runtime
     return [
         Library("cuferry_engine", [*engine], extra_compile_args=ENGINE_FLAGS),
-        Library("cuferry_runtime", [*runtime], extra_compile_args=cuda_header_flags()),
+        Library("cuferry_runtime", [*runtime], as_one=True, extra_compile_args=cuda_header_flags()),
     ]
 
 
@@ -177,7 +191,7 @@ class BuildExtensions(build_ext):
             return output
 
         with ThreadPoolExecutor(self.parallel) as pool:
-            objects = list(pool.map(compile_one, library.sources))
+            objects = list(pool.map(compile_one, library.units(folder)))
         path = self.get_ext_fullpath(library.name)
         flags = [f"-Wl,-soname,{Path(path).name}", "-Wl,-rpath,$ORIGIN", "-pthread"]
         # Else a program's instrumented copies of inline functions would replace the library's.

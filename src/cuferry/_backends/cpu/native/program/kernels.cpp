@@ -10,7 +10,7 @@ namespace {
 constexpr int registers_per_thread = 32;
 
 // What cudaFuncSetAttribute has been told.
-class Settings {
+class KernelSettings {
 public:
     int get(const Kernel& kernel, cudaFuncAttribute which, int otherwise) {
         std::lock_guard lock(mutex_);
@@ -50,7 +50,7 @@ const Needs& needs_of(const Kernel& kernel) {
 Size most_dynamic_shared(const Kernel& kernel) {
     Size plain = plain_shared_bytes - std::min(needs_of(kernel).shared_bytes, plain_shared_bytes);
     return std::max<Size>(
-        plain, lasting<Settings>().get(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 0));
+        plain, lasting<KernelSettings>().get(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 0));
 }
 
 int resident_blocks(const Kernel& kernel, Size threads, Size dynamic_shared) {
@@ -107,7 +107,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* target, const void* functi
     found.binaryVersion = 10 * device_properties().major;
     found.maxDynamicSharedSizeBytes = most_dynamic_shared(*kernel);
     found.preferredShmemCarveout =
-        lasting<Settings>().get(*kernel, cudaFuncAttributePreferredSharedMemoryCarveout, -1);
+        lasting<KernelSettings>().get(*kernel, cudaFuncAttributePreferredSharedMemoryCarveout, -1);
     if (auto cluster = signature.required_cluster) {
         found.requiredClusterWidth = cluster->x;
         found.requiredClusterHeight = cluster->y;
@@ -123,7 +123,7 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute which, 
         (value < 0 || value + needs_of(*kernel).shared_bytes > most_shared_bytes)) {
         return refuse(cudaErrorInvalidValue);
     }
-    return lasting<Settings>().set(*kernel, which, value), cudaSuccess;
+    return lasting<KernelSettings>().set(*kernel, which, value), cudaSuccess;
 }
 
 cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute which, int value,
