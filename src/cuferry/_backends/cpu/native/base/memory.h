@@ -90,13 +90,10 @@ public:
     Size heap_limit = 8 << 20, heap_used = 0;
 
     // Null if the system refuses.
-    Allocation* allocate(Size size, Space space) {
+    Allocation* allocate(Size size, Space space, bool is_aligned = false) {
         if (size > Size(1) << 56) return nullptr;
-        Size alignment = space == Space::heap ? 16 : 256;
-        Size margin = size >= huge_page      ? huge_page
-                      : space == Space::heap ? 32
-                      : size >= 4096         ? 4096
-                                             : 256;
+        Size alignment = space == Space::heap && !is_aligned ? 16 : 256;
+        Size margin = size >= huge_page ? huge_page : alignment == 16 ? 32 : size >= 4096 ? 4096 : 256;
         Size total = margin + (size + alignment - 1) / alignment * alignment + margin;
         void* base = reserve(total, alignment);
         if (!base) {

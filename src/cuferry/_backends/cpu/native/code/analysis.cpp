@@ -32,8 +32,13 @@ public:
         find_provenance();
         for (const Block& block : draft_.blocks) {
             Copies copies;
+            std::map<std::pair<Slot, Word>, Access*> loads;
             for (const Op& op : block.ops) {
-                if (op.access) describe(op, *op.access, copies);
+                if (!op.access) continue;
+                describe(op, *op.access, copies);
+                Access*& load = loads[{op.in[0], op.access->offset}];
+                if (op.role == Role::load) load = op.access;
+                if (op.role == Role::store && load) load->updates = op.access->updates = true;
             }
             // A large struct or a buffer is copied by a loop, whose passes may see only padding.
             u32 number = &block - draft_.blocks.data();

@@ -25,6 +25,7 @@ struct Place {
     unsigned line, column;
     const Place* caller;
     bool in_library;  // CUB, Thrust and the like, whose habits are not the user's to mend
+    bool is_intrinsic;  // in one of CUDA's wrappers for a single instruction
 };
 
 // What an address is computed from, as far as the code shows it.
@@ -62,6 +63,7 @@ struct Access {
     s64 copied_from = 0;
     Size copied_size = 0;
     bool finds_callee = false;
+    bool updates = false;  // it is the load or the store of `x += 1` or the like
 
     unsigned site = 0;  // its number in the kernel
     const Place* place = nullptr;
@@ -148,6 +150,7 @@ struct Code {
     // Gaps between them show overruns. The first is the dynamic shared memory, which lies first
     // and has room for the most that a launch can give.
     std::vector<SharedVariable> shared;
+    bool uses_shared = false;
     Needs needs;
 
     // Its threads know which others are in their block or warp, so a team must be a whole block.

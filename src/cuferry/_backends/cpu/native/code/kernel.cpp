@@ -84,12 +84,12 @@ void KernelLowering::calls_indirectly() {
 }
 
 Size KernelLowering::shared_variable(const ptx::Variable& variable) {
-    code->needs_block = true;
+    code->needs_block = code->uses_shared = true;
     if (variable.linkage == ptx::Linkage::external) return 0;
     auto [entry, is_new] = shared_.try_emplace({&variable, variable.name}, code->shared.size());
     if (!is_new) return entry->second;
     Size& total = code->needs.shared_bytes;
-    total = round_up(total, variable.alignment) + variable.size;
+    if (!variable.name.empty()) total = round_up(total, variable.alignment) + variable.size;
     Size start = round_up(code->shared.back().bytes.end() + shared_gap, std::max<Size>(variable.alignment, 128));
     if (start + variable.size > 64 << 20) {
         throw BadPtx("`" + signature.name + "` has far more shared memory than any GPU");

@@ -14,7 +14,6 @@ bool is_library(const std::string& file) {
     return false;
 }
 
-// For CUDA's wrappers of single instructions, it is the caller that counts.
 bool is_intrinsic(const std::string& file) {
     for (const char* part : {"/include/sm_", "/include/device_", "/include/cuda_"}) {
         if (file.find(part) != file.npos) return true;
@@ -39,6 +38,10 @@ void Lowering::run() {
     for (int location = 0; location < int(body_.locations.size()); location++) place_of(location);
     place_ = function.place = places_.empty() ? nullptr : places_[0];
     block_ = new_block();
+    // The compiler's own arrays come first, since its code gives their offsets in the frame.
+    for (const ptx::Variable& each : body_.variables) {
+        if (each.space == "local") reserve_local(each);
+    }
     try {
         lower_entry(*this);
     } catch (const Lacking&) {
@@ -66,7 +69,7 @@ const Place* Lowering::place_of(int location) {
     const std::string& file = files.count(number) ? files.at(number) : nowhere;
     const Place* caller = inlined_at < 0 ? nullptr : places_[inlined_at];
     bool in_library = is_library(file) || (caller && caller->in_library && is_intrinsic(file));
-    code.places.push_back({&file, line, column, caller, in_library});
+    code.places.push_back({&file, line, column, caller, in_library, is_intrinsic(file)});
     return places_.emplace_back(&code.places.back());
 }
 
@@ -297,8 +300,8 @@ Size Lowering::reserve_local(const ptx::Variable& variable) {
     auto [entry, is_new] = locals_.try_emplace(&variable);
     if (is_new) {
         function.local_alignment = std::max(function.local_alignment, variable.alignment);
-        entry->second = round_up(function.local_bytes, variable.alignment);
-        function.local_bytes = entry->second + variable.size;
+        entry->second = round_up(function.local_bytes, std::max<Size>(variable.alignment, 8));
+        function.local_bytes = entry->second + round_up(variable.size, variable.space == "param" ? 8 : 1);
     }
     return entry->second;
 }

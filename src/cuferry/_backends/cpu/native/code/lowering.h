@@ -57,11 +57,14 @@ public:
 
     // Gives up on it. `what` describes it in the error, in place of its spelling.
     [[noreturn]] void lack(std::string what = "");
+    bool in_library() const { return place_ && place_->in_library; }
+    bool has_modifiers() const { return !modifiers_.empty(); }
     bool has(Text modifier) const;
     // Each of these removes what it finds from the modifiers.
     bool take(Text modifier);
     int take_one(std::initializer_list<Text> choices);  // its number, or -1
     Text take_starting(Text prefix);
+    void take_all() { modifiers_.clear(); }
     Type take_type();  // the first that is left
     Size operand_count() const { return statement->operands.size(); }
     const Operand& operand(Size number) const;

@@ -8,6 +8,8 @@ namespace cuferry::cpu {
 struct Exchange {
     static constexpr Size most_values = 32;
 
+    Exchange(Team& team, const Op* op) : team(team), op(op) {}
+
     Team& team;
     const Op* op;
     unsigned first;  // the team's number for the warp's lane 0

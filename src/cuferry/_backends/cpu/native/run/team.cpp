@@ -165,7 +165,7 @@ const Op* Team::split(const Op* from, const Mask& some, const Op* theirs, const 
 }
 
 const Op* Team::loop(const Op* from, const Op* to) {
-    fuel -= (from - to + 1) * s64(count_bits(active.warps));
+    burn(to, from);
     if (polled_) return after_poll(to);
     return fuel > 0 && to < next_parked_ ? to : reschedule(to);
 }
@@ -251,7 +251,7 @@ void Team::call(const Op* op, const Function& function, const Mask& lanes) {
     for (Size i = 0; op && i < function.parameters.size(); i++) {
         copy(fresh.registers[function.parameters[i]], registers[op->in[i]], false);
     }
-    fuel -= function.ops.size() * count_bits(lanes.warps);
+    fuel -= 4 * count_bits(lanes.warps);
     make_ready({&fresh, function.ops.data(), lanes});
 }
 
@@ -265,9 +265,10 @@ void Team::place_frame(Frame& fresh, const Op* op, unsigned lane) {
     if (fresh.stack_bytes > most_local_bytes) throw Mistake{describe("stack-overflow", op, lane)};
     memory->reserve_local(fresh.local_end);
     if (fresh.stack_bytes <= launch.stack_limit || !code.stack_is_unbounded || !launch.checked) return;
-    if (!op || !execution.is_first("stack-limit", code.functions[0].place, nullptr)) return;
-    Record record = describe("stack-limit", op, lane);
-    execution.warn(record.number("size", launch.stack_limit), "stack-limit", code.functions[0].place, nullptr);
+    if (std::exchange(warned_of_stack_, true)) return;
+    execution.warn(number, "stack-limit", code.functions[0].place, nullptr, [&] {
+        return describe("stack-limit", op, lane).number("size", launch.stack_limit);
+    });
 }
 
 void Team::leave_frame(Frame& left, unsigned lanes) {
@@ -280,12 +281,14 @@ const Op* Team::return_from(const Op* op) {
     for (Size i = 0; i < std::min(call->out.size(), op->in.size()); i++) {
         copy(caller.registers[call->out[i]], registers[op->in[i]], caller.lanes_inside > active.size);
     }
+    burn(frame->function->ops.data(), op);
     leave_frame(*frame, active.size);
     make_ready({&caller, call + 1, active});
     return pick();
 }
 
-const Op* Team::exit() {
+const Op* Team::exit(const Op* op) {
+    burn(frame->function->ops.data(), op);
     for (Frame* left = frame; left; left = left->caller) leave_frame(*left, active.size);
     alive -= active, alive_count -= active.size;
     return pick();

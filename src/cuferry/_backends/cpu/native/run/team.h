@@ -5,6 +5,7 @@
 // has no state on the host's stack between ops, so it can be put aside at any loop.
 #pragma once
 
+#include "../checks/clock.h"
 #include "../code/code.h"
 #include "lanes.h"
 
@@ -138,7 +139,7 @@ public:
     // Parks lanes at the start of a function, with their arguments.
     void call(const Op* op, const Function& function, const Mask& lanes);
     const Op* return_from(const Op* op);
-    const Op* exit();
+    const Op* exit(const Op* op);
     const Op* pick();
     // Makes the frame end there, for `alloca`.
     void grow_frame(const Op* op, Size local_end);
@@ -164,6 +165,8 @@ public:
     struct Barrier {
         Mask arrived, waiting, votes;
         unsigned expected = 0;  // threads, or 0 for all
+        bool is_split = false;  // some arrived and did not wait
+        Clock brought;
     };
     std::vector<Barrier> barriers;  // empty until lanes have to wait at one
 
@@ -176,6 +179,7 @@ public:
     std::string output;
 
 private:
+    void burn(const Op* first, const Op* last) { fuel -= (last - first + 1) * s64(count_bits(active.warps)); }
     void repeat(Register& r);
     void fill(Register& r, unsigned first, unsigned end);
     void fill_active(Register& r);
@@ -195,7 +199,7 @@ private:
     Status status_ = finished;
     Word polled_ = 0, recent_polls_[4] = {};
     unsigned polls_ = 0, idle_rounds_ = 0, rounds_ = 0;
-    bool contended_ = false;
+    bool contended_ = false, warned_of_stack_ = false;
     std::deque<Frame> frames_;
     std::map<const Function*, std::vector<Frame*>> spare_frames_;
     u16 column_[most_threads], row_[most_threads];

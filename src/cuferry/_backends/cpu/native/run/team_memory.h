@@ -10,7 +10,7 @@ constexpr Size first_local_address = 1024;
 
 // Bytes that may be used, and what watches them.
 struct Area {
-    enum Kind : u8 { global, shared, local, parameters } kind = global;
+    enum Kind : u8 { global, shared, local } kind = global;
     Range bytes;           // in generic addresses
     Address to_host = 0;   // added to one of those
     Address origin = 0;    // where `written` and `shadow` start
@@ -57,19 +57,22 @@ public:
 
     // Local memory holds the lanes' words side by side.
     char* local(unsigned lane, Address offset) {
-        return reinterpret_cast<char*>(&local_[offset / 4 * stride_ + lane]) + offset % 4;
+        return reinterpret_cast<char*>(&local_[(offset - first_local_address) / 4 * stride_ + lane]) + offset % 4;
     }
 
-    // After a kernel has freed memory.
-    void forget_areas();
+    // For an address that `free` cannot take.
+    [[noreturn]] void reject_free(const Op* op, unsigned lane, Address address);
 
 private:
     struct Pattern;
 
     Pattern pattern(const Op* op);
+    Area shared_area(Size number, bool is_lenient);
+    void move_local(const Pattern& pattern, char* packed, bool to_memory);
     const Area* area_for(const Access& access, Address first, Size size);
     std::optional<Area> find_area(const Access& access, Address address);
     const Area& usable_area(const Op* op, const Access& access, unsigned lane, Address address);
+    Size shared_near(const Access& access, Address address) const;
     bool is_watched(const Access& access, const Area& area, Range hull) const;
     template <class Visit>
     void for_each_run(const Pattern& pattern, Visit visit);
@@ -78,13 +81,14 @@ private:
     void gather(const Pattern& pattern, const Area& area, char* packed);
     void scatter(const Pattern& pattern, const Area& area, const char* packed);
     void observe(const Op* op, const Area& area, Lanes lanes);
+    bool has_hidden_writes(const Area& area, Address address);
     void check_written(const Op* op, const Area& area, const Lanes& lanes);
     void move_local(unsigned lane, Address address, Size size, char* bytes, bool to_memory);
 
     // mistakes.cpp has these.
     [[noreturn]] void reject(const Op* op, const Access& access, unsigned lane, Address address);
     std::optional<Record> describe(const Access& access, Address address);
-    std::optional<Record> describe_origin(const Access& access);
+    Record describe_shared(Size number) const;
     Record describe_access(const char* kind, const Op* op, const Access& access, unsigned lane, Address address);
     void report_race(const Access& access, unsigned lane, Address address, Stamp other);
     void report_unwritten(const Op* op, const Access& access, unsigned lane, Address address);

@@ -1,0 +1,144 @@
+#include "built_ins.h"
+
+#include "../run/execution.h"
+
+namespace cuferry::cpu {
+namespace {
+
+// Reads memory for one lane's call, with the checks that its own loads would get.
+struct Reader {
+    Team& team;
+    const Op* op;
+    unsigned lane;
+
+    Word argument(Size number) const { return team.value(op->in[number], lane); }
+
+    Word number(Address address, unsigned size) const {
+        Access access = *op->get<const Access*>();
+        access.size = access.alignment = size;
+        Word value = 0;
+        return team.memory->read(op, access, lane, address, &value), value;
+    }
+
+    std::string text(Address address, Size most = ~Size(0)) const {
+        std::string found;
+        while (found.size() < most) {
+            char next = number(address + found.size(), 1);
+            if (!next) break;
+            found += next;
+        }
+        return found;
+    }
+};
+
+template <class Value>
+void append(std::string& output, const std::string& pattern, Value value) {
+    int size = std::snprintf(nullptr, 0, pattern.c_str(), value);
+    if (size <= 0 || size > 1 << 24) return;
+    Size start = output.size();
+    output.resize(start + size);
+    std::snprintf(&output[start], size + 1, pattern.c_str(), value);
+}
+
+// Returns the number of its arguments, not of characters.
+Word print(const Reader& reader) {
+    if (!reader.argument(0)) return -1;
+    std::string pattern = reader.text(reader.argument(0)), output;
+    Address next = reader.argument(1);
+    Word count = 0;
+    auto take = [&](unsigned size) { return count++, next = round_up(next, size) + size, reader.number(next - size, size); };
+    for (Size at = 0; at < pattern.size(); at++) {
+        Size end = pattern[at] == '%' ? pattern.find_first_not_of("0123456789.*#+- hlLjzt", at + 1) : pattern.npos;
+        if (end == pattern.npos || !std::strchr("diouxXcpsaAeEfFgG%", pattern[end])) {
+            output += pattern[at];
+            continue;
+        }
+        std::string field, lengths;
+        for (; at < end; at++) {
+            if (pattern[at] == '*') field += std::to_string(s32(take(4)));
+            else (std::strchr("hlLjzt", pattern[at]) ? lengths : field) += pattern[at];
+        }
+        char conversion = pattern[end];
+        if (conversion == '%') {
+            output += '%';
+        } else if (conversion == 's') {
+            Size dot = field.find('.'), most = dot == field.npos ? ~Size(0) : std::atol(&field[dot + 1]);
+            Address text = take(8);
+            append(output, field + 's', text ? reader.text(text, most).c_str() : "(null)");
+        } else if (conversion == 'p') {
+            append(output, field + 'p', reinterpret_cast<void*>(take(8)));
+        } else if (std::strchr("aAeEfFgG", conversion)) {
+            append(output, field + conversion, bit_cast<double>(take(8)));
+        } else if (lengths.find_first_of("lLjzt") != lengths.npos && conversion != 'c') {
+            append(output, field + 'l' + conversion, take(8));
+        } else {
+            append(output, field + (conversion == 'c' ? "" : lengths.substr(0, 2)) + conversion, u32(take(4)));
+        }
+    }
+    return reader.team.output += output, count;
+}
+
+Word allocate(const Reader& reader) { return reader.team.execution.global.allocate(reader.argument(0)); }
+
+Word allocate_aligned(const Reader& reader) {
+    return reader.team.execution.global.allocate(reader.argument(0), reader.argument(1));
+}
+
+Word release(const Reader& reader) {
+    Address address = reader.argument(0);
+    if (address && !reader.team.execution.global.release(address)) reader.team.memory->reject_free(reader.op, reader.lane, address);
+    return 0;
+}
+
+Word fail_assertion(const Reader& reader) {
+    reader.team.fail("assertion", reader.op, reader.lane, "assert(" + reader.text(reader.argument(0), 400) + ") failed");
+}
+
+// cuferry/containers.h calls this.
+Word fail_index(const Reader& reader) {
+    reader.team.fail("out-of-bounds", reader.op, reader.lane, format("index %ld is outside a container of size %lu", reader.argument(0), reader.argument(1)));
+}
+
+Word fail_pure_call(const Reader& reader) {
+    reader.team.fail("trap", reader.op, reader.lane, "a pure virtual function is called", "Call virtual functions only on objects that are fully built.");
+}
+
+template <Word (*function)(const Reader&)>
+const Op* run(Team& team, const Op* op) {
+    for (unsigned lane : team.active.list()) {
+        Word result = function({team, op, lane});
+        for (Slot slot : op->out) team.target(team.registers[slot]).put(lane, result);
+    }
+    return op + 1;
+}
+
+struct BuiltIn {
+    Text name;
+    Run run;
+    Size arguments;
+};
+
+constexpr BuiltIn built_ins[] = {
+    {"vprintf", run<print>, 2},
+    {"malloc", run<allocate>, 1},
+    {"__nv_aligned_device_malloc_impl", run<allocate_aligned>, 2},
+    {"free", run<release>, 1},
+    {"__assertfail", run<fail_assertion>, 1},
+    {"cuferry_index_fault", run<fail_index>, 2},
+    {"__cxa_pure_virtual", run<fail_pure_call>, 0},
+};
+
+}  // namespace
+
+bool lower_built_in(Lowering& code, Text name, Slots out, Slots in) {
+    for (const BuiltIn& each : built_ins) {
+        if (each.name != name || in.size() < each.arguments) continue;
+        // Output comes in the order of the blocks.
+        code.code.needs_block |= name == "vprintf";
+        const Access* access = &code.access(Access::generic, 1, true, false);
+        return code.emit(each.run, out, in, Role::other, access), true;
+    }
+    return false;
+}
+
+}  // namespace cuferry::cpu

@@ -1,0 +1,492 @@
+#include "execution.h"
+
+namespace cuferry::cpu {
+namespace {
+
+// Unchecked, or for a library's reads, a near miss of shared memory is as harmless as on a GPU.
+constexpr Size shared_slack = 512, nearby_areas = 1024;
+
+template <class Visit>
+[[gnu::always_inline]] inline void each_lane(Active& active, Visit visit) {
+    if (active.is_unbroken()) {
+        for (Size lane = active.low, end = active.high + 1; lane < end; lane++) visit(lane);
+    } else {
+        for (Size lane : active.list()) visit(lane);
+    }
+}
+
+// Calls `visit` with the size as a constant, so that its copies are single instructions.
+template <class Visit>
+[[gnu::always_inline]] inline void with_size(Size size, Visit visit) {
+    // clang-format off
+    switch (size) {
+        case 4: return visit(std::integral_constant<Size, 4>());
+        case 8: return visit(std::integral_constant<Size, 8>());
+        case 1: return visit(std::integral_constant<Size, 1>());
+        case 2: return visit(std::integral_constant<Size, 2>());
+        case 16: return visit(std::integral_constant<Size, 16>());
+        default: return visit(size);
+    }
+    // clang-format on
+}
+
+[[gnu::always_inline]] inline void copy_run(char* to, const char* from, Size size) {
+    if (size % 64 || size > 256) return void(std::memcpy(to, from, size));
+    std::memcpy(to, from, 64);
+    if (size > 64) std::memcpy(to + size - 64, from + size - 64, 64);
+    if (size > 128) std::memcpy(to + 64, from + 64, 64), std::memcpy(to + size - 128, from + size - 128, 64);
+}
+
+}  // namespace
+
+// The active lanes' generic addresses: affine, or else `lanes[lane] + base`.
+struct TeamMemory::Pattern : Affine {
+    const Access& access;
+    const Address* lanes;
+    const Area* area;  // null unless they are aligned and it holds them all
+    Range hull;
+};
+
+TeamMemory::TeamMemory(Team& team)
+    : team_(team),
+      areas_(team.code.accesses.size()),
+      warned_(team.code.accesses.size()),
+      stride_(round_up(team.shape.lanes, warp_size)),
+      arena_(team.execution.global.new_arena()) {
+    Size total = 0;
+    for (Size number = 0; number < team.code.shared.size(); number++) {
+        Size size = number ? team.code.shared[number].bytes.size : team.launch.shared_bytes;
+        // With a page to itself, a variable that is only being read costs the checks less.
+        shared_starts_.push_back(total + shared_slack);
+        total = round_up(total + size + 2 * shared_slack, team.launch.checked ? Page::size : 128);
+    }
+    if (team.code.uses_shared) shared_.resize(total / sizeof(Word));
+    if (!team.launch.checked) return;
+    if (team.code.uses_shared) shared_written_ = std::make_unique<Written>(total);
+    if (!team.execution.finds_races) return;
+    if (team.code.uses_shared) shared_shadow_ = std::make_unique<Shadow>(Range{0, total});
+    order = std::make_unique<Order>(team.execution.stamps, team.execution.releases);
+    auto report = [this](auto&&... facts) { report_race(facts...); };
+    races_ = std::make_unique<RaceDetector>(team.code, *order, arena_, report);
+    shared_races_ = std::make_unique<RaceDetector>(team.code, *order, shared_arena_, report);
+}
+
+void TeamMemory::start() {
+    // Otherwise a kernel that reads what it never wrote would see whichever block ran here last.
+    for (Size number = 0; team_.code.uses_shared && number < shared_starts_.size(); number++) {
+        Area area = shared_area(number, false);
+        std::memset(area.host(area.bytes.start), 0, area.bytes.size);
+    }
+    local_.clear();
+    if (shared_written_) shared_written_->clear();
+    if (order) order->start(team_.number);
+}
+
+void TeamMemory::reserve_local(Size end) {
+    Size words = (end - first_local_address + 3) / 4 * stride_;
+    if (words > local_.size()) local_.resize(words);
+}
+
+Area TeamMemory::shared_area(Size number, bool is_lenient) {
+    Range bytes = team_.code.shared[number].bytes;
+    Area area{Area::shared, {shared_window + bytes.start, number ? bytes.size : team_.launch.shared_bytes}};
+    area.origin = area.bytes.start - shared_starts_[number];
+    area.to_host = address_of(shared_.data()) - area.origin;
+    area.written = shared_written_.get(), area.shadow = shared_shadow_.get();
+    area.finds_races = area.shadow;
+    if (is_lenient) area.bytes = {area.bytes.start - shared_slack, area.bytes.size + 2 * shared_slack};
+    return area;
+}
+
+Size TeamMemory::shared_near(const Access& access, Address address) const {
+    if (access.provenance.kind == Provenance::shared) return access.provenance.id;
+    const auto& all = team_.code.shared;
+    auto after = std::partition_point(all.begin() + 1, all.end(), [&](const SharedVariable& each) {
+        return each.bytes.start - shared_slack <= address - shared_window;
+    });
+    return after - all.begin() - 1;
+}
+
+std::optional<Area> TeamMemory::find_area(const Access& access, Address address) {
+    bool checked = team_.launch.checked;
+    if (address - shared_window < window_size && access.space != Access::global) {
+        if (!team_.code.uses_shared) return {};
+        bool in_library = access.place && access.place->in_library;
+        return shared_area(shared_near(access, address), !checked || (in_library && !access.writes));
+    }
+    if (address - local_window < window_size && access.space != Access::global) {
+        const Frame& frame = *team_.frame;
+        Range bytes{first_local_address, round_up(frame.local_end, 4) - first_local_address};
+        if (checked && access.local_size) bytes = {frame.local_start + access.provenance.id, access.local_size};
+        return Area{Area::local, {local_window + bytes.start, bytes.size}};
+    }
+    if (nearby_.empty() && areas_[access.site].bytes.size) nearby_.resize(nearby_areas);
+    Area* near = nearby_.empty() ? nullptr : &nearby_[(address >> 6) * 0x9e3779b97f4a7c15 >> 54];
+    if (near && near->bytes.holds(address)) return *near;
+    std::optional<Area> found = team_.execution.global.find(address);
+    if (near && found) *near = *found;
+    return found;
+}
+
+const Area* TeamMemory::area_for(const Access& access, Address first, Size size) {
+    if (Word now = team_.execution.global.generation.load(std::memory_order_relaxed); now != generation_) {
+        generation_ = now;
+        for (auto* list : {&areas_, &nearby_}) {
+            for (Area& area : *list) area.bytes.size = 0;
+        }
+    }
+    Area& area = areas_[access.site];
+    if (area.kind != Area::local && area.bytes.holds(first, size)) return &area;
+    std::optional<Area> found = find_area(access, first);
+    if (!found || !found->bytes.holds(first, size) || (found->is_read_only && access.writes)) return nullptr;
+    return &(area = *found);
+}
+
+const Area& TeamMemory::usable_area(const Op* op, const Access& access, unsigned lane, Address address) {
+    const Area* area = address % access.alignment ? nullptr : area_for(access, address, access.size);
+    if (!area) reject(op, access, lane, address);
+    if (access.strong && area->kind == Area::global) team_.execution.take_turn(team_, op);
+    return *area;
+}
+
+TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
+    const Access& access = *op->access;
+    Register& r = team_.registers[op->in[0]];
+    Active& active = team_.active;
+    Address first = address(access, team_.value(r, active.low));
+    Pattern found{{}, access};
+    Word unaligned = first;
+    if (auto spread = r.form == Register::varying || (!r.wide && access.space < Access::shared) ? std::nullopt : team_.spread(r)) {
+        found.dx = r.dx, found.dy = r.dy;
+        found.base = first - team_.affine_at(found, active.low);
+        found.hull = {first + spread->first, Size(spread->second - spread->first) + access.size};
+        unaligned |= r.dx | r.dy;
+        found.area = area_for(access, found.hull.start, found.hull.size);
+    } else {
+        Source values = team_.source(r);
+        found.lanes = addresses_;
+        if (r.wide && access.space < Access::shared) {
+            found.lanes = values.at<Address>(0), found.base = access.offset;
+        } else if (r.wide || access.space < Access::shared) {
+            each_lane(active, [&](Size lane) { addresses_[lane] = address(access, team_.value(r, lane)); });
+        } else {
+            found.base = access.space == Access::shared ? shared_window : local_window;
+            const u32 *narrow = values.at<u32>(0), offset = access.offset;
+            each_lane(active, [&](Size lane) { addresses_[lane] = narrow[lane] + offset; });
+        }
+        if ((found.area = area_for(access, first, access.size))) {
+            found.hull = found.area->bytes;
+            // The top bit of either term shows an address outside the area.
+            Word outside = 0, shift = found.base - found.hull.start, room = found.hull.size - access.size;
+            const Address *lanes = found.lanes, base = found.base;
+            each_lane(active, [&](Size lane) {
+                outside |= (lanes[lane] + shift) | (room - shift - lanes[lane]);
+                unaligned |= lanes[lane] + base;
+            });
+            if (s64(outside) < 0) found.area = nullptr;
+        }
+    }
+    if (unaligned & (access.alignment - 1)) found.area = nullptr;
+    if (access.strong && found.area && found.area->kind == Area::global) team_.execution.take_turn(team_, op);
+    return found;
+}
+
+// Calls `visit(first, count, address)` for lanes of an affine pattern that lie `dx` apart.
+template <class Visit>
+[[gnu::always_inline]] inline void TeamMemory::for_each_run(const Pattern& pattern, Visit visit) {
+    unsigned width = team_.is_linear(pattern) ? most_threads : team_.shape.width;
+    for (auto stretch : team_.active.stretches()) {
+        unsigned first = stretch.first, end = first + stretch.count;
+        unsigned column = width == most_threads ? 0 : team_.column(first);
+        for (Address row = team_.affine_at(pattern, first) - column * pattern.dx; first < end; row += pattern.dy) {
+            unsigned count = std::min(end - first, width - column);
+            visit(first, count, row + column * pattern.dx);
+            first += count, column = 0;
+        }
+    }
+}
+
+// The same for any pattern, with elements that follow each other. Of many lanes that use one
+// address, the first and the last show any race that all would.
+template <class Visit>
+void TeamMemory::for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit visit) {
+    Size size = pattern.access.size;
+    Active& active = team_.active;
+    if (pattern.lanes) {
+        for (auto [first, count] : active.stretches()) {
+            for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
+                for (next = lane + 1; next < end && pattern.lanes[next] == pattern.lanes[next - 1] + size;) next++;
+                visit(lane, next - lane, pattern.lanes[lane] + pattern.base);
+            }
+        }
+        return;
+    }
+    if (ends_suffice && !pattern.dx && !pattern.dy) {
+        visit(active.low, 1, pattern.base);
+        if (active.size > 1) visit(active.high, 1, pattern.base);
+        return;
+    }
+    unsigned width = team_.shape.width;
+    bool rows_repeat = ends_suffice && !pattern.dy && active.is_unbroken();
+    for_each_run(pattern, [&](unsigned first, unsigned count, Address address) {
+        if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1) return;
+        if (pattern.dx == size) return visit(first, count, address);
+        unsigned step = ends_suffice && !pattern.dx && count > 1 ? count - 1 : 1;
+        for (unsigned i = 0; i < count; i += step) visit(first + i, 1, address + i * pattern.dx);
+    });
+}
+
+void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) {
+    with_size(pattern.access.size, [&](auto size) __attribute__((always_inline)) {
+        if (const Address* lanes = pattern.lanes) {
+            Address base = pattern.base + area.to_host;
+            return each_lane(team_.active, [=](Size lane) {
+                std::memcpy(packed + lane * size, reinterpret_cast<char*>(lanes[lane] + base), size);
+            });
+        }
+        Word step = pattern.dx;
+        for_each_run(pattern, [&](Size first, Size count, Address address) __attribute__((always_inline)) {
+            char *to = packed + first * size, *from = area.host(address);
+            if (step == size) return copy_run(to, from, count * size);
+            if (size == 4 && step == 0) {
+                u32 value, *words = reinterpret_cast<u32*>(to);
+                std::memcpy(&value, from, 4);
+                return void(std::fill_n(words, count, value));
+            }
+            for (Size i = 0; i < count; i++) std::memcpy(to + i * size, from + s64(i * step), size);
+        });
+    });
+}
+
+void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* packed) {
+    with_size(pattern.access.size, [&](auto size) __attribute__((always_inline)) {
+        if (const Address* lanes = pattern.lanes) {
+            Address base = pattern.base + area.to_host;
+            return each_lane(team_.active, [=](Size lane) {
+                std::memcpy(reinterpret_cast<char*>(lanes[lane] + base), packed + lane * size, size);
+            });
+        }
+        Word step = pattern.dx;
+        for_each_run(pattern, [&](Size first, Size count, Address address) __attribute__((always_inline)) {
+            const char* from = packed + first * size;
+            char* to = area.host(address);
+            if (step == size) return copy_run(to, from, count * size);
+            for (Size i = 0; i < count; i++) std::memcpy(to + s64(i * step), from + i * size, size);
+        });
+    });
+}
+
+void TeamMemory::move_local(unsigned lane, Address address, Size size, char* bytes, bool to_memory) {
+    for (Size at = 0, part; at < size; at += part) {
+        part = std::min<Size>(4 - (address + at) % 4, size - at);
+        char* memory = local(lane, u32(address + at));
+        to_memory ? std::memcpy(memory, bytes + at, part) : std::memcpy(bytes + at, memory, part);
+    }
+}
+
+void TeamMemory::move_local(const Pattern& pattern, char* packed, bool to_memory) {
+    Size size = pattern.access.size;
+    if (!pattern.lanes && !pattern.dx && !pattern.dy && size % 4 == 0) {
+        for (Size word = 0, words = size / 4; word < words; word++) {
+            u32 *row = reinterpret_cast<u32*>(local(0, u32(pattern.base) + 4 * word)), *values = reinterpret_cast<u32*>(packed) + word;
+            to_memory ? each_lane(team_.active, [=](Size lane) { row[lane] = values[lane * words]; })
+                      : each_lane(team_.active, [=](Size lane) { values[lane * words] = row[lane]; });
+        }
+        return;
+    }
+    with_size(size, [&](auto size) __attribute__((always_inline)) {
+        each_lane(team_.active, [&](Size lane) {
+            u32 address = pattern.lanes ? pattern.lanes[lane] + pattern.base : team_.affine_at(pattern, lane);
+            for (Size at = 0, part = std::min<Size>(size, 4); at < size; at += 4) {
+                char *memory = local(lane, address + at), *value = packed + lane * size + at;
+                to_memory ? std::memcpy(memory, value, part) : std::memcpy(value, memory, part);
+            }
+        });
+    });
+}
+
+bool TeamMemory::is_watched(const Access& access, const Area& area, Range hull) const {
+    if (area.shadow) return true;
+    if (!area.written || (!access.writes && (warned_[access.site] || !(access.needed_elements | access.copied_size)))) return false;
+    Size offset = hull.start - area.origin;
+    return !(hull.size <= 16 << 10 ? area.written->all(offset, hull.size) : area.written->surely_all(offset, hull.size));
+}
+
+bool TeamMemory::is_unwatched(const Op* op, Address* to_host) {
+    Pattern found = pattern(op);
+    if (!found.area || found.area->kind == Area::local || is_watched(found.access, *found.area, found.hull)) return false;
+    return *to_host = found.area->to_host, true;
+}
+
+bool TeamMemory::load(const Op* op, char* packed) {
+    const Access& access = *op->access;
+    Size size = access.size;
+    Pattern found = pattern(op);
+    auto address_of_lane = [&](Size lane) { return found.lanes ? found.lanes[lane] + found.base : team_.affine_at(found, lane); };
+    if (!found.area) {
+        const Register& r = team_.registers[op->in[0]];
+        for (Size lane : team_.active.list()) {
+            read(op, access, lane, found.lanes ? address_of_lane(lane) : address(access, team_.value(r, lane)), packed + lane * size);
+        }
+        return false;
+    }
+    const Area& area = *found.area;
+    if (area.kind == Area::local) return move_local(found, packed, false), false;
+    if (is_watched(access, area, found.hull)) {
+        Area watched = area;
+        if (area.written && found.hull.size <= 64 << 10 && area.written->all(found.hull.start - area.origin, found.hull.size)) {
+            watched.written = nullptr;
+        }
+        for_each_sweep(found, true, [&](unsigned first, unsigned count, Address address) {
+            observe(op, watched, {access, first, count, address, area.host(address)});
+        });
+    }
+    if (access.strong) {
+        Word digest = 0;
+        each_lane(team_.active, [&](Size lane) {
+            Address address = address_of_lane(lane);
+            Word value = 0;
+            std::memcpy(&value, area.host(address), std::min(size, sizeof value));
+            digest = digest * 31 + address + value * 0x9e3779b97f4a7c15;
+            synchronise(access, lane, address);
+        });
+        team_.note_poll(digest);
+    }
+    if (found.lanes || found.dx || found.dy) return gather(found, area, packed), false;
+    with_size(size, [&](auto size) { std::memcpy(packed + team_.active.low * size, area.host(found.base), size); });
+    return true;
+}
+
+void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
+    const Access& access = *op->access;
+    Size size = access.size;
+    Pattern found = pattern(op);
+    if (access.strong) team_.note_progress();
+    if (!found.area || (access.strong && order && team_.code.has_fences)) {
+        const Register& r = team_.registers[op->in[0]];
+        for (Size lane : team_.active.list()) write(op, access, lane, address(access, team_.value(r, lane)), packed + lane * size);
+        return;
+    }
+    const Area& area = *found.area;
+    if (area.kind == Area::local) return move_local(found, const_cast<char*>(packed), true);
+    if (!is_watched(access, area, found.hull)) return scatter(found, area, packed);
+    for_each_sweep(found, is_uniform, [&](unsigned first, unsigned count, Address address) {
+        observe(op, area, {access, first, count, address, area.host(address), packed + first * size});
+    });
+}
+
+void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address address, void* out) {
+    const Area& area = usable_area(op, access, lane, address);
+    if (area.kind == Area::local) return move_local(lane, address, access.size, static_cast<char*>(out), false);
+    if (area.shadow || area.written) observe(op, area, {access, lane, 1, address, area.host(address)});
+    with_size(access.size, [&](auto size) { std::memcpy(out, area.host(address), size); });
+    if (!access.strong) return;
+    Word value = 0;
+    std::memcpy(&value, out, std::min<Size>(access.size, sizeof value));
+    team_.note_poll(address + value * 0x9e3779b97f4a7c15);
+    synchronise(access, lane, address);
+}
+
+void TeamMemory::write(const Op* op, const Access& access, unsigned lane, Address address, const void* in) {
+    const Area& area = usable_area(op, access, lane, address);
+    char* bytes = static_cast<char*>(const_cast<void*>(in));
+    if (area.kind == Area::local) return move_local(lane, address, access.size, bytes, true);
+    observe(op, area, {access, lane, 1, address, area.host(address), bytes});
+    if (access.strong) synchronise(access, lane, address);
+}
+
+char* TeamMemory::locate(const Op* op, const Access& access, unsigned lane, Address address) {
+    const Area& area = usable_area(op, access, lane, address);
+    if (area.kind == Area::local) {
+        team_.fail("bad-address", op, lane, "an atomic is used on a thread's own variable",
+                   "Atomics work only on global and shared memory.");
+    }
+    if (area.shadow || area.written) observe(op, area, {access, lane, 1, address, area.host(address)});
+    return area.host(address);
+}
+
+// It also does the store, if there is one: another team must not come between the two.
+void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
+    const Access& access = lanes.access;
+    Size offset = lanes.address - area.origin, size = access.size, total = size * lanes.count;
+    bool is_shared = area.kind == Area::shared;
+    if (Written* written = area.written; written && !written->surely_all(offset, total)) {
+        if (access.reads && !warned_[access.site] && !written->all(offset, total)) check_written(op, area, lanes);
+        if (access.writes) is_shared ? written->mark_alone(offset, total) : written->mark(offset, total);
+    }
+    if (!area.shadow) {
+        if (lanes.storing) std::memcpy(area.host(lanes.address), lanes.storing, total);
+        return;
+    }
+    current_ = op;
+    // The pieces are aligned elements within a page.
+    auto check = [&](Size at, unsigned shift, unsigned first, unsigned count) {
+        Page& page = area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
+        std::unique_lock<Page> lock(page, std::defer_lock);
+        if (!is_shared) lock.lock();
+        Size in_page = (offset + at) % Page::size, bytes = Size(count) << shift;
+        Lanes piece{access, first, count, lanes.address + at, lanes.memory + at, lanes.storing ? lanes.storing + at : nullptr};
+        if (area.finds_races) (is_shared ? shared_races_ : races_)->check(page, in_page, shift, piece, is_shared);
+        if (area.notes_touches) {
+            Word*& bits = page.touched[int(access.use())];
+            if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
+            for_each_word(in_page, bytes, [&](Size index, Word more) { return bits[index] |= more; });
+        }
+        if (piece.storing) with_size(bytes, [&](auto bytes) { std::memcpy(area.host(piece.address), piece.storing, bytes); });
+    };
+    if (size <= 64 && !(size & (size - 1)) && !(offset & (size - 1)) && !access.used_bytes) {
+        for (Size at = 0, bytes, shift = lowest(size); at < total; at += bytes) {
+            bytes = std::min(total - at, Page::size - (offset + at) % Page::size);
+            check(at, shift, lanes.first + (at >> shift), bytes >> shift);
+        }
+        return;
+    }
+    for (Size at = 0, shift; at < total; at += Size(1) << shift) {
+        Size within = at % size, wanted = size - within;
+        Word used = access.used_bytes >> within % 64;
+        if (shift = 0; access.used_bytes && !(used & 1)) continue;
+        if (access.used_bytes) wanted = std::min<Size>(wanted, lowest(~used));
+        shift = std::min(highest(wanted), lowest((offset + at) | 64));
+        check(at, shift, lanes.first + at / size, 1);
+    }
+}
+
+void TeamMemory::check_written(const Op* op, const Area& area, const Lanes& lanes) {
+    const Access& access = lanes.access;
+    const Written& written = *area.written;
+    auto is_unwritten = [&](Address start, Size size) {
+        Address end = std::min(start + size, area.bytes.end());
+        start = std::max(start, area.bytes.start);
+        return start < end && !written.any(start - area.origin, end - start);
+    };
+    // Libraries compute with the unfilled ends of their tiles, and then drop the results.
+    bool in_library = access.place && access.place->in_library;
+    if (in_library && (area.kind == Area::shared || access.strong || !is_unwritten(area.bytes.start, area.bytes.size))) {
+        return void(warned_[access.site] = true);
+    }
+    Size element = access.size / access.elements;
+    for (unsigned i = 0; i < lanes.count; i++) {
+        Address address = lanes.address + Size(i) * access.size, found = 0;
+        if (access.copied_size && is_unwritten(address + access.copied_from, access.copied_size)) found = address;
+        for (unsigned k : Bits(access.needed_elements)) {
+            if (!found && is_unwritten(address + k * element, element)) found = address + k * element;
+        }
+        if (!found) continue;
+        if (written.host_may_write && has_hidden_writes(area, found)) continue;
+        warned_[access.site] = true;
+        return report_unwritten(op, access, lanes.first + i, found);
+    }
+}
+
+// Code that is not instrumented, such as `scanf`, has filled a page if a byte of it is not zero.
+bool TeamMemory::has_hidden_writes(const Area& area, Address address) {
+    Address start = std::max(area.bytes.start, address - (address - area.origin) % Page::size);
+    Size size = std::min(Page::size, area.bytes.end() - start);
+    for (Size at = 0; at < size; at++) {
+        if (!*area.host(start + at) || area.written->any(start + at - area.origin, 1)) continue;
+        return area.written->mark(start - area.origin, size), true;
+    }
+    return false;
+}
+
+}  // namespace cuferry::cpu
