@@ -1,10 +1,12 @@
 """`cuferry check` reports each broken program at its line, and leaves correct ones alone.
 
 A broken program marks its mistake with `// error: kind`, and has a repaired twin of the same name
-among the correct ones. Those list their output in `// prints:` lines.
+among the correct ones. Its `// says:` lines are words of the report, and its twin's `// prints:`
+lines are the output.
 """
 
 import codecs
+import json
 import re
 import resource
 import shutil
@@ -19,7 +21,6 @@ from cuferry._compiler.nvcc import find_nvcc
 PROGRAMS = Path(__file__).with_name("programs")
 BROKEN = sorted((PROGRAMS / "broken").glob("*.cu"))
 CORRECT = sorted((PROGRAMS / "correct").glob("*.cu"))
-needs_nvcc = pytest.mark.skipif(find_nvcc() is None, reason="needs nvcc")
 
 
 @pytest.fixture
@@ -27,8 +28,8 @@ def check(capfd, monkeypatch, tmp_path):
     """Runs the command in a fresh directory, and gives its status, output and messages."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, nvcc=False):
-        status = main(["check", *([] if nvcc else ["--no-nvcc"]), *map(str, arguments)])
+    def run(*arguments):
+        status = main(["check", *map(str, arguments)])
         return status, *capfd.readouterr()
 
     return run
@@ -56,16 +57,18 @@ def mistake(path):
 @pytest.mark.parametrize("path", BROKEN, ids=lambda path: path.stem)
 def test_a_mistake_is_reported_at_its_line(check, path):
     line, kind = mistake(path)
-    status, _, report = check(path)
+    status, _, report = check(path, "--strict")
     assert status == 1
     assert re.match(rf"{re.escape(str(path))}:{line}: error: .* \[{kind}\]\n", report)
     assert "\n  fix: " in report
+    for words in re.findall("// says: (.*)", path.read_text()):
+        assert words in report
     assert PROGRAMS / "correct" / path.name in CORRECT
 
 
 @pytest.mark.parametrize("path", CORRECT, ids=lambda path: path.stem)
 def test_a_correct_program_runs_in_silence(check, path):
-    assert check(path) == (*behaviour(path), "")
+    assert check(path, "--strict") == (*behaviour(path), "")
 
 
 def on_gpu(path):
@@ -74,7 +77,6 @@ def on_gpu(path):
 
 
 @pytest.mark.gpu
-@needs_nvcc
 @pytest.mark.parametrize("path", list(map(on_gpu, CORRECT)))
 def test_a_correct_program_prints_the_same_on_a_gpu(path, tmp_path):
     # A toolkit's nvcc knows where its libraries are, and a wheel's does not.
@@ -104,7 +106,7 @@ def test_files_as_people_save_them(check, folder):
     path = Path("my programs, 2/caf\u00e9 $(x).cu")
     path.parent.mkdir()
     path.write_bytes(codecs.BOM_UTF8 + text)
-    status, output, report = check(path, nvcc=find_nvcc() is not None)
+    status, output, report = check(path)
     if folder == "correct":
         assert (status, output, report) == (0, "6\n", "")
     else:
@@ -139,7 +141,80 @@ def test_files_share_a_variable_that_one_declares_extern(check):
         "int main() { int two[2]; set<<<1, 1>>>(1); cudaMemcpyFromSymbol(two, shared, 8);\n"
         "return two[1]; }",
     )
-    assert check("a.cu", "b.cu", nvcc=find_nvcc() is not None) == (5, "", "")
+    assert check("a.cu", "b.cu") == (5, "", "")
+
+
+def test_libraries_objects_and_other_suffixes(check):
+    write("lib, $x/five.c", "int five(void) { return 5; }")
+    write("six.c", "int six(void) { return 6; }")
+    subprocess.run(["gcc", "-shared", "-o", "libfive.so", "five.c"], cwd="lib, $x", check=True)
+    subprocess.run(["gcc", "-c", "six.c"], check=True)
+    write(
+        "main.cc",
+        '#include <omp.h>\nextern "C" int five(), six();\n__global__ void k() {}\n'
+        "int main() { int threads = 0; k<<<1, 1>>>();\n#pragma omp parallel num_threads(3)\n"
+        "#pragma omp atomic\nthreads++;\nreturn five() * six() + threads; }",
+    )
+    assert check("-x", "cu", "main.cc", "six.o", "-Llib, $x", "-lfive", "-lcublas") == (33, "", "")
+
+
+def test_only_a_changed_file_is_compiled_again(check, monkeypatch):
+    write("include/number.h", "#define NUMBER 1")
+    write("a.cpp", '#include "number.h"\nint number() { return NUMBER; }')
+    write("b.cpp", "int number();\nint main() { return number(); }")
+    assert check("a.cpp", "b.cpp", "-Iinclude")[0] == 1
+    commands, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda c, **k: commands.append(c) or run(c, **k))
+    for number, header in enumerate(["include/number.h", "number.h"], 2):
+        write(header, f"#define NUMBER {number}")
+        assert check("a.cpp", "b.cpp", "-Iinclude")[0] == number
+    assert sum("-c" in command for command in commands) == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["shift_in_place", "largest_never_set", "deep_recursion", "copy_on_another_stream"]
+)
+def test_the_newer_kinds_are_warnings_unless_strict(check, name):
+    path = PROGRAMS / f"broken/{name}.cu"
+    line, kind = mistake(path)
+    status, output, report = check(path)
+    assert (status, output.count("\n")) == (0, 1)
+    assert re.findall(r":(\d+): warning: .* \[(.*)\]", report) == [(str(line), kind)]
+
+
+def test_reports_are_written_as_sarif(check):
+    source = (
+        "__global__ void k(int* p) {\n  p[1] = p[0];\n  p[2] = 0; }\n"
+        "int main() { int* p; cudaMalloc(&p, 8);\n  k<<<1, 1>>>(p); }"
+    )
+    assert check(write("my code/two.cu", source), "--sarif", "out.sarif")[0] == 1
+    log = json.loads(Path("out.sarif").read_text())
+
+    def line_of(location):
+        assert location["physicalLocation"]["artifactLocation"]["uri"] == "my%20code/two.cu"
+        return location["physicalLocation"]["region"]["startLine"]
+
+    assert log["version"] == "2.1.0"
+    assert [
+        (each["ruleId"], each["level"], *map(line_of, each["locations"] + each["relatedLocations"]))
+        for each in log["runs"][0]["results"]
+    ] == [("uninitialised", "warning", 2, 5, 4), ("out-of-bounds", "error", 3, 5, 4)]
+
+
+def test_an_index_that_overflowed_is_named(check):
+    source = (
+        "__global__ void k(char* image, int row, int width) { image[row * width] = 0; }\n"
+        "int main() { char* p; cudaMalloc(&p, 64); k<<<1, 1>>>(p, 50000, 50000); }"
+    )
+    assert "overflowed `int`" in check(write("wide.cu", source))[2]
+
+
+def test_a_struct_returned_into_device_memory_is_found(check):
+    source = (
+        "__attribute__((noinline)) float3 make(int n) { return {1.f * n, 2, 3}; }\n"
+        "int main(int n, char**) { float3* p; cudaMalloc(&p, 120);\n  p[n] = make(n); }"
+    )
+    assert check(write("x.cu", source))[2].startswith("x.cu:3: error: the host writes 12 bytes")
 
 
 def test_a_mistake_in_a_header_names_the_header_and_the_caller(check):
@@ -177,12 +252,11 @@ def test_the_host_overflowing_its_own_stack_is_explained(check, request):
     assert re.match(r"big.cu:1: error: the host needs more than .* \[stack-overflow\]", report)
 
 
-@needs_nvcc
 @pytest.mark.parametrize(
     ("device_code", "words"),
     [
         ("*out = A().f();", "__host__ function"),
-        ("std::vector<int> v(3); *out = v[0];", "cf::span"),
+        ("std::vector<int> v(3); *out = v[0];", "cf.upload"),
         ("cuda::std::complex<long double> z(*out); *out = (z * z).real();", "Use `double`"),
     ],
 )
@@ -194,7 +268,7 @@ def test_what_nvcc_refuses_is_refused_with_the_line(check, device_code, words):
         f"{includes}struct A {{ int f() {{ return 1; }} }};\n"
         f"__global__ void k(int* out) {{ {device_code} }}\nint main() {{}}"
     )
-    status, _, message = check(write("bad.cu", source), nvcc=True)
+    status, _, message = check(write("bad.cu", source))
     assert status == 2
     assert words in message
     assert "bad.cu(4)" in message or "long double" in device_code
@@ -204,9 +278,13 @@ def test_what_nvcc_refuses_is_refused_with_the_line(check, device_code, words):
     ("source", "words"),
     [
         (None, "is not a file"),
-        ("int main() { return missing; }", "x.cu:1:"),
+        ("int main() { return missing; }", "x.cu(1)"),
         ("__global__ void k() {}", "has no `main`"),
-        ("int main() { cudaGraph_t g; cudaGraphCreate(&g, 0); }", "calls cudaGraphCreate, which"),
+        ("int other();\nint main() { return other(); }", "No file defines other()"),
+        ("int main() { cudaThreadSynchronize(); }", "Call cudaDeviceSynchronize"),
+        ("int main() { return cudaDeviceProp().clockRate; }", "for cudaDevAttrClockRate"),
+        ("int main() { cudaMemPrefetchAsync(nullptr, 4, 0); }", "take a cudaMemLocation"),
+        ("#include <cutensor_absent.h>", "pip install cutensor"),
     ],
 )
 def test_a_program_that_cannot_be_built_gets_a_message(check, source, words):

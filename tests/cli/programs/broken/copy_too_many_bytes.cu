@@ -1,3 +1,4 @@
+// says: if 16 counts elements
 #include <cstdio>
 
 int main() {

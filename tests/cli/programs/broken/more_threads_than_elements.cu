@@ -1,3 +1,4 @@
+// says: a grid usually has more threads
 #include <cstdio>
 
 __global__ void number(int* values, int n) {

@@ -1,3 +1,4 @@
+// says: 64 bytes were given at the launch for what looks like 64 elements
 #include <cstdio>
 
 __global__ void reverse() {

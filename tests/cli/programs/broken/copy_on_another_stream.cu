@@ -1,0 +1,21 @@
+// says: `fill`
+// says: :15: note: that work was started here
+// says: cudaStreamWaitEvent
+#include <cstdio>
+
+__global__ void fill(int* values) { values[threadIdx.x] = threadIdx.x; }
+
+int main() {
+    int *values, *result;
+    cudaStream_t work, copies;
+    cudaStreamCreate(&work);
+    cudaStreamCreate(&copies);
+    cudaMalloc(&values, 32);
+    cudaMallocHost(&result, 32);
+    fill<<<1, 8, 0, work>>>(values);
+    cudaMemcpyAsync(result, values, 32, cudaMemcpyDeviceToHost, copies);  // error: stream-race
+    cudaDeviceSynchronize();
+    printf("%d\n", result[7]);
+    cudaFree(values);
+    cudaFreeHost(result);
+}

@@ -1,0 +1,17 @@
+// prints: 190
+#include <cstdio>
+
+__global__ void add_up(int n) {
+    __shared__ int terms[32];
+    terms[threadIdx.x] = threadIdx.x < n ? threadIdx.x : 0;
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    int sum = 0;
+    for (int i = 0; i < blockDim.x; i++) sum += terms[i];
+    printf("%d\n", sum);
+}
+
+int main() {
+    add_up<<<1, 32>>>(20);
+    cudaDeviceSynchronize();
+}

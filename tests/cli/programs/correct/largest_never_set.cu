@@ -1,0 +1,16 @@
+// prints: 49
+#include <cstdio>
+
+__global__ void find(unsigned* largest) {
+    atomicMax(largest, threadIdx.x * 7 % 50);
+}
+
+int main() {
+    unsigned *largest, result;
+    cudaMalloc(&largest, sizeof result);
+    cudaMemset(largest, 0, sizeof result);
+    find<<<1, 64>>>(largest);
+    cudaMemcpy(&result, largest, sizeof result, cudaMemcpyDeviceToHost);
+    printf("%u\n", result);
+    cudaFree(largest);
+}

@@ -1,0 +1,174 @@
+"""`cuferry-nvcc` takes nvcc's place, and what it builds runs on the CPU by itself."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuferry._compiler.nvcc import find_nvcc
+
+PROJECT = Path(__file__).with_name("project")
+EXAMPLE = Path(__file__).parents[2] / "examples/cmake"
+RACE = Path(__file__).with_name("programs") / "broken/count_without_atomic.cu"
+needs_cmake = pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+
+
+@pytest.fixture(autouse=True)
+def on_the_path(tmp_path, monkeypatch):
+    """Works in a folder with an awkward name, with the command as an installation would have it."""
+    command = tmp_path / "bin/cuferry-nvcc"
+    command.parent.mkdir()
+    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m cuferry_nvcc "$@"\n')
+    command.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{command.parent}:{os.environ['PATH']}")
+    (tmp_path / "my work").mkdir()
+    monkeypatch.chdir(tmp_path / "my work")
+
+
+def run(command, *more, status=0, cwd=None, **variables):
+    done = subprocess.run(
+        [*shlex.split(command), *more],
+        cwd=cwd,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def toolkit():
+    return run("cuferry-nvcc --print-toolkit").stdout.strip()
+
+
+def test_make_rebuilds_only_what_changed():
+    shutil.copytree(PROJECT, ".", dirs_exist_ok=True)
+    make = f"make NVCC=cuferry-nvcc CUDA_HOME={toolkit()}"
+    run(make)
+    assert run("./program").stdout == "4 7\n"
+
+    Path("factor.h").write_text("#define FACTOR 10\n")
+    compiled = [line for line in run(make).stdout.splitlines() if " -dc " in line]
+    assert [line.split()[-1] for line in compiled] == ["scale.cu"]
+    assert run("./program").stdout == "11 21\n"
+
+    report = run(shlex.quote(f"{os.getcwd()}/program"), "too-many", status=1, cwd="/").stderr
+    assert "my work/apply.cc:5: error: kernel `scale_each` reads 4 bytes just past" in report
+    assert "apply.cc:10: note: launched here" in report
+
+    # Many a Makefile names NVIDIA's own library, and links with g++.
+    theirs = next(
+        Path(os.path.realpath(f"{toolkit()}/libexec/nvcc")).parents[1].rglob("libcudart_static.a")
+    )
+    run("g++ main.o linked.o libkernels.a -o other -lcudart_static", f"-L{theirs.parent}")
+    assert run("./other").stdout == "11 21\n"
+
+
+@needs_cmake
+def test_cmake_links_a_shared_library_of_separate_files():
+    run("cmake -B build -DCMAKE_CUDA_COMPILER=cuferry-nvcc -DCMAKE_BUILD_TYPE=Debug", PROJECT)
+    run("cmake --build build")
+    assert run("build/program").stdout == "4 7\n"
+    output = run("ctest --test-dir build --output-on-failure", status=8).stdout
+    assert "1 tests failed out of 2" in output
+    assert "apply.cc:10: note: launched here" in output
+    assert "Building" not in run("cmake --build build").stdout
+
+
+@needs_cmake
+def test_the_example_passes_ctest():
+    run("cmake -B build -DCMAKE_CUDA_COMPILER=cuferry-nvcc", EXAMPLE)
+    run("cmake --build build")
+    output = run("ctest --test-dir build --output-on-failure", CUFERRY_CHECK="strict").stdout
+    assert "0 tests failed out of 2" in output
+
+
+def test_the_environment_chooses_how_strict_a_program_is():
+    run("cuferry-nvcc -G -o race", RACE)
+    assert "warning: kernel `count_odd`" in run("./race").stderr
+    assert "error: kernel `count_odd`" in run("./race", CUFERRY_CHECK="strict", status=1).stderr
+    assert run("./race", CUFERRY_CHECK="0").stderr == ""
+    assert "0, 1 or strict" in run("./race", CUFERRY_CHECK="yes", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "arch"),
+    [("-arch sm_52", 750), ("--gpu-architecture=sm_86", 860), ("-arch=sm_120", 900), ("", 900)],
+)
+def test_any_architecture_becomes_one_that_the_modelled_gpu_runs(options, arch):
+    Path("arch.cu").write_text("int arch = __CUDA_ARCH__, cpu = CUFERRY_CPU;\n")
+    assert f"int arch = {arch}, cpu = 1;" in run(f"cuferry-nvcc -E arch.cu {options}").stdout
+
+
+def test_options_come_from_a_file_and_the_program_is_run():
+    Path("my headers").mkdir()
+    Path("my headers/base.h").write_text("constexpr int base = 40;\n")
+    Path("a, b.cu").write_text(
+        '#include "base.h"\n__global__ void show(int n) { printf("%d\\n", base + MORE + n); }\n'
+        "int main(int n, char**) { show<<<1, 1>>>(n); cudaStreamSynchronize(0); return 9; }\n"
+    )
+    options = '-I"my headers" -DMORE=2\r\n--default-stream per-thread -include cstdio\r\n'
+    Path("options").write_text(options, "utf-8-sig")
+    done = run("cuferry-nvcc --options-file options 'a, b.cu' -run -run-args x,y", status=9)
+    assert done.stdout == "45\n"
+    assert "my\\ headers/base.h" in run("cuferry-nvcc -optf=options -M 'a, b.cu'").stdout
+
+
+def test_a_library_is_opened_and_closed_by_a_program_that_knows_no_cuda():
+    Path("plugin.cu").write_text(
+        "__device__ int calls;\n__global__ void count() { calls++; }\n"
+        'extern "C" int call() { int n; count<<<1, 1>>>(); cudaMemcpyFromSymbol(&n, calls, 4);\n'
+        "return n; }\n"
+    )
+    run("cuferry-nvcc -shared -Xcompiler -fPIC,-fno-gnu-unique plugin.cu -o plugin.so")
+    script = (
+        "import ctypes, _ctypes\nfor _ in range(2):\n plugin = ctypes.CDLL('./plugin.so')\n"
+        " print(plugin.call(), plugin.call()); _ctypes.dlclose(plugin._handle)"
+    )
+    assert run(shlex.quote(sys.executable), "-c", script).stdout == "1 2\n1 2\n"
+
+
+def test_a_closed_library_links_and_is_named_at_its_first_call():
+    Path("blas.h").write_text('extern "C" int cublasMadeUp(int);\n')
+    Path("closed.cu").write_text(
+        '#include <cuda.h>\n#include <cstdio>\n#include "blas.h"\nint main(int n, char**) {\n'
+        '  puts("before");\n  if (n == 1) cuInit(0);\n  return cublasMadeUp(n);\n}\n'
+    )
+    run("cuferry-nvcc closed.cu -lcuda -lcublas -o closed")
+    done = run("./closed", status=1)
+    assert done.stdout == "before\n"
+    assert done.stderr.startswith("closed.cu:6: error: the program calls cuInit of CUDA's driver")
+    assert "calls cublasMadeUp of cuBLAS" in run("./closed blas", status=1).stderr
+
+
+def test_a_refused_file_gets_nvccs_message_with_advice_and_leaves_no_object():
+    Path("old.cu").write_text("int main() { cudaThreadExit(); }\n")
+    message = run("cuferry-nvcc -c old.cu", status=2).stderr
+    assert "old.cu(1): error" in message
+    assert "fix: `cudaThreadExit` is gone from CUDA 13. Call cudaDeviceReset." in message
+    assert os.listdir() == ["old.cu"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("a.cu -o", "-o needs a value"),
+        ("-optf absent", "Cannot read the options file absent"),
+        ("-c '$(touch made).cu'", "nvcc hands paths to a shell"),
+    ],
+)
+def test_a_bad_command_gets_a_message(words, message):
+    assert message in run(f"cuferry-nvcc {words}", status=1).stderr
+    assert os.listdir() == []
+
+
+def test_it_starts_without_numpy_and_has_nvccs_version():
+    done = run("cuferry-nvcc --version", PYTHONPROFILEIMPORTTIME="1")
+    assert done.stdout == run(shlex.quote(find_nvcc()), "--version").stdout
+    assert "cuferry._cli.nvcc" in done.stderr
+    assert "numpy" not in done.stderr
