@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 
 #include "../base/basics.h"
@@ -10,7 +11,16 @@ namespace cuferry::cpu {
 
 // The first four are in the order of rn, rz, rm and rp. Rounding to odd keeps enough for a second
 // rounding, to a format that is at least two bits shorter, to be correct.
-enum class Rounding { nearest, to_zero, down, up, nearest_away, to_odd };
+enum class Rounding : u8 { nearest, to_zero, down, up, nearest_away, to_odd };
+
+// Puts the processor in one of the first four modes while it lasts.
+struct RoundingMode {
+    explicit RoundingMode(Rounding rounding) {
+        constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+        std::fesetround(modes[int(rounding)]);
+    }
+    ~RoundingMode() { std::fesetround(FE_TONEAREST); }
+};
 
 constexpr u32 sign_bit = 1u << 31, single_infinity = 0x7f800000, single_nan = 0x7fffffff;
 

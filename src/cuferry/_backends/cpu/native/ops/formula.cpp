@@ -1,17 +1,13 @@
 #include "formula.h"
 
-#include <cfenv>
-
 namespace cuferry::cpu {
 namespace {
 
 // The processor's own modes serve for every step. The call through a pointer keeps the compiler
 // from moving arithmetic across the change.
 const Op* run_rounded(Team& team, const Op* op) {
-    std::fesetround(op->immediate);
-    const Op* next = op->get<Run>()(team, op);
-    std::fesetround(FE_TONEAREST);
-    return next;
+    RoundingMode mode{Rounding(op->immediate)};
+    return op->get<Run>()(team, op);
 }
 
 u32 odd_one(u32 below, u32 above) { return below & 1 ? below : above; }
@@ -42,8 +38,7 @@ Slot Formula::apply(const Step& exact, const Slots& in, Rounding rounding) {
     if (rounding == Rounding::nearest_away) code.lack();
     Slot result = apply(exact, in);
     if (rounding != Rounding::nearest) {
-        constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-        last_->run = run_rounded, last_->immediate = modes[int(rounding)];
+        last_->run = run_rounded, last_->immediate = Word(rounding);
         last_->detail = std::make_shared<const Run>(exact.run);
     }
     return result;
