@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 #include <string>
 
 // What the Python extension and the runtime API take from the engine's library.

@@ -99,7 +99,8 @@ public:
         unmark(offset, count);
         for_each_word(from, count, [&](Size index, Word bits) {
             Size prefix = source->prefix_, first = index * 64;
-            bits &= source->word(index) | low_bits(std::min<Size>(prefix - std::min(prefix, first), 64));
+            bits &= source->word(index) |
+                    low_bits(std::min<Size>(prefix - std::min(prefix, first), 64));
             while (bits) {
                 unsigned start = lowest(bits);
                 unsigned length = ~(bits >> start) ? lowest(~(bits >> start)) : 64;

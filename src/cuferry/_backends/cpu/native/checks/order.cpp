@@ -40,8 +40,9 @@ bool Order::is_before(Stamp earlier, unsigned lane) const {
         return true;
     }
     auto has = [&](const Clock& clock) {
-        return clock && (time < clock.at(key(team, whole_team)) || time < clock.at(key(team, other)) ||
-                         time < clock.at(key(team, whole_warp + warp)));
+        return clock &&
+               (time < clock.at(key(team, whole_team)) || time < clock.at(key(team, other)) ||
+                time < clock.at(key(team, whole_warp + warp)));
     };
     return has(known_) || (knowing_.has(lane) && has(threads_[lane].known));
 }
@@ -65,11 +66,13 @@ void Order::meet(unsigned warp, u32 lanes) {
     }
     if (lanes == ~0u) return void((warp_times_[warp] = time_, parted_ &= ~(1u << warp)));
     lane_times_.resize(most_threads);
-    if (!(parted_ >> warp & 1)) std::fill_n(&lane_times_[first], warp_size, std::array<Word, warp_size>{});
+    if (!(parted_ >> warp & 1))
+        std::fill_n(&lane_times_[first], warp_size, std::array<Word, warp_size>{});
     parted_ |= 1u << warp;
     std::array<Word, warp_size> all{};
     for (unsigned lane : Bits(lanes)) {
-        for (unsigned i = 0; i < warp_size; i++) all[i] = std::max(all[i], lane_times_[first + lane][i]);
+        for (unsigned i = 0; i < warp_size; i++)
+            all[i] = std::max(all[i], lane_times_[first + lane][i]);
     }
     for (unsigned lane : Bits(lanes)) all[lane] = time_;
     for (unsigned lane : Bits(lanes)) lane_times_[first + lane] = all;
@@ -79,7 +82,8 @@ const Clock& Order::warp_snapshot(unsigned warp) {
     if (latest_.time != time_ || latest_.warp != warp) {
         latest_ = {time_, warp, known_};
         latest_.clock.raise(key(team_, whole_team), barrier_time_);
-        if (warp_times_[warp] > barrier_time_) latest_.clock.raise(key(team_, whole_warp + warp), warp_times_[warp]);
+        if (warp_times_[warp] > barrier_time_)
+            latest_.clock.raise(key(team_, whole_warp + warp), warp_times_[warp]);
     }
     return latest_.clock;
 }
@@ -117,7 +121,8 @@ void Order::fence(const Mask& lanes, Scope scope) {
     int widest = scope != Scope::block;
     lanes.each([&](unsigned lane) {
         Thread& own = thread(lane);
-        for (int reach = 0; reach <= widest; reach++) own.known.join(std::exchange(own.offered[reach], {}));
+        for (int reach = 0; reach <= widest; reach++)
+            own.known.join(std::exchange(own.offered[reach], {}));
         if (own.known) knowing_.add(lane);
         own.fenced[0] = snapshot(lane);
         if (widest) own.fenced[1] = own.fenced[0];
@@ -129,7 +134,9 @@ void Order::synchronise(unsigned lane, Address address, const Access& access) {
     Releases& releases = is_shared ? shared_ : global_;
     int widest = access.scope != Scope::block;
     // No other block can read shared memory.
-    auto place = [&](int reach) { return std::pair(address, reach || is_shared ? ~Word(0) : team_); };
+    auto place = [&](int reach) {
+        return std::pair(address, reach || is_shared ? ~Word(0) : team_);
+    };
     for (int reach = 0; access.reads && reach <= widest - (widest && is_shared); reach++) {
         auto found = releases.find(place(reach));
         if (found == releases.end()) continue;

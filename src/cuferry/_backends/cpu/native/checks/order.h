@@ -29,7 +29,9 @@ struct StampFormat {
         thread_bits = ~low_bits(team_shift) | (most_threads - 1) * next_lane;
     }
 
-    bool fits(Word teams, Size sites) const { return teams >> (64 - team_shift) == 0 && sites <= next_lane; }
+    bool fits(Word teams, Size sites) const {
+        return teams >> (64 - team_shift) == 0 && sites <= next_lane;
+    }
     Word team(Stamp stamp) const { return stamp >> team_shift; }
     Word time(Stamp stamp) const { return stamp >> time_shift & last_time; }
     static unsigned lane(Stamp stamp) { return stamp / next_lane % most_threads; }
@@ -47,7 +49,9 @@ public:
     const StampFormat format;
 
     void start(Word team);
-    Stamp stamp(unsigned lane, unsigned site) const { return now_ + lane * format.next_lane + site; }
+    Stamp stamp(unsigned lane, unsigned site) const {
+        return now_ + lane * format.next_lane + site;
+    }
     // The team's stamps lie from the first of these, and a barrier has ordered those below the
     // second before all its threads.
     Stamp first() const { return first_; }

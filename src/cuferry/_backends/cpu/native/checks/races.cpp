@@ -10,7 +10,9 @@ struct Plainly {
     Stamp floor, span, thread_bits;
 
     Plainly(const Order& order, Stamp floor)
-        : floor(floor), span(order.settled() - std::min(floor, order.settled())), thread_bits(order.format.thread_bits) {}
+        : floor(floor),
+          span(order.settled() - std::min(floor, order.settled())),
+          thread_bits(order.format.thread_bits) {}
 
     Word unordered(Stamp earlier, Stamp now) const {
         return (earlier != 0) & (earlier - floor >= span) & (((earlier ^ now) & thread_bits) != 0);
@@ -20,25 +22,31 @@ struct Plainly {
     bool any_unordered(const Stamp* cells, unsigned count, Stamp first, unsigned wider) const {
         Word found = 0;
         if (wider) {
-            for (unsigned i = 0; i < count; i++) found |= unordered(cells[i], first + (i >> wider) * next_lane);
+            for (unsigned i = 0; i < count; i++)
+                found |= unordered(cells[i], first + (i >> wider) * next_lane);
         } else {
-            for (unsigned i = 0; i < count; i++, first += next_lane) found |= unordered(cells[i], first);
+            for (unsigned i = 0; i < count; i++, first += next_lane)
+                found |= unordered(cells[i], first);
         }
         return found;
     }
 };
 
 Page::Plane plane_for(Use use) {
-    return use == Use::write ? Page::writes : use == Use::strong_write ? Page::strong_writes : Page::reads;
+    return use == Use::write          ? Page::writes
+           : use == Use::strong_write ? Page::strong_writes
+                                      : Page::reads;
 }
 
 bool is_write(Use use) { return use == Use::write || use == Use::strong_write; }
 
 }  // namespace
 
-void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes, bool is_shared) {
+void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
+                         bool is_shared) {
     const Access& access = lanes.access;
-    Sweep sweep{order_.stamp(lanes.first, access.site), u16(offset), u16(lanes.count), u8(shift), access.use()};
+    Sweep sweep{order_.stamp(lanes.first, access.site), u16(offset), u16(lanes.count), u8(shift),
+                access.use()};
     if (!page.has_cells) {
         if (!is_shared && add_sweep(page, sweep)) return;
         make_cells(page, shift);
@@ -46,7 +54,8 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     if (shift < page.shift) refine(page, shift);
     // A team's shared memory is used again by its later blocks, whose stamps are all greater.
     Stamp floor = is_shared ? 0 : order_.first();
-    for (auto which : {Page::writes, Page::strong_writes, Page::other_strong_writes, Page::reads, Page::other_reads}) {
+    for (auto which : {Page::writes, Page::strong_writes, Page::other_strong_writes, Page::reads,
+                       Page::other_reads}) {
         bool of_reads = which == Page::reads || which == Page::other_reads;
         if (!page.cells[which] || (is_shared && page.newest[which] < order_.settled())) continue;
         if (access.writes || !of_reads) compare(page, which, sweep, lanes, floor);
@@ -60,7 +69,8 @@ bool RaceDetector::add_sweep(Page& page, const Sweep& sweep) {
     Sweep* same = nullptr;
     for (Sweep& old : List<Sweep>{page.sweeps, page.sweeps + page.sweep_count}) {
         if (old.offset >= sweep.end() || sweep.offset >= old.end()) continue;
-        bool alike = old.offset == sweep.offset && old.count == sweep.count && old.shift == sweep.shift;
+        bool alike =
+            old.offset == sweep.offset && old.count == sweep.count && old.shift == sweep.shift;
         bool settled = old.stamp - plainly.floor < plainly.span;
         if (alike && !plainly.unordered(old.stamp, sweep.stamp)) {
             if (old.use == sweep.use) same = &old;
@@ -87,19 +97,23 @@ void RaceDetector::refine(Page& page, unsigned shift) {
     for (int which = 0; which < Page::planes; which++) {
         const Stamp* coarse = std::exchange(page.cells[which], nullptr);
         Stamp* cells = coarse ? plane(page, Page::Plane(which)) : nullptr;
-        for (Size i = 0; cells && i < Size(page.extent) >> shift; i++) cells[i] = coarse[i >> finer];
+        for (Size i = 0; cells && i < Size(page.extent) >> shift; i++)
+            cells[i] = coarse[i >> finer];
     }
 }
 
 // Null past the cap on shadow memory.
 Stamp* RaceDetector::plane(Page& page, Page::Plane which) {
     Stamp*& cells = page.cells[which];
-    return cells ?: cells = static_cast<Stamp*>(arena_.take((page.extent >> page.shift) * sizeof(Stamp)));
+    return cells
+               ?: cells =
+                      static_cast<Stamp*>(arena_.take((page.extent >> page.shift) * sizeof(Stamp)));
 }
 
 void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor) {
     Page::Plane which = plane_for(sweep.use), other = Page::Plane(which + 1);
-    unsigned wider = sweep.shift - page.shift, first = sweep.offset >> page.shift, count = sweep.count << wider;
+    unsigned wider = sweep.shift - page.shift, first = sweep.offset >> page.shift,
+             count = sweep.count << wider;
     Stamp* cells = plane(page, which);
     if (!cells) return;
     cells += first;
@@ -107,9 +121,12 @@ void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor) {
     if (which != Page::writes && plainly.any_unordered(cells, count, sweep.stamp, wider)) {
         Stamp* others = plane(page, other);
         for (unsigned i = 0; others && i < count; i++) {
-            Stamp now = sweep.stamp + (i >> wider) * next_lane, last = cells[i], kept = others[first + i];
-            bool is_farther = ((kept ^ now) & plainly.thread_bits) > ((last ^ now) & plainly.thread_bits);
-            bool stays = (plainly.unordered(last, now) ^ 1) | (plainly.unordered(kept, now) & is_farther);
+            Stamp now = sweep.stamp + (i >> wider) * next_lane, last = cells[i],
+                  kept = others[first + i];
+            bool is_farther =
+                ((kept ^ now) & plainly.thread_bits) > ((last ^ now) & plainly.thread_bits);
+            bool stays =
+                (plainly.unordered(last, now) ^ 1) | (plainly.unordered(kept, now) & is_farther);
             others[first + i] = stays ? kept : last;
         }
         page.newest[other] = sweep.stamp;
@@ -123,11 +140,14 @@ void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor) {
     }
 }
 
-void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes, Stamp floor) {
-    unsigned wider = sweep.shift - page.shift, first = sweep.offset >> page.shift, count = sweep.count << wider;
+void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
+                           Stamp floor) {
+    unsigned wider = sweep.shift - page.shift, first = sweep.offset >> page.shift,
+             count = sweep.count << wider;
     const Stamp* cells = page.cells[which] + first;
     Plainly plainly(order_, floor);
-    if (!plainly.any_unordered(cells, count, sweep.stamp, wider) || reported_[lanes.access.site]) return;
+    if (!plainly.any_unordered(cells, count, sweep.stamp, wider) || reported_[lanes.access.site])
+        return;
     for (unsigned i = 0; i < count; i++) {
         unsigned number = i >> wider;
         if (!plainly.unordered(cells[i], sweep.stamp + number * next_lane)) continue;
@@ -135,7 +155,8 @@ void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, co
         // Writing what another thread has written changes nothing for any reader or writer.
         Stamp written = page.cells[Page::writes] ? page.cells[Page::writes][first + i] : 0;
         Size at = Size(i) << page.shift;
-        if (lanes.storing && written > order_.first() - floor && code_.accesses[StampFormat::site(cells[i])].use() != Use::strong_write &&
+        if (lanes.storing && written > order_.first() - floor &&
+            code_.accesses[StampFormat::site(cells[i])].use() != Use::strong_write &&
             std::memcmp(lanes.storing + at, lanes.memory + at, Size(1) << page.shift) == 0) {
             continue;
         }

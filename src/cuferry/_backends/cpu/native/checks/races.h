@@ -19,7 +19,11 @@ public:
     using Report = std::function<void(const Access&, unsigned lane, Address, Stamp other)>;
 
     RaceDetector(const Code& code, const Order& order, ShadowArena& arena, Report report)
-        : code_(code), order_(order), arena_(arena), report_(std::move(report)), reported_(code.accesses.size()) {}
+        : code_(code),
+          order_(order),
+          arena_(arena),
+          report_(std::move(report)),
+          reported_(code.accesses.size()) {}
 
     // The caller has the page to itself. The lanes' bytes, of `1 << shift` each, lie within it.
     void check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes, bool is_shared);
@@ -30,7 +34,8 @@ private:
     void refine(Page& page, unsigned shift);
     Stamp* plane(Page& page, Page::Plane which);
     void remember(Page& page, const Sweep& sweep, Stamp floor);
-    void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes, Stamp floor);
+    void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
+                 Stamp floor);
     bool is_race(Stamp earlier, const Access& access, unsigned lane) const;
 
     const Code& code_;

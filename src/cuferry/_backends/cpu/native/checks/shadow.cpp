@@ -70,9 +70,11 @@ void list_touches(Shadow& shadow, Use use, std::vector<Touch>& touches) {
         const Word* words = page.touched[int(use)];
         for (Size i = 0; words && i < page.extent / 64u; i++) {
             for (Word bits = words[i]; bits;) {
-                unsigned skipped = lowest(bits), count = ~(bits >> skipped) ? lowest(~(bits >> skipped)) : 64;
+                unsigned skipped = lowest(bits),
+                         count = ~(bits >> skipped) ? lowest(~(bits >> skipped)) : 64;
                 Address start = shadow.bytes.start + number * Page::size + i * 64 + skipped;
-                if (touches.empty() || touches.back().use != use || touches.back().bytes.end() != start) {
+                if (touches.empty() || touches.back().use != use ||
+                    touches.back().bytes.end() != start) {
                     touches.push_back({{start, 0}, use});
                 }
                 touches.back().bytes.size += count;

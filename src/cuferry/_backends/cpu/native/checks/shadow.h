@@ -68,7 +68,9 @@ class Shadow {
 public:
     explicit Shadow(Range bytes)
         : bytes(bytes),
-          pages_(static_cast<std::atomic<Page*>*>(std::calloc(bytes.size / Page::size + 1, sizeof(Page*))), std::free) {
+          pages_(static_cast<std::atomic<Page*>*>(
+                     std::calloc(bytes.size / Page::size + 1, sizeof(Page*))),
+                 std::free) {
         if (!pages_) throw std::bad_alloc();
     }
 

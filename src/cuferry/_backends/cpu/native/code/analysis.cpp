@@ -99,9 +99,11 @@ private:
             pending.pop_back();
             if (seen_[slot]) continue;
             seen_[slot] = true;
-            if (Provenance own = draft_.registers[slot].provenance; own.kind) code_.written.push_back(own);
+            if (Provenance own = draft_.registers[slot].provenance; own.kind)
+                code_.written.push_back(own);
             for (const Op* op : writers_[slot]) {
-                if (Provenance own = own_provenance(*op, slot); own.kind) code_.written.push_back(own);
+                if (Provenance own = own_provenance(*op, slot); own.kind)
+                    code_.written.push_back(own);
                 for (auto [i, end] = carried(*op); i < std::min(end, op->in.size()); i++) {
                     pending.push_back(op->in[i]);
                 }
@@ -138,18 +140,21 @@ private:
             if (--budget < 0) return needed;
             Fate here = needed;
             if (op->role == Role::store && op->in[0] != value) {
-                bool in_place = op->in[0] == load.in[0] && op->access->offset == load.access->offset;
+                bool in_place =
+                    op->in[0] == load.in[0] && op->access->offset == load.access->offset;
                 here = masked && in_place ? spare : masked ? needed : copied;
             } else if (op->role == Role::select && op->in[2] != value) {
                 here = spare;
-            } else if (op->role == Role::copy || op->role == Role::retype || op->role == Role::bitwise) {
+            } else if (op->role == Role::copy || op->role == Role::retype ||
+                       op->role == Role::bitwise) {
                 bool masks = op->role == Role::bitwise;
                 bool by_constant = std::any_of(op->in.begin(), op->in.end(), [&](Slot slot) {
                     return draft_.registers[slot].is_constant;
                 });
                 if (masks && !masked && !by_constant) return needed;
                 here = unused;
-                for (Slot next : op->out) here = std::max(here, fate(load, next, masked || masks, budget));
+                for (Slot next : op->out)
+                    here = std::max(here, fate(load, next, masked || masks, budget));
             }
             worst = std::max(worst, here);
         }
@@ -170,15 +175,16 @@ private:
             access.needed_elements |= (found == needed) << k;
             is_copy |= found == copied;
             for (const Op* reader : readers_[op.out[k]]) {
-                access.finds_callee |= reader->role == Role::call && !reader->detail &&
-                                       reader->in.back() == op.out[k];
+                access.finds_callee |=
+                    reader->role == Role::call && !reader->detail && reader->in.back() == op.out[k];
             }
         }
         access.used_bytes = used == low_bits(access.size) ? 0 : used;
         // A packed struct is copied a byte at a time.
         if (is_copy && access.size > 1) {
             const Place* place = op.place;
-            copies[{op.in[0], place ? place->file : nullptr, place ? place->line : 0}].push_back(&access);
+            copies[{op.in[0], place ? place->file : nullptr, place ? place->line : 0}].push_back(
+                &access);
         }
     }
 

@@ -24,7 +24,7 @@ struct Place {
     const std::string* file;
     unsigned line, column;
     const Place* caller;
-    bool in_library;  // CUB, Thrust and the like, whose habits are not the user's to mend
+    bool in_library;    // CUB, Thrust and the like, whose habits are not the user's to mend
     bool is_intrinsic;  // in one of CUDA's wrappers for a single instruction
 };
 
@@ -48,7 +48,7 @@ struct Access {
     bool reads = false, writes = false;
     bool strong = false, acquires = false, releases = false;
     bool is_volatile = false, is_atomic = false;
-    bool commutes = false;  // with its like, provided that its result is not used
+    bool commutes = false;   // with its like, provided that its result is not used
     bool is_ticket = false;  // an atomic from CUDA C that counts, as the last block's does
     Scope scope = Scope::device;
     unsigned elements = 1;
@@ -78,13 +78,13 @@ using Rule = bool (*)(Team&, const Op&, Affine& result);
 
 // What the analyses need to know of an op.
 enum class Role : u8 {
-    other,     // a 64-bit result may be any address
-    number,    // the result is no address
-    copy,      // of its first operand
-    retype,    // the same, in another width or address space
-    add,       // the result is an address if any operand is
-    subtract,  // or if the first is
-    scale_add, // or if the third is
+    other,      // a 64-bit result may be any address
+    number,     // the result is no address
+    copy,       // of its first operand
+    retype,     // the same, in another width or address space
+    add,        // the result is an address if any operand is
+    subtract,   // or if the first is
+    scale_add,  // or if the third is
     bitwise,
     select,
     load,
@@ -106,7 +106,7 @@ struct Op {
     std::shared_ptr<const void> detail;
     const Place* place = nullptr;
     Role role = Role::other;
-    bool pauses = false;  // lanes may be parked at it and after it
+    bool pauses = false;    // lanes may be parked at it and after it
     Provenance provenance;  // of its result, if that is an address that it makes
 
     template <class T>

@@ -30,7 +30,9 @@ struct Image::Contents {
 void Image::Contents::link() {
     using ptx::Linkage;
     auto name_of = [](const Symbol& s) { return s.function ? s.function->name : s.variable->name; };
-    auto linkage_of = [](const Symbol& s) { return s.function ? s.function->linkage : s.variable->linkage; };
+    auto linkage_of = [](const Symbol& s) {
+        return s.function ? s.function->linkage : s.variable->linkage;
+    };
     std::unordered_map<ptx::Text, const Symbol*> shared;
     for (LinkedUnit& unit : units) {
         auto add = [&](const Symbol& symbol) {
@@ -38,18 +40,22 @@ void Image::Contents::link() {
             if (!own || !own->is_defined()) own = &symbol;
             if (!symbol.is_defined() || linkage_of(symbol) == Linkage::internal) return;
             const Symbol*& common = shared[name_of(symbol)];
-            if (!common || (linkage_of(*common) == Linkage::weak && linkage_of(symbol) != Linkage::weak)) {
+            if (!common ||
+                (linkage_of(*common) == Linkage::weak && linkage_of(symbol) != Linkage::weak)) {
                 common = &symbol;
             }
         };
-        for (const auto& each : unit.syntax->variables) add(symbols.emplace_back(Symbol{&unit, nullptr, &each}));
-        for (const auto& each : unit.syntax->functions) add(symbols.emplace_back(Symbol{&unit, &each}));
+        for (const auto& each : unit.syntax->variables)
+            add(symbols.emplace_back(Symbol{&unit, nullptr, &each}));
+        for (const auto& each : unit.syntax->functions)
+            add(symbols.emplace_back(Symbol{&unit, &each}));
     }
     std::set<const Symbol*> chosen;
     for (LinkedUnit& unit : units) {
         for (auto& [name, symbol] : unit.names) {
             bool yields = !symbol->is_defined() || linkage_of(*symbol) == Linkage::weak;
-            if (auto found = shared.find(name); yields && found != shared.end()) symbol = found->second;
+            if (auto found = shared.find(name); yields && found != shared.end())
+                symbol = found->second;
             chosen.insert(symbol);
         }
         for (const auto& each : unit.syntax->functions) {
@@ -68,7 +74,8 @@ void Image::Contents::allocate(Symbol& symbol) {
     std::string name = plain_name(variable.name);
     variables.reserve(symbols.size());
     LockedMemory memory;
-    Allocation* allocation = memory->allocate(variable.size, variable.managed ? Space::managed_symbol : Space::symbol);
+    Allocation* allocation =
+        memory->allocate(variable.size, variable.managed ? Space::managed_symbol : Space::symbol);
     if (!allocation) throw std::bad_alloc();
     allocation->name = std::move(name);
     symbol.address = allocation->bytes.start;
@@ -80,7 +87,8 @@ void Image::Contents::find_addressed() {
     std::set<const Symbol*> found;
     auto note = [&](const LinkedUnit& unit, ptx::Text name) {
         const Symbol* symbol = unit.find(name);
-        if (!symbol || !symbol->function || symbol->function->is_kernel || !symbol->is_defined()) return;
+        if (!symbol || !symbol->function || symbol->function->is_kernel || !symbol->is_defined())
+            return;
         if (found.insert(symbol).second) addressed.push_back(symbol);
     };
     for (const LinkedUnit& unit : units) {
@@ -121,7 +129,8 @@ void Image::reset() {
         variable.initial.copy(bytes, variable.size);
         for (const ptx::Reference& reference : variable.references) {
             const Symbol* target = symbol->unit->find(reference.name);
-            Word address = ((target ? target->address : 0) + reference.addend) >> 8 * reference.first;
+            Word address =
+                ((target ? target->address : 0) + reference.addend) >> 8 * reference.first;
             std::memcpy(bytes + reference.offset, &address, reference.size);
         }
     }
@@ -129,14 +138,17 @@ void Image::reset() {
 
 const Kernel* Image::kernel(Size unit, std::string_view name) const {
     const Symbol* symbol = contents_->find(unit, name);
-    if (!symbol || !symbol->function || !symbol->function->is_kernel || !symbol->is_defined()) return nullptr;
+    if (!symbol || !symbol->function || !symbol->function->is_kernel || !symbol->is_defined())
+        return nullptr;
     std::lock_guard<std::mutex> lock(contents_->mutex);
     return &contents_->kernels.try_emplace(symbol, *symbol).first->second;
 }
 
 Range Image::variable(Size unit, std::string_view name) const {
     const Symbol* symbol = contents_->find(unit, name);
-    return symbol && symbol->variable && symbol->address ? Range{symbol->address, symbol->variable->size} : Range{};
+    return symbol && symbol->variable && symbol->address
+               ? Range{symbol->address, symbol->variable->size}
+               : Range{};
 }
 
 }  // namespace cuferry::cpu

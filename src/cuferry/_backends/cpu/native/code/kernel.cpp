@@ -12,7 +12,8 @@ std::string plain_name(Text symbol) {
     }
     std::string name(symbol.substr(0, symbol.find('$', 1)));
     if (name.substr(0, 2) != "_Z" || name.size() > 4096) return name;
-    std::unique_ptr<char, decltype(&std::free)> full(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+    std::unique_ptr<char, decltype(&std::free)> full(
+        abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
     if (!full) return name;
     std::string outer;
     int depth = 0;
@@ -21,7 +22,8 @@ std::string plain_name(Text symbol) {
         if (depth <= 0) outer += c;
         depth -= c == '>' || c == ')' || c == '}';
     }
-    outer.erase(std::min(outer.size(), outer.rfind(" const") == outer.size() - 6 ? outer.size() - 6 : outer.npos));
+    outer.erase(std::min(
+        outer.size(), outer.rfind(" const") == outer.size() - 6 ? outer.size() - 6 : outer.npos));
     return outer.substr(outer.find_last_of(": ") + 1);
 }
 
@@ -80,7 +82,8 @@ const Function& KernelLowering::function(const Symbol& symbol) {
 
 void KernelLowering::calls_indirectly() {
     if (std::exchange(calls_indirectly_, true)) return;
-    for (const Symbol* each : symbol_.unit->addressed()) code->by_address[each->address] = &function(*each);
+    for (const Symbol* each : symbol_.unit->addressed())
+        code->by_address[each->address] = &function(*each);
 }
 
 Size KernelLowering::shared_variable(const ptx::Variable& variable) {
@@ -90,7 +93,8 @@ Size KernelLowering::shared_variable(const ptx::Variable& variable) {
     if (!is_new) return entry->second;
     Size& total = code->needs.shared_bytes;
     if (!variable.name.empty()) total = round_up(total, variable.alignment) + variable.size;
-    Size start = round_up(code->shared.back().bytes.end() + shared_gap, std::max<Size>(variable.alignment, 128));
+    Size start = round_up(code->shared.back().bytes.end() + shared_gap,
+                          std::max<Size>(variable.alignment, 128));
     if (start + variable.size > 64 << 20) {
         throw BadPtx("`" + signature.name + "` has far more shared memory than any GPU");
     }
@@ -107,7 +111,8 @@ void KernelLowering::find_recursion() {
         edges[&each].assign(each.callees.begin(), each.callees.end());
         for (Size count : each.indirect_calls) edges[&each].push_back(&kinds[count]);
     }
-    for (auto [address, each] : code->by_address) edges[&kinds[each->parameters.size()]].push_back(each);
+    for (auto [address, each] : code->by_address)
+        edges[&kinds[each->parameters.size()]].push_back(each);
     std::map<const void*, Size> callers;
     for (const auto& [from, targets] : edges) {
         callers[from];

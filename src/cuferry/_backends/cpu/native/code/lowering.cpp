@@ -8,7 +8,9 @@ namespace {
 constexpr Size most_piece_bytes = 1 << 20;
 
 bool is_library(const std::string& file) {
-    for (const char* part : {"/include/cccl/", "/include/cub/", "/include/thrust/", "/include/cuda/", "/cub/cub/", "/thrust/thrust/", "/cooperative_groups", "/include/curand", "/include/crt/"}) {
+    for (const char* part :
+         {"/include/cccl/", "/include/cub/", "/include/thrust/", "/include/cuda/", "/cub/cub/",
+          "/thrust/thrust/", "/cooperative_groups", "/include/curand", "/include/crt/"}) {
         if (file.find(part) != file.npos) return true;
     }
     return false;
@@ -184,7 +186,8 @@ std::pair<const ptx::Variable*, unsigned> Lowering::find_register(Text name) con
     for (unsigned scope = scope_;; scope = body_.scopes[scope].parent) {
         const auto& variables = body_.scopes[scope].variables;
         auto found = variables.find(name.substr(0, digits));
-        if (found != variables.end() && number < found->second->numbered) return {found->second, number};
+        if (found != variables.end() && number < found->second->numbered)
+            return {found->second, number};
         found = variables.find(name);
         if (found != variables.end() && !found->second->numbered) {
             return {found->second->space == "reg" ? found->second : nullptr, 0};
@@ -248,7 +251,8 @@ Slot Lowering::literal(const Operand& operand, Type type) {
 }
 
 Slot Lowering::read(const Operand& operand, Type type) {
-    if (operand.kind == Operand::vector && operand.parts.size() == 1) return read(operand.parts[0], type);
+    if (operand.kind == Operand::vector && operand.parts.size() == 1)
+        return read(operand.parts[0], type);
     if (operand.kind > Operand::real64 || type.width > 64) lack();
     if (operand.kind != Operand::named) return literal(operand, type);
     if (operand.negated && type.kind != Type::predicate) lack();
@@ -271,7 +275,8 @@ Slot Lowering::read(const Operand& operand, Type type) {
 }
 
 Slot Lowering::write(const Operand& operand, Type type) {
-    if (operand.kind == Operand::vector && operand.parts.size() == 1) return write(operand.parts[0], type);
+    if (operand.kind == Operand::vector && operand.parts.size() == 1)
+        return write(operand.parts[0], type);
     if (operand.kind != Operand::named || operand.negated || type.width > 64) lack();
     if (operand.name == "_") return temporary(type.is_wide());
     Slot slot = register_slot(operand.name);
@@ -286,13 +291,17 @@ Slot Lowering::write(const Operand& operand, Type type) {
 Slot Lowering::address_of_name(Text name) {
     auto [variable, symbol] = named(name);
     if (symbol && symbol->function) return constant(symbol->address, true);
-    if (!variable) lack("`" + std::string(name) + "` in the PTX instruction `" + std::string(statement->spelling) + "`");
+    if (!variable)
+        lack("`" + std::string(name) + "` in the PTX instruction `" +
+             std::string(statement->spelling) + "`");
     if (variable->space == "shared") {
         Size number = kernel.shared_variable(*variable);
         return constant(code.shared[number].bytes.start, true, {Provenance::shared, number});
     }
-    if (variable->space == "local" || variable->space == "param") return address_in_frame(*variable);
-    if (!symbol || !symbol->address) lack("code that uses `" + plain_name(name) + "`, which no file defines");
+    if (variable->space == "local" || variable->space == "param")
+        return address_in_frame(*variable);
+    if (!symbol || !symbol->address)
+        lack("code that uses `" + plain_name(name) + "`, which no file defines");
     return constant(symbol->address, true, {Provenance::variable, symbol->address});
 }
 
@@ -301,7 +310,8 @@ Size Lowering::reserve_local(const ptx::Variable& variable) {
     if (is_new) {
         function.local_alignment = std::max(function.local_alignment, variable.alignment);
         entry->second = round_up(function.local_bytes, std::max<Size>(variable.alignment, 8));
-        function.local_bytes = entry->second + round_up(variable.size, variable.space == "param" ? 8 : 1);
+        function.local_bytes =
+            entry->second + round_up(variable.size, variable.space == "param" ? 8 : 1);
     }
     return entry->second;
 }
@@ -323,8 +333,11 @@ Access& Lowering::access(Access::Space space, unsigned size, bool reads, bool wr
 }
 
 Access& Lowering::access(unsigned size, bool reads, bool writes) {
-    constexpr Access::Space spaces[] = {Access::generic, Access::global, Access::global, Access::global, Access::global, Access::local, Access::shared, Access::shared, Access::shared};
-    int space = take_one({"global", "const", "param", "param::entry", "local", "shared", "shared::cta", "shared::cluster"});
+    constexpr Access::Space spaces[] = {Access::generic, Access::global, Access::global,
+                                        Access::global,  Access::global, Access::local,
+                                        Access::shared,  Access::shared, Access::shared};
+    int space = take_one({"global", "const", "param", "param::entry", "local", "shared",
+                          "shared::cta", "shared::cluster"});
     Access& made = access(spaces[space + 1], size, reads, writes);
     // To the memory model, a volatile access is a relaxed one with the system's scope.
     int order = take_one({"relaxed", "acquire", "release", "acq_rel"});
@@ -332,7 +345,9 @@ Access& Lowering::access(unsigned size, bool reads, bool writes) {
     made.strong = order >= 0 || made.is_volatile;
     made.acquires = order == 1 || order == 3, made.releases = order >= 2;
     int scope = take_one({"cta", "cluster", "gpu", "sys"});
-    made.scope = scope == 3 || (scope < 0 && made.is_volatile) ? Scope::system : scope == 0 ? Scope::block : Scope::device;
+    made.scope = scope == 3 || (scope < 0 && made.is_volatile) ? Scope::system
+                 : scope == 0                                  ? Scope::block
+                                                               : Scope::device;
     take("weak"), take("nc"), take_one({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
     while (!take_starting("L1::").empty() || !take_starting("L2::").empty()) {
     }
@@ -365,7 +380,9 @@ const Slots* Lowering::pieces(const ptx::Variable* variable) {
 
 std::optional<Size> Lowering::parameter_offset(const ptx::Variable* variable) const {
     const auto& all = heading.parameters;
-    if (&function != &code.functions[0] || variable < all.data() || variable >= all.data() + all.size()) return {};
+    if (&function != &code.functions[0] || variable < all.data() ||
+        variable >= all.data() + all.size())
+        return {};
     return kernel.signature.parameters[variable - all.data()].start;
 }
 
@@ -373,7 +390,8 @@ const ptx::Statement& Lowering::labelled(Text label) const {
     for (unsigned scope = scope_;; scope = body_.scopes[scope].parent) {
         auto found = body_.scopes[scope].labels.find(label);
         if (found != body_.scopes[scope].labels.end()) return body_.statements[found->second];
-        if (scope == 0) throw Lacking{"a branch to `" + std::string(label) + "`, which is no label"};
+        if (scope == 0)
+            throw Lacking{"a branch to `" + std::string(label) + "`, which is no label"};
     }
 }
 

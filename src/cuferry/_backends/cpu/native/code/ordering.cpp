@@ -62,10 +62,12 @@ private:
         sort(members, header, depth + 1);
         u32 last = order.back(), latch = blocks_.size();
         auto goes_back = [&](u32 block) {
-            return std::count(blocks_[block].successors.begin(), blocks_[block].successors.end(), header) > 0;
+            return std::count(blocks_[block].successors.begin(), blocks_[block].successors.end(),
+                              header) > 0;
         };
         // A `continue` would otherwise start the next pass ahead of the other lanes.
-        if (std::none_of(members.begin(), members.end(), [&](u32 b) { return b != last && goes_back(b); })) {
+        if (std::none_of(members.begin(), members.end(),
+                         [&](u32 b) { return b != last && goes_back(b); })) {
             return;
         }
         for (u32 block : members) {

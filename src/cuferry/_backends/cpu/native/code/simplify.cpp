@@ -24,7 +24,8 @@ void propagate_copies(Draft& draft) {
             if (op.role == Role::copy && definitions[op.out[0]] == 1) {
                 Slot from = source[op.in[0]];
                 // Nothing jumps back to the first block.
-                bool settled = definitions[from] == 1 && (defined_in[from] == 0 || defined_in[from] == number);
+                bool settled =
+                    definitions[from] == 1 && (defined_in[from] == 0 || defined_in[from] == number);
                 if (settled || draft.registers[from].is_constant) source[op.out[0]] = from;
             }
             for (Slot slot : op.out) defined_in[slot] = number;
@@ -54,7 +55,8 @@ void remove_unused(Draft& draft) {
             for (Slot slot : op->in) uses[slot]--;
             op->run = nullptr;
         }
-        ops.erase(std::remove_if(ops.begin(), ops.end(), [](const Op& op) { return !op.run; }), ops.end());
+        ops.erase(std::remove_if(ops.begin(), ops.end(), [](const Op& op) { return !op.run; }),
+                  ops.end());
     }
 }
 

@@ -121,7 +121,8 @@ private:
             follow_lives(number, start, ops.size());
         }
         for (u32 number = 0; number < blocks_.size(); number++) {
-            Op* last = starts_next_[number] > starts[number] ? &ops[starts_next_[number] - 1] : nullptr;
+            Op* last =
+                starts_next_[number] > starts[number] ? &ops[starts_next_[number] - 1] : nullptr;
             if (!last || last->role != Role::jump) continue;
             for (u32 next : blocks_[number].successors) last->targets.push_back(&ops[starts[next]]);
         }
@@ -130,7 +131,8 @@ private:
 
     void follow_lives(u32 number, u32 start, u32 end) {
         const std::vector<Op>& ops = function_.ops;
-        bool pauses = std::any_of(ops.begin() + start, ops.begin() + end, [](const Op& op) { return op.pauses; });
+        bool pauses = std::any_of(ops.begin() + start, ops.begin() + end,
+                                  [](const Op& op) { return op.pauses; });
         std::set<Slot> live;
         for (u32 next : blocks_[number].successors) {
             spend(live_in_[next].size());
@@ -154,19 +156,25 @@ private:
     // A GPU saves what lives across a call, and the return address.
     void note_frame(const Op& op, const std::set<Slot>& live) {
         if (op.role != Role::call) return;
-        Size kept = live.size() - std::count_if(op.out.begin(), op.out.end(), [&](Slot s) { return live.count(s); });
+        Size kept = live.size() - std::count_if(op.out.begin(), op.out.end(),
+                                                [&](Slot s) { return live.count(s); });
         function_.stack_bytes = std::max(function_.stack_bytes, round_up(8 + 4 * kept, 8));
     }
 
     void pack() {
         Slots starting, constants;
         for (Slot slot = 0; slot < lives_.size(); slot++) {
-            if (lives_[slot].first != ~0u) (is_constant(slot) ? constants : starting).push_back(slot);
+            if (lives_[slot].first != ~0u)
+                (is_constant(slot) ? constants : starting).push_back(slot);
         }
         Slots ending = starting, spare[4];
-        std::stable_sort(starting.begin(), starting.end(), [&](Slot a, Slot b) { return lives_[a].first < lives_[b].first; });
-        std::stable_sort(ending.begin(), ending.end(), [&](Slot a, Slot b) { return lives_[a].last < lives_[b].last; });
-        auto spare_for = [&](Slot slot) -> Slots& { return spare[2 * lives_[slot].parks + draft_.registers[slot].wide]; };
+        std::stable_sort(starting.begin(), starting.end(),
+                         [&](Slot a, Slot b) { return lives_[a].first < lives_[b].first; });
+        std::stable_sort(ending.begin(), ending.end(),
+                         [&](Slot a, Slot b) { return lives_[a].last < lives_[b].last; });
+        auto spare_for = [&](Slot slot) -> Slots& {
+            return spare[2 * lives_[slot].parks + draft_.registers[slot].wide];
+        };
         auto add_slot = [&](Slot slot) {
             slot_of_[slot] = function_.wide.size();
             function_.wide.push_back(draft_.registers[slot].wide);

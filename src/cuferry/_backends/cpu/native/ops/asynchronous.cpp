@@ -24,18 +24,21 @@ Address address_in(Team& team, const Op* op, Size number, const Access& access, 
 }
 
 char* find_barrier(Team& team, const Op* op, const Access& access, unsigned lane, Address address) {
-    if (address - shared_window >= window_size) team.fail("barrier", op, lane, "an mbarrier is not in shared memory");
+    if (address - shared_window >= window_size)
+        team.fail("barrier", op, lane, "an mbarrier is not in shared memory");
     return team.memory->locate(op, access, lane, address);
 }
 
 // Returns the token.
-Word change_barrier(Team& team, const Op* op, Size number, const Access& access, unsigned lane, Change change) {
+Word change_barrier(Team& team, const Op* op, Size number, const Access& access, unsigned lane,
+                    Change change) {
     Address address = address_in(team, op, number, access, lane);
     auto& barrier = *reinterpret_cast<Mbarrier*>(find_barrier(team, op, access, lane, address));
     Word token = bit_cast<Word>(barrier);
     if (change.arrivals > barrier.pending) {
         team.fail("barrier", op, lane, "more threads arrive at a barrier than it expects",
-                  "Initialise it with the number of arrivals in each phase, and call __syncthreads() before it is used.");
+                  "Initialise it with the number of arrivals in each phase, and call "
+                  "__syncthreads() before it is used.");
     }
     barrier.pending -= change.arrivals, barrier.bytes += change.bytes;
     if (change.drops) barrier.expected -= change.arrivals;
@@ -71,7 +74,8 @@ enum ChangeFlags : Word { drops = 1, completes = 2 };
 const Op* run_change(Team& team, const Op* op) {
     return for_each_result(team, op, [&](unsigned lane) {
         s64 bytes = team.value(op->in[2], lane);
-        Change change{team.value(op->in[1], lane), op->immediate & completes ? -bytes : bytes, bool(op->immediate & drops)};
+        Change change{team.value(op->in[1], lane), op->immediate & completes ? -bytes : bytes,
+                      bool(op->immediate & drops)};
         return change_barrier(team, op, 0, *op->access, lane, change);
     });
 }
@@ -90,8 +94,10 @@ const Op* run_wait(Team& team, const Op* op) {
         Address address = address_in(team, op, 0, access, lane);
         auto barrier = *reinterpret_cast<Mbarrier*>(find_barrier(team, op, access, lane, address));
         Word awaited = team.value(op->in[1], lane);
-        bool is_over = barrier.phase != (op->immediate ? awaited & 1 : bit_cast<Mbarrier>(awaited).phase);
-        is_over ? team.memory->synchronise(access, lane, address) : team.note_poll(address + bit_cast<Word>(barrier));
+        bool is_over =
+            barrier.phase != (op->immediate ? awaited & 1 : bit_cast<Mbarrier>(awaited).phase);
+        is_over ? team.memory->synchronise(access, lane, address)
+                : team.note_poll(address + bit_cast<Word>(barrier));
         return is_over;
     });
 }
@@ -107,29 +113,44 @@ const Op* run_initialise(Team& team, const Op* op) {
 }
 
 void lower_mbarrier(Lowering& code) {
-    enum { init, inval, expect_tx, complete_tx, arrive, arrive_drop, test_wait, try_wait, pending_count };
-    int kind = code.take_one({"init", "inval", "expect_tx", "complete_tx", "arrive", "arrive_drop", "test_wait", "try_wait", "pending_count"});
+    enum {
+        init,
+        inval,
+        expect_tx,
+        complete_tx,
+        arrive,
+        arrive_drop,
+        test_wait,
+        try_wait,
+        pending_count
+    };
+    int kind = code.take_one({"init", "inval", "expect_tx", "complete_tx", "arrive", "arrive_drop",
+                              "test_wait", "try_wait", "pending_count"});
     if (kind < 0 || !code.take("b64")) code.lack();
     Slot zero = code.constant(0, false), one = code.constant(1, false);
     if (kind == init || kind == inval) {
-        Access& access = kind == init ? code.access(sizeof(Mbarrier), false, true) : barrier_access(code, true, false);
-        Slots in{code.address(code.operand(0), access), kind == init ? code.read(1, types::b32) : zero};
+        Access& access = kind == init ? code.access(sizeof(Mbarrier), false, true)
+                                      : barrier_access(code, true, false);
+        Slots in{code.address(code.operand(0), access),
+                 kind == init ? code.read(1, types::b32) : zero};
         code.emit(run_initialise, {}, in, Role::other).access = &access;
     } else if (kind == expect_tx || kind == complete_tx) {
-        emit_change(code, {}, zero, code.read(1, types::b32), kind == complete_tx ? completes : Word(0), false);
+        emit_change(code, {}, zero, code.read(1, types::b32),
+                    kind == complete_tx ? completes : Word(0), false);
     } else if (kind == arrive || kind == arrive_drop) {
         bool expects = code.take("expect_tx");
         code.take("noComplete");
         Slot amount = code.operand_count() > 2 ? code.read(2, types::b32) : one;
-        emit_change(code, {code.write(0, types::b64)}, expects ? one : amount, expects ? amount : zero, kind == arrive_drop ? drops : Word(0), true);
+        emit_change(code, {code.write(0, types::b64)}, expects ? one : amount,
+                    expects ? amount : zero, kind == arrive_drop ? drops : Word(0), true);
     } else if (kind == pending_count) {
-        per_lane(code, {code.write(0, types::b32)}, {code.read(1, types::b64)}, [](const Word* in, Word* out) {
-            *out = bit_cast<Mbarrier>(*in).pending;
-        });
+        per_lane(code, {code.write(0, types::b32)}, {code.read(1, types::b64)},
+                 [](const Word* in, Word* out) { *out = bit_cast<Mbarrier>(*in).pending; });
     } else {
         bool by_parity = code.take("parity");
         Access& access = barrier_access(code, false, true);
-        Slots in{code.address(code.operand(1), access), code.read(2, by_parity ? types::b32 : types::b64)};
+        Slots in{code.address(code.operand(1), access),
+                 code.read(2, by_parity ? types::b32 : types::b64)};
         Op& op = code.emit(run_wait, {code.write(0, types::pred)}, in, Role::other);
         op.access = &access, op.immediate = by_parity;
     }
@@ -147,7 +168,8 @@ const Op* run_copy(Team& team, const Op* op) {
     for (unsigned lane : team.active.list()) {
         char bytes[16] = {};
         source.size = std::min<Word>(team.value(op->in[2], lane), target.size);
-        if (source.size) team.memory->read(op, source, lane, address_in(team, op, 1, source, lane), bytes);
+        if (source.size)
+            team.memory->read(op, source, lane, address_in(team, op, 1, source, lane), bytes);
         team.memory->write(op, target, lane, address_in(team, op, 0, target, lane), bytes);
     }
     return op + 1;
@@ -158,11 +180,14 @@ const Op* run_bulk_copy(Team& team, const Op* op) {
     const Access& target = *op->access;
     auto [source, barrier] = op->get<Copy>();
     for (unsigned lane : team.active.list()) {
-        Address to = address_in(team, op, 0, target, lane), from = address_in(team, op, 1, *source, lane);
+        Address to = address_in(team, op, 0, target, lane),
+                from = address_in(team, op, 1, *source, lane);
         Word size = team.value(op->in[2], lane);
         char bytes[16];
         if (size % sizeof bytes) {
-            team.fail("bad-address", op, lane, format("a bulk copy has %u bytes, which is no multiple of 16", unsigned(size)));
+            team.fail(
+                "bad-address", op, lane,
+                format("a bulk copy has %u bytes, which is no multiple of 16", unsigned(size)));
         }
         for (Word at = 0; at < size; at += sizeof bytes) {
             team.memory->read(op, *source, lane, from + at, bytes);
@@ -184,16 +209,19 @@ Slot bytes_to_read(Lowering& code, Word size, bool has_policy) {
     const ptx::Variable* given = code.register_of(code.operand(3));
     if (!given || given->type.kind != Type::predicate) return code.read(3, types::b32);
     Slot count = code.temporary(false);
-    per_lane(code, {count}, {code.read(3, types::pred)}, [=](const Word* ignores, Word* out) { *out = *ignores ? 0 : size; });
+    per_lane(code, {count}, {code.read(3, types::pred)},
+             [=](const Word* ignores, Word* out) { *out = *ignores ? 0 : size; });
     return count;
 }
 
 void lower_cp(Lowering& code) {
     if (!code.take("async") || code.has("tensor")) code.lack();
-    if (code.take_one({"commit_group", "wait_group", "wait_all", "prefetch"}) >= 0) return code.take_all();
+    if (code.take_one({"commit_group", "wait_group", "wait_all", "prefetch"}) >= 0)
+        return code.take_all();
     if (code.take("mbarrier")) {
         if (!code.take("arrive") || !code.take("b64")) code.lack();
-        return emit_change(code, {}, code.constant(code.take("noinc"), false), code.constant(0, false), 0, true);
+        return emit_change(code, {}, code.constant(code.take("noinc"), false),
+                           code.constant(0, false), 0, true);
     }
     bool is_bulk = code.take("bulk"), has_policy = code.take("L2::cache_hint");
     Word size = is_bulk ? 16 : code.value_of(code.read(2, types::b32)).value_or(0);
@@ -208,7 +236,8 @@ void lower_cp(Lowering& code) {
         in.push_back(code.address(code.operand(3), *barrier));
     }
     code.take_one({"ca", "cg", "bulk_group"}), code.take_starting("L2::");
-    code.emit(is_bulk ? run_bulk_copy : run_copy, {}, in, Role::other, Copy{&source, barrier}).access = &target;
+    code.emit(is_bulk ? run_bulk_copy : run_copy, {}, in, Role::other, Copy{&source, barrier})
+        .access = &target;
 }
 
 }  // namespace

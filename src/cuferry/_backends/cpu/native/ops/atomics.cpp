@@ -46,10 +46,12 @@ const Op* run_atomic(Team& team, const Op* op) {
     Address to_host = 0;
     bool is_unwatched = memory.is_unwatched(op, &to_host);
     Register& pointer = registers[op->in[0]];
-    Source pointers = team.source(pointer), b = team.source(registers[op->in[1]]), c = team.source(registers[op->in.back()]);
+    Source pointers = team.source(pointer), b = team.source(registers[op->in[1]]),
+           c = team.source(registers[op->in.back()]);
     Register* out = op->out.empty() ? nullptr : &team.target(registers[op->out[0]]);
     auto address_for = [&](unsigned lane) {
-        return memory.address(access, pointer.wide ? *pointers.at<u64>(lane) : *pointers.at<u32>(lane));
+        return memory.address(access,
+                              pointer.wide ? *pointers.at<u64>(lane) : *pointers.at<u32>(lane));
     };
     List<u16> lanes = team.active.list();
     Word digest = 0;
@@ -60,7 +62,8 @@ const Op* run_atomic(Team& team, const Op* op) {
         for (last = first + 1; last != lanes.last && address_for(*last) == address;) last++;
         bool each_matters = memory.order && team.code.has_fences;
         if (each_matters) last = first + 1;
-        T* target = reinterpret_cast<T*>(is_unwatched ? reinterpret_cast<char*>(address + to_host) : memory.locate(op, access, *first, address));
+        T* target = reinterpret_cast<T*>(is_unwatched ? reinterpret_cast<char*>(address + to_host)
+                                                      : memory.locate(op, access, *first, address));
         if (!is_unwatched && last - first > 1) memory.locate(op, access, last[-1], address);
         bool is_shared = address >= shared_window;
         Update update = is_shared ? atomic.in_shared : atomic.in_global;
@@ -71,7 +74,10 @@ const Op* run_atomic(Team& team, const Op* op) {
                 seen[lane - first] = value;
                 value = update(value, *b.at<Stored<T>>(*lane), *c.at<Stored<T>>(*lane));
             }
-        } while (is_shared ? (*target = value, false) : value != before && !__atomic_compare_exchange_n(target, &before, value, true, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE));
+        } while (is_shared ? (*target = value, false)
+                           : value != before &&
+                                 !__atomic_compare_exchange_n(target, &before, value, true,
+                                                              __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE));
         changed |= value != before, failed |= last - first > 1 || value == before;
         digest = digest * 31 + address + before * 0x9e3779b97f4a7c15;
         for (u16* lane = first; out && lane != last; lane++) out->put(*lane, seen[lane - first]);
@@ -79,7 +85,8 @@ const Op* run_atomic(Team& team, const Op* op) {
     }
     if (changed) team.note_progress();
     if (out) team.note_poll(digest);
-    if (out && atomic.compares && failed && count_bits(team.active.warps) > 1) team.note_contention();
+    if (out && atomic.compares && failed && count_bits(team.active.warps) > 1)
+        team.note_contention();
     return op + 1;
 }
 
@@ -101,12 +108,15 @@ struct Greatest {
 
 void lower_atomic(Lowering& code) {
     enum { adds, ands, ors, xors, mins, maxes, exchanges, increments, decrements, compares };
-    int kind = code.take_one({"add", "and", "or", "xor", "min", "max", "exch", "inc", "dec", "cas"});
+    int kind =
+        code.take_one({"add", "and", "or", "xor", "min", "max", "exch", "inc", "dec", "cas"});
     Type type = code.take_type();
     bool returns = code.opcode == "atom";
     if (kind < 0 || type.width < 16 || type.width > 64) code.lack();
     Update swaps = type.width == 16 ? swap_if<u16> : swap_if<u64>;
-    Update updates[] = {add, both, either, differ, by_type<Least>(type), by_type<Greatest>(type), replace, increment, decrement, swaps};
+    Update updates[] = {
+        add,     both,      either,    differ, by_type<Least>(type), by_type<Greatest>(type),
+        replace, increment, decrement, swaps};
     Atomic atomic{updates[kind], updates[kind], kind == compares};
     if (kind == adds && type.name == "f32") {
         atomic = {add_singles<true>, add_singles<false>};
@@ -118,14 +128,18 @@ void lower_atomic(Lowering& code) {
     Access& access = code.access(type.bytes(), true, true);
     Slots in{code.address(code.operand(returns), access), code.read(returns + 1, type)};
     if (kind == compares) in.push_back(code.read(returns + 2, type));
-    bool counts = kind == increments || kind == decrements || (kind == adds && code.value_of(in[1]).value_or(0));
+    bool counts = kind == increments || kind == decrements ||
+                  (kind == adds && code.value_of(in[1]).value_or(0));
     access.is_ticket = !access.strong && counts;
     access.strong = access.is_atomic = true;
     access.commutes = type.is_integer() && kind <= maxes;
     // An exchange whose result is not used may well be the first write.
     access.needed_elements = kind != exchanges;
-    Run run = type.width == 64 ? run_atomic<u64> : type.width == 32 ? run_atomic<u32> : run_atomic<u16>;
-    code.emit(run, returns ? Slots{code.write(0, type)} : Slots{}, in, Role::atomic, atomic).access = &access;
+    Run run = type.width == 64   ? run_atomic<u64>
+              : type.width == 32 ? run_atomic<u32>
+                                 : run_atomic<u16>;
+    code.emit(run, returns ? Slots{code.write(0, type)} : Slots{}, in, Role::atomic, atomic)
+        .access = &access;
 }
 
 const Op* run_fence(Team& team, const Op* op) {

@@ -14,7 +14,9 @@ struct Meeting {
 };
 
 Word result(const Meeting& meeting, unsigned yes, unsigned all) {
-    return meeting.reduction == Meeting::count ? yes : meeting.reduction == Meeting::all ? yes == all : yes != 0;
+    return meeting.reduction == Meeting::count ? yes
+           : meeting.reduction == Meeting::all ? yes == all
+                                               : yes != 0;
 }
 
 bool is_barrier(const Op* op);
@@ -22,30 +24,41 @@ bool is_barrier(const Op* op);
 // The line of the user's own call.
 unsigned line_of(const Op* op) {
     const Place* place = op->place;
-    while (place && place->caller && (place->in_library || place->is_intrinsic)) place = place->caller;
+    while (place && place->caller && (place->in_library || place->is_intrinsic))
+        place = place->caller;
     return place ? place->line : 0;
 }
 
 // A GPU lets whole warps meet at different barriers, and programs count on that.
 void check_warp_agrees(Team& team, const Op* op, unsigned w) {
     for (const Group& group : team.blocked) {
-        if (!group.lanes.words[w] || !is_barrier(group.op) || !group.op->get<Meeting>().is_aligned) continue;
+        if (!group.lanes.words[w] || !is_barrier(group.op) || !group.op->get<Meeting>().is_aligned)
+            continue;
         if (line_of(group.op) == line_of(op)) continue;
         // The later of the two is the one that the others never reach.
         bool is_later = line_of(op) > line_of(group.op);
-        Record record = is_later ? team.describe("barrier", op, w * warp_size + lowest(team.active.words[w]))
-                                 : team.describe("barrier", group.op, w * warp_size + lowest(group.lanes.words[w]), group.frame);
-        record.text("detail", format("this __syncthreads() waits for lanes of the same warp that wait at the one on line %u", std::min(line_of(op), line_of(group.op))));
-        throw Mistake{record.text("remedy", "Move __syncthreads() out of any branch or loop that threads take differently.")};
+        Record record =
+            is_later ? team.describe("barrier", op, w * warp_size + lowest(team.active.words[w]))
+                     : team.describe("barrier", group.op,
+                                     w * warp_size + lowest(group.lanes.words[w]), group.frame);
+        record.text("detail", format("this __syncthreads() waits for lanes of the same warp that "
+                                     "wait at the one on line %u",
+                                     std::min(line_of(op), line_of(group.op))));
+        throw Mistake{record.text(
+            "remedy",
+            "Move __syncthreads() out of any branch or loop that threads take differently.")};
     }
 }
 
 // As on a GPU, a thread that has returned is no longer waited for.
 void release_if_complete(Team& team, Team::Barrier& barrier) {
     u32 whole = 0;
-    for (unsigned w : Bits(barrier.arrived.warps)) whole |= u32(!(team.alive.words[w] & ~barrier.arrived.words[w])) << w;
+    for (unsigned w : Bits(barrier.arrived.warps))
+        whole |= u32(!(team.alive.words[w] & ~barrier.arrived.words[w])) << w;
     bool has_all = !(team.alive.warps & ~whole);
-    if (!whole || (!has_all && (!barrier.expected || count_bits(whole) * warp_size < barrier.expected))) return;
+    if (!whole ||
+        (!has_all && (!barrier.expected || count_bits(whole) * warp_size < barrier.expected)))
+        return;
     Mask met;
     for (unsigned w : Bits(whole)) met.set(w, barrier.arrived.words[w]);
     Mask woken = barrier.waiting & met;
@@ -69,7 +82,8 @@ const Op* run_barrier(Team& team, const Op* op) {
     Register* registers = team.registers;
     Order* order = team.memory->order.get();
     const Register& expected = registers[op->in[1]];
-    if (team.active.size == team.alive_count && meeting.waits && team.barriers.empty() && !expected.form && !expected.base) {
+    if (team.active.size == team.alive_count && meeting.waits && team.barriers.empty() &&
+        !expected.form && !expected.base) {
         if (order) order->barrier();
         if (op->out.empty()) return op + 1;
         Word value = result(meeting, team.where(registers[op->in[2]]).count(), team.alive_count);
@@ -92,7 +106,9 @@ const Op* run_barrier(Team& team, const Op* op) {
         if (order && (barrier.expected || !meeting.waits)) order->arrive(w, barrier.brought);
         if (barrier.expected || w == highest(team.active.warps)) release_if_complete(team, barrier);
     }
-    if (std::none_of(team.barriers.begin(), team.barriers.end(), [](auto& b) { return bool(b.arrived); })) team.barriers.clear();
+    if (std::none_of(team.barriers.begin(), team.barriers.end(),
+                     [](auto& b) { return bool(b.arrived); }))
+        team.barriers.clear();
     return team.go_on_without(op, meeting.waits ? Mask(team.active) : Mask{});
 }
 
@@ -128,18 +144,23 @@ void settle_barriers(Team& team) {
 void fail_stuck(Team& team) {
     Mask at_barriers;
     for (const Team::Barrier& barrier : team.barriers) at_barriers |= barrier.waiting;
-    auto stuck = std::find_if(team.blocked.begin(), team.blocked.end(), [](const Group& g) { return !is_barrier(g.op); });
+    auto stuck = std::find_if(team.blocked.begin(), team.blocked.end(),
+                              [](const Group& g) { return !is_barrier(g.op); });
     const Group& group = stuck == team.blocked.end() ? team.blocked[0] : *stuck;
     unsigned lane = group.lanes.first();
     Record record = team.describe("barrier", group.op, lane, group.frame);
     if (is_barrier(group.op)) {
-        record.text("remedy", "Give every thread that takes part the same barrier and the same count.");
+        record.text("remedy",
+                    "Give every thread that takes part the same barrier and the same count.");
         throw Mistake{record.text("detail", "a barrier waits for more threads than ever arrive")};
     }
     u32 mask = team.value(group.frame->registers[group.op->in.back()], lane);
     u32 absent = mask & at_barriers.words[lane / warp_size];
-    throw Mistake{record.text("detail", absent ? format("a warp function waits for the lanes 0x%08x of its mask 0x%08x, which wait at __syncthreads()", absent, mask)
-                                               : format("the lanes of the mask 0x%08x wait with different masks", mask))};
+    throw Mistake{record.text(
+        "detail", absent ? format("a warp function waits for the lanes 0x%08x of its mask 0x%08x, "
+                                  "which wait at __syncthreads()",
+                                  absent, mask)
+                         : format("the lanes of the mask 0x%08x wait with different masks", mask))};
 }
 
 void add_barriers(Handlers& handlers) { handlers.add({"bar", "barrier"}, lower_barrier); }

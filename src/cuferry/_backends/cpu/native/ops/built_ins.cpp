@@ -46,23 +46,29 @@ Word print(const Reader& reader) {
     std::string pattern = reader.text(reader.argument(0)), output;
     Address next = reader.argument(1);
     Word count = 0;
-    auto take = [&](unsigned size) { return count++, next = round_up(next, size) + size, reader.number(next - size, size); };
+    auto take = [&](unsigned size) {
+        return count++, next = round_up(next, size) + size, reader.number(next - size, size);
+    };
     for (Size at = 0; at < pattern.size(); at++) {
-        Size end = pattern[at] == '%' ? pattern.find_first_not_of("0123456789.*#+- hlLjzt", at + 1) : pattern.npos;
+        Size end = pattern[at] == '%' ? pattern.find_first_not_of("0123456789.*#+- hlLjzt", at + 1)
+                                      : pattern.npos;
         if (end == pattern.npos || !std::strchr("diouxXcpsaAeEfFgG%", pattern[end])) {
             output += pattern[at];
             continue;
         }
         std::string field, lengths;
         for (; at < end; at++) {
-            if (pattern[at] == '*') field += std::to_string(s32(take(4)));
-            else (std::strchr("hlLjzt", pattern[at]) ? lengths : field) += pattern[at];
+            if (pattern[at] == '*')
+                field += std::to_string(s32(take(4)));
+            else
+                (std::strchr("hlLjzt", pattern[at]) ? lengths : field) += pattern[at];
         }
         char conversion = pattern[end];
         if (conversion == '%') {
             output += '%';
         } else if (conversion == 's') {
-            Size dot = field.find('.'), most = dot == field.npos ? ~Size(0) : std::atol(&field[dot + 1]);
+            Size dot = field.find('.'),
+                 most = dot == field.npos ? ~Size(0) : std::atol(&field[dot + 1]);
             Address text = take(8);
             append(output, field + 's', text ? reader.text(text, most).c_str() : "(null)");
         } else if (conversion == 'p') {
@@ -72,13 +78,16 @@ Word print(const Reader& reader) {
         } else if (lengths.find_first_of("lLjzt") != lengths.npos && conversion != 'c') {
             append(output, field + 'l' + conversion, take(8));
         } else {
-            append(output, field + (conversion == 'c' ? "" : lengths.substr(0, 2)) + conversion, u32(take(4)));
+            append(output, field + (conversion == 'c' ? "" : lengths.substr(0, 2)) + conversion,
+                   u32(take(4)));
         }
     }
     return reader.team.output += output, count;
 }
 
-Word allocate(const Reader& reader) { return reader.team.execution.global.allocate(reader.argument(0)); }
+Word allocate(const Reader& reader) {
+    return reader.team.execution.global.allocate(reader.argument(0));
+}
 
 Word allocate_aligned(const Reader& reader) {
     return reader.team.execution.global.allocate(reader.argument(0), reader.argument(1));
@@ -86,21 +95,26 @@ Word allocate_aligned(const Reader& reader) {
 
 Word release(const Reader& reader) {
     Address address = reader.argument(0);
-    if (address && !reader.team.execution.global.release(address)) reader.team.memory->reject_free(reader.op, reader.lane, address);
+    if (address && !reader.team.execution.global.release(address))
+        reader.team.memory->reject_free(reader.op, reader.lane, address);
     return 0;
 }
 
 Word fail_assertion(const Reader& reader) {
-    reader.team.fail("assertion", reader.op, reader.lane, "assert(" + reader.text(reader.argument(0), 400) + ") failed");
+    reader.team.fail("assertion", reader.op, reader.lane,
+                     "assert(" + reader.text(reader.argument(0), 400) + ") failed");
 }
 
 // cuferry/containers.h calls this.
 Word fail_index(const Reader& reader) {
-    reader.team.fail("out-of-bounds", reader.op, reader.lane, format("index %ld is outside a container of size %lu", reader.argument(0), reader.argument(1)));
+    reader.team.fail("out-of-bounds", reader.op, reader.lane,
+                     format("index %ld is outside a container of size %lu", reader.argument(0),
+                            reader.argument(1)));
 }
 
 Word fail_pure_call(const Reader& reader) {
-    reader.team.fail("trap", reader.op, reader.lane, "a pure virtual function is called", "Call virtual functions only on objects that are fully built.");
+    reader.team.fail("trap", reader.op, reader.lane, "a pure virtual function is called",
+                     "Call virtual functions only on objects that are fully built.");
 }
 
 template <Word (*function)(const Reader&)>

@@ -6,7 +6,8 @@ namespace {
 
 const Op* run_call(Team& team, const Op* op) {
     const Function& callee = *op->get<const Function*>();
-    if (callee.parameters.size() > op->in.size()) team.fail("trap", op, team.active.low, "a function is called with too few arguments");
+    if (callee.parameters.size() > op->in.size())
+        team.fail("trap", op, team.active.low, "a function is called with too few arguments");
     return team.call(op, callee, team.active), team.pick();
 }
 
@@ -19,9 +20,13 @@ const Op* run_indirect_call(Team& team, const Op* op) {
         auto found = team.code.by_address.find(address);
         if (address < null_page) {
             team.fail("null-pointer", op, first, "a function is called through a null pointer");
-        } else if (found == team.code.by_address.end() || found->second->parameters.size() >= op->in.size()) {
-            team.fail("host-pointer-on-device", op, first, "a call goes through a pointer that is no device function of this module, or none of that type",
-                      "Take the function's address, or build the object, in device code of the same module. The host's own pointers to functions mean nothing to a GPU.");
+        } else if (found == team.code.by_address.end() ||
+                   found->second->parameters.size() >= op->in.size()) {
+            team.fail("host-pointer-on-device", op, first,
+                      "a call goes through a pointer that is no device function of this module, or "
+                      "none of that type",
+                      "Take the function's address, or build the object, in device code of the "
+                      "same module. The host's own pointers to functions mean nothing to a GPU.");
         }
         Mask same;
         left.each([&](unsigned lane) {
@@ -46,8 +51,10 @@ Slots pieces_of(Lowering& code, const Operand& list) {
 std::string missing(Text name) {
     bool is_runtime = name.substr(0, 4) == "cuda" || name.substr(0, 6) == "__cuda";
     if (!is_runtime) return "a call of `" + plain_name(name) + "`, which no file defines";
-    bool launches = name.find("Launch") != name.npos || name.find("GetParameterBuffer") != name.npos;
-    return launches ? "launches from kernels" : "calls of the runtime API from kernels, such as `" + std::string(name) + "`";
+    bool launches =
+        name.find("Launch") != name.npos || name.find("GetParameterBuffer") != name.npos;
+    return launches ? "launches from kernels"
+                    : "calls of the runtime API from kernels, such as `" + std::string(name) + "`";
 }
 
 void lower_call(Lowering& code) {
@@ -71,7 +78,8 @@ void lower_call(Lowering& code) {
     if (!symbol || !symbol->function || symbol->function->is_kernel) code.lack();
     // A link of separate files needs that one to have a body.
     if (!symbol->is_defined() || target.name == "cuferry_index_fault") {
-        return lower_built_in(code, target.name, out, in) ? void() : code.lack(missing(target.name));
+        return lower_built_in(code, target.name, out, in) ? void()
+                                                          : code.lack(missing(target.name));
     }
     const Function* callee = &code.kernel.function(*symbol);
     code.function.callees.push_back(callee);
@@ -85,7 +93,8 @@ void lower_entry(Lowering& code) {
     for (const ptx::Variable& parameter : code.heading.parameters) {
         const Slots* pieces = code.pieces(&parameter);
         if (!pieces) code.lack();
-        code.function.parameters.insert(code.function.parameters.end(), pieces->begin(), pieces->end());
+        code.function.parameters.insert(code.function.parameters.end(), pieces->begin(),
+                                        pieces->end());
     }
 }
 

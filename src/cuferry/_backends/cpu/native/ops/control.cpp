@@ -26,8 +26,12 @@ const Op* run_indexed_branch(Team& team, const Op* op) {
 
 const Op* run_return(Team& team, const Op* op) { return team.return_from(op); }
 const Op* run_exit(Team& team, const Op* op) { return team.exit(op); }
-const Op* run_trap(Team& team, const Op* op) { team.fail("trap", op, team.active.low, "__trap() was called"); }
-const Op* run_lacking(Team& team, const Op* op) { team.fail("unsupported", op, team.active.low, op->get<std::string>()); }
+const Op* run_trap(Team& team, const Op* op) {
+    team.fail("trap", op, team.active.low, "__trap() was called");
+}
+const Op* run_lacking(Team& team, const Op* op) {
+    team.fail("unsupported", op, team.active.low, op->get<std::string>());
+}
 
 // Only a thread that is waiting for something sleeps.
 const Op* run_sleep(Team& team, const Op* op) { return team.note_poll(1), op + 1; }
@@ -37,9 +41,11 @@ const Op* run_save_stack(Team& team, const Op* op) {
 }
 
 const Op* run_restore_stack(Team& team, const Op* op) {
-    Size end = team.value(op->in[0], team.active.low), least = team.frame->local_start + team.frame->function->local_bytes;
+    Size end = team.value(op->in[0], team.active.low),
+         least = team.frame->local_start + team.frame->function->local_bytes;
     // Lanes that are parked may still need theirs.
-    if (team.active.size == team.frame->lanes_inside) team.grow_frame(op, std::clamp(end, least, team.frame->local_end));
+    if (team.active.size == team.frame->lanes_inside)
+        team.grow_frame(op, std::clamp(end, least, team.frame->local_end));
     return op + 1;
 }
 
@@ -54,10 +60,12 @@ void lower_branch(Lowering& code) {
     code.take("uni");
     if (code.has_modifiers()) code.lack();
     u32 target = code.block_at(code.operand(0).name);
-    if (code.statement->guard.empty()) return code.emit(run_jump, {}, {}, Role::jump), code.end_block({target});
+    if (code.statement->guard.empty())
+        return code.emit(run_jump, {}, {}, Role::jump), code.end_block({target});
     Slot condition = code.guard();
     u32 next = code.new_block();
-    code.statement->guard_negated ? code.branch(condition, next, target, next) : code.branch(condition, target, next, next);
+    code.statement->guard_negated ? code.branch(condition, next, target, next)
+                                  : code.branch(condition, target, next, next);
 }
 
 void lower_indexed_branch(Lowering& code) {
@@ -70,10 +78,13 @@ void lower_indexed_branch(Lowering& code) {
 void lower_stack(Lowering& code) {
     Type type = code.take_type();
     code.take("local");
-    if (code.opcode == "stackrestore") return void(code.emit(run_restore_stack, {}, {code.read(0, type)}, Role::other));
-    if (code.opcode == "stacksave") return void(code.emit(run_save_stack, {code.write(0, type)}, {}, Role::other));
+    if (code.opcode == "stackrestore")
+        return void(code.emit(run_restore_stack, {}, {code.read(0, type)}, Role::other));
+    if (code.opcode == "stacksave")
+        return void(code.emit(run_save_stack, {code.write(0, type)}, {}, Role::other));
     Word alignment = code.operand_count() > 2 ? code.operand(2).value : 8;
-    code.emit(run_allocate_stack, {code.write(0, type)}, {code.read(1, type)}, Role::other).immediate = std::clamp<Word>(alignment, 8, 1 << 16);
+    code.emit(run_allocate_stack, {code.write(0, type)}, {code.read(1, type)}, Role::other)
+        .immediate = std::clamp<Word>(alignment, 8, 1 << 16);
     code.function.allocates_stack = true;
 }
 
@@ -111,7 +122,9 @@ void add_control(Handlers& handlers) {
         code.emit(code.opcode == "exit" ? run_exit : run_trap, {}, {}, Role::other);
         code.end_block({});
     });
-    handlers.add({"nanosleep"}, [](Lowering& code) { code.take_all(), code.emit(run_sleep, {}, {}, Role::other); });
+    handlers.add({"nanosleep"}, [](Lowering& code) {
+        code.take_all(), code.emit(run_sleep, {}, {}, Role::other);
+    });
     handlers.add({"alloca", "stacksave", "stackrestore"}, lower_stack);
 }
 

@@ -21,11 +21,13 @@ void read_operands(Team& team, Exchange& exchange, const Op* op, Register* regis
     for (Size k = 0; k < op->in.size(); k++) {
         const Register& r = registers[op->in[k]];
         if (lanes != exchange.lanes || r.form == Register::affine) {
-            for (unsigned lane : Bits(lanes)) exchange.in[k][lane] = team.value(r, exchange.first + lane);
+            for (unsigned lane : Bits(lanes))
+                exchange.in[k][lane] = team.value(r, exchange.first + lane);
         } else if (r.form == Register::uniform) {
             std::fill_n(exchange.in[k], warp_size, r.base);
         } else {
-            r.wide ? widen(exchange.in[k], r.as<u64>() + exchange.first) : widen(exchange.in[k], r.as<u32>() + exchange.first);
+            r.wide ? widen(exchange.in[k], r.as<u64>() + exchange.first)
+                   : widen(exchange.in[k], r.as<u32>() + exchange.first);
         }
     }
 }
@@ -34,15 +36,18 @@ void write_results(Team& team, Exchange& exchange, const Op* op, Register* regis
     for (Size k = 0; k < op->out.size(); k++) {
         Register& r = registers[op->out[k]];
         team.expand(r);
-        r.wide ? narrow(r.as<u64>() + exchange.first, exchange.out[k], lanes) : narrow(r.as<u32>() + exchange.first, exchange.out[k], lanes);
+        r.wide ? narrow(r.as<u64>() + exchange.first, exchange.out[k], lanes)
+               : narrow(r.as<u32>() + exchange.first, exchange.out[k], lanes);
     }
 }
 
 // Those of `lanes` that give the same living members as `wanted`.
 u32 agreeing(Team& team, const Register& members, unsigned w, u32 lanes, u32 wanted) {
-    if (members.form == Register::uniform) return (members.base & team.alive.words[w]) == wanted ? lanes : 0;
+    if (members.form == Register::uniform)
+        return (members.base & team.alive.words[w]) == wanted ? lanes : 0;
     for (unsigned lane : Bits(lanes)) {
-        if ((team.value(members, w * warp_size + lane) & team.alive.words[w]) != wanted) lanes &= ~(1u << lane);
+        if ((team.value(members, w * warp_size + lane) & team.alive.words[w]) != wanted)
+            lanes &= ~(1u << lane);
     }
     return lanes;
 }
@@ -59,7 +64,10 @@ const Op* run_exchange(Team& team, const Op* op) {
             exchange.lanes = given & team.alive.words[w];
             here = agreeing(team, members, w, left, exchange.lanes);
             if (u32 omitted = here & ~given) {
-                team.fail("barrier", op, exchange.first + lowest(omitted), format("lane %u calls a warp function with the mask 0x%08x, which omits it", lowest(omitted), given));
+                team.fail(
+                    "barrier", op, exchange.first + lowest(omitted),
+                    format("lane %u calls a warp function with the mask 0x%08x, which omits it",
+                           lowest(omitted), given));
             }
             if (here != exchange.lanes) {
                 staying.add(w, here);
@@ -81,18 +89,23 @@ u32 settle(Team& team, const Group& group, unsigned w, u32 wanted) {
     u32 found = 0;
     for (const Group& other : team.blocked) {
         const Op *a = group.op, *b = other.op;
-        if (b->run != run_exchange || combine_of(a) != combine_of(b) || a->immediate != b->immediate) continue;
+        if (b->run != run_exchange || combine_of(a) != combine_of(b) ||
+            a->immediate != b->immediate)
+            continue;
         if (a->in.size() != b->in.size() || a->out.size() != b->out.size()) continue;
-        u32 lanes = agreeing(team, other.frame->registers[b->in.back()], w, other.lanes.words[w], wanted);
+        u32 lanes =
+            agreeing(team, other.frame->registers[b->in.back()], w, other.lanes.words[w], wanted);
         if (lanes) parts.push_back({&other, lanes}), found |= lanes;
     }
     if (found != wanted) return 0;
     Exchange exchange(team, group.op);
     exchange.first = w * warp_size, exchange.lanes = wanted;
     team.frame = group.frame;
-    for (auto [part, lanes] : parts) read_operands(team, exchange, part->op, part->frame->registers.data(), lanes);
+    for (auto [part, lanes] : parts)
+        read_operands(team, exchange, part->op, part->frame->registers.data(), lanes);
     combine_of(group.op)(exchange);
-    for (auto [part, lanes] : parts) write_results(team, exchange, part->op, part->frame->registers.data(), lanes);
+    for (auto [part, lanes] : parts)
+        write_results(team, exchange, part->op, part->frame->registers.data(), lanes);
     return wanted;
 }
 

@@ -50,7 +50,9 @@ T divide(T a, T b) {
     return wants_remainder ? a - quotient * b : quotient;
 }
 
-const Register& operand(Team& team, const Op& op, Size number) { return team.registers[op.in[number]]; }
+const Register& operand(Team& team, const Op& op, Size number) {
+    return team.registers[op.in[number]];
+}
 Affine scaled(const Affine& a, Word by) { return {a.base * by, a.dx * by, a.dy * by}; }
 Affine sum(const Affine& a, const Affine& b) { return {a.base + b.base, a.dx + b.dx, a.dy + b.dy}; }
 
@@ -64,14 +66,16 @@ using Bounds = std::pair<__int128, __int128>;
 // Its values as whole numbers, unless they wrap round within the active lanes.
 template <class T>
 bool unwrap(Team& team, const Register& r, Affine& whole, Bounds& bounds) {
-    if (r.form == Register::uniform) return whole = {Word(T(r.base))}, bounds = {T(r.base), T(r.base)}, true;
+    if (r.form == Register::uniform)
+        return whole = {Word(T(r.base))}, bounds = {T(r.base), T(r.base)}, true;
     auto spread = team.spread(r);
     if (!spread) return false;
     T first = team.affine_at(r, team.active.low);
     whole = {0, r.dx, r.dy};
     whole.base = Word(first) - team.affine_at(whole, team.active.low);
     bounds = {__int128(first) + spread->first, __int128(first) + spread->second};
-    return bounds.first >= std::numeric_limits<T>::min() && bounds.second <= std::numeric_limits<T>::max();
+    return bounds.first >= std::numeric_limits<T>::min() &&
+           bounds.second <= std::numeric_limits<T>::max();
 }
 
 template <int sign>
@@ -88,7 +92,8 @@ template <class T>
 bool multiply_wide_rule(Team& team, const Op& op, Affine& result) {
     Affine a, b;
     Bounds bounds;
-    return unwrap<T>(team, operand(team, op, 0), a, bounds) && unwrap<T>(team, operand(team, op, 1), b, bounds) && product(a, b, result);
+    return unwrap<T>(team, operand(team, op, 0), a, bounds) &&
+           unwrap<T>(team, operand(team, op, 1), b, bounds) && product(a, b, result);
 }
 
 template <class T>
@@ -97,7 +102,9 @@ bool extend_rule(Team& team, const Op& op, Affine& result) {
     return unwrap<T>(team, operand(team, op, 0), result, bounds);
 }
 
-bool truncate_rule(Team& team, const Op& op, Affine& result) { return result = operand(team, op, 0), true; }
+bool truncate_rule(Team& team, const Op& op, Affine& result) {
+    return result = operand(team, op, 0), true;
+}
 
 bool shift_left_rule(Team& team, const Op& op, Affine& result) {
     const Register& by = operand(team, op, 1);
@@ -116,7 +123,8 @@ bool either_rule(Team& team, const Op& op, Affine& result) {
     result = sum(*a, *b);
     Word pattern = a->base | a->dx | a->dy;
     if (b->base < (pattern & -pattern)) return true;
-    return unwrap<T>(team, *a, whole, bounds) && (!b->base || bounds.second < __int128(b->base & -b->base));
+    return unwrap<T>(team, *a, whole, bounds) &&
+           (!b->base || bounds.second < __int128(b->base & -b->base));
 }
 
 bool choose_rule(Team& team, const Op& op, Affine& result) {
@@ -132,7 +140,8 @@ struct Ranges {
     bool are_known;
 
     Ranges(Team& team, const Op& op)
-        : are_known(unwrap<T>(team, operand(team, op, 0), a, left) && unwrap<T>(team, operand(team, op, 1), b, right)) {}
+        : are_known(unwrap<T>(team, operand(team, op, 0), a, left) &&
+                    unwrap<T>(team, operand(team, op, 1), b, right)) {}
 
     bool is_less() const { return are_known && left.second < right.first; }
     bool is_not_less() const { return are_known && left.first >= right.second; }
@@ -142,7 +151,8 @@ struct Ranges {
 template <class T, bool wants_least>
 bool extreme_rule(Team& team, const Op& op, Affine& result) {
     Ranges<T> ranges(team, op);
-    return result = ranges.is_less() == wants_least ? ranges.a : ranges.b, ranges.is_less() || ranges.is_not_less();
+    return result = ranges.is_less() == wants_least ? ranges.a : ranges.b,
+           ranges.is_less() || ranges.is_not_less();
 }
 
 template <class T, bool wants_less>
@@ -184,7 +194,8 @@ Slots operands(Lowering& code, Type type, Size count) {
 // For an op whose result depends on the bits above a 16-bit operand's.
 Slot extended(Lowering& code, Slot slot, Type type) {
     if (type.width >= 32) return slot;
-    if (auto value = code.value_of(slot)) return code.constant(type.is_signed() ? Word(s16(*value)) : u16(*value), false);
+    if (auto value = code.value_of(slot))
+        return code.constant(type.is_signed() ? Word(s16(*value)) : u16(*value), false);
     Slot whole = code.temporary(false);
     return code.convert(whole, slot, type), whole;
 }
@@ -207,21 +218,29 @@ Form by_type(Type type, Make make) {
     return type.is_wide() ? make(s64()) : make(s32());
 }
 
-#define CUFERRY_FORM(...) [](auto zero) -> Form { using T = decltype(zero); return {__VA_ARGS__}; }
+#define CUFERRY_FORM(...)         \
+    [](auto zero) -> Form {       \
+        using T = decltype(zero); \
+        return {__VA_ARGS__};     \
+    }
 
 Form adding(Type type) { return by_width(type, CUFERRY_FORM(lanewise<add<T>>, add_rule<1>)); }
-Form subtracting(Type type) { return by_width(type, CUFERRY_FORM(lanewise<subtract<T>>, add_rule<-1>)); }
+Form subtracting(Type type) {
+    return by_width(type, CUFERRY_FORM(lanewise<subtract<T>>, add_rule<-1>));
+}
 
 void lower_add(Lowering& code) {
     Type type = integer_type(code);
     bool negates = code.opcode == "neg", inverts = code.opcode == "not";
     Slots in = operands(code, type, negates || inverts ? 1 : 2);
     if (in.size() == 1) in.insert(in.begin(), code.constant(-inverts, type.is_wide()));
-    if (code.opcode != "add") return void(emit(code, subtracting(type), code.write(0, type), in, Role::subtract));
+    if (code.opcode != "add")
+        return void(emit(code, subtracting(type), code.write(0, type), in, Role::subtract));
     Op& op = emit(code, adding(type), code.write(0, type), in, Role::add);
     // The compiler finds each local array of the frame in this way.
     Text base = code.operand(1).name;
-    if (auto offset = code.value_of(in[1]); offset && (base == "%SP" || base == "%SPL") && *offset < code.function.local_bytes) {
+    if (auto offset = code.value_of(in[1]);
+        offset && (base == "%SP" || base == "%SPL") && *offset < code.function.local_bytes) {
         op.provenance = {Provenance::local, *offset};
     }
 }
@@ -261,7 +280,8 @@ const Op* check_divisor(Team& team, const Op* op) {
 void lower_divide(Lowering& code) {
     Type type = integer_type(code);
     Slots in = extended_operands(code, type, 2);
-    if (!code.value_of(in[1]).value_or(0) && !code.in_library()) code.emit(check_divisor, {}, {in[1]}, Role::other);
+    if (!code.value_of(in[1]).value_or(0) && !code.in_library())
+        code.emit(check_divisor, {}, {in[1]}, Role::other);
     Form form = code.opcode == "div" ? by_type(type, CUFERRY_FORM(lanewise<divide<T, false>>))
                                      : by_type(type, CUFERRY_FORM(lanewise<divide<T, true>>));
     emit(code, form, code.write(0, type), in);
@@ -273,10 +293,12 @@ void lower_logic(Lowering& code) {
     if (inverts && type.kind != Type::predicate) code.lack();
     Slots in = operands(code, type, inverts ? 1 : 2);
     if (inverts) in.push_back(code.constant(1, false));
-    Form form = code.opcode == "and"  ? by_width(type, CUFERRY_FORM(lanewise<both<T>>))
-                : code.opcode == "or" ? by_width(type, CUFERRY_FORM(lanewise<either<T>>, either_rule<T>))
-                                      : by_width(type, CUFERRY_FORM(lanewise<differ<T>>));
-    emit(code, form, code.write(0, type), in, type.kind == Type::predicate ? Role::number : Role::bitwise);
+    Form form = code.opcode == "and" ? by_width(type, CUFERRY_FORM(lanewise<both<T>>))
+                : code.opcode == "or"
+                    ? by_width(type, CUFERRY_FORM(lanewise<either<T>>, either_rule<T>))
+                    : by_width(type, CUFERRY_FORM(lanewise<differ<T>>));
+    emit(code, form, code.write(0, type), in,
+         type.kind == Type::predicate ? Role::number : Role::bitwise);
 }
 
 void lower_shift(Lowering& code) {
@@ -284,9 +306,12 @@ void lower_shift(Lowering& code) {
     if (code.operand_count() != 3) code.lack();
     Slot value = code.read(1, type), by = code.read(2, types::b32), out = code.write(0, type);
     if (code.opcode == "shl") {
-        return void(emit(code, by_width(type, CUFERRY_FORM(lanewise<shift_left<T>>, shift_left_rule)), out, {value, by}));
+        return void(emit(code,
+                         by_width(type, CUFERRY_FORM(lanewise<shift_left<T>>, shift_left_rule)),
+                         out, {value, by}));
     }
-    emit(code, by_type(type, CUFERRY_FORM(lanewise<shift_right<T>>)), out, {extended(code, value, type), by});
+    emit(code, by_type(type, CUFERRY_FORM(lanewise<shift_right<T>>)), out,
+         {extended(code, value, type), by});
 }
 
 void lower_extreme(Lowering& code) {
@@ -295,8 +320,9 @@ void lower_extreme(Lowering& code) {
         Run run = type.is_wide() ? lanewise<magnitude<s64>> : lanewise<magnitude<s32>>;
         return void(emit(code, {run}, code.write(0, type), extended_operands(code, type, 1)));
     }
-    Form form = code.opcode == "min" ? by_type(type, CUFERRY_FORM(lanewise<least<T>>, extreme_rule<T, true>))
-                                     : by_type(type, CUFERRY_FORM(lanewise<greatest<T>>, extreme_rule<T, false>));
+    Form form = code.opcode == "min"
+                    ? by_type(type, CUFERRY_FORM(lanewise<least<T>>, extreme_rule<T, true>))
+                    : by_type(type, CUFERRY_FORM(lanewise<greatest<T>>, extreme_rule<T, false>));
     emit(code, form, code.write(0, type), extended_operands(code, type, 2), Role::add);
 }
 
@@ -307,16 +333,18 @@ void lower_comparison(Lowering& code) {
     if (test >= 6) test -= 4, type.kind = Type::unsigned_;
     Slots in = extended_operands(code, type, 2);
     if (test >= 4) test -= 2, std::swap(in[0], in[1]);
-    Form form = test == 0   ? by_width(type, CUFERRY_FORM(lanewise<equal<T>>, equality_rule<T, true>))
-                : test == 1 ? by_width(type, CUFERRY_FORM(lanewise<unequal<T>>, equality_rule<T, false>))
-                : test == 2 ? by_type(type, CUFERRY_FORM(lanewise<less<T>>, order_rule<T, true>))
-                            : by_type(type, CUFERRY_FORM(lanewise<not_less<T>>, order_rule<T, false>));
+    Form form =
+        test == 0   ? by_width(type, CUFERRY_FORM(lanewise<equal<T>>, equality_rule<T, true>))
+        : test == 1 ? by_width(type, CUFERRY_FORM(lanewise<unequal<T>>, equality_rule<T, false>))
+        : test == 2 ? by_type(type, CUFERRY_FORM(lanewise<less<T>>, order_rule<T, true>))
+                    : by_type(type, CUFERRY_FORM(lanewise<not_less<T>>, order_rule<T, false>));
     emit(code, form, code.write(0, types::pred), in);
 }
 
 void lower_select(Lowering& code) {
     Type type = code.take_type();
-    Op& op = emit_plain(code, type.is_wide() ? lanewise<choose<u64>> : lanewise<choose<u32>>, type, {type, type, types::pred});
+    Op& op = emit_plain(code, type.is_wide() ? lanewise<choose<u64>> : lanewise<choose<u32>>, type,
+                        {type, type, types::pred});
     op.rule = choose_rule, op.role = Role::select;
 }
 
@@ -324,7 +352,8 @@ void lower_conversion(Lowering& code) {
     Type to = code.take_type(), from = code.take_type();
     if (!to.is_integer() || !from.is_integer() || code.operand_count() != 2) code.lack();
     Slot source = code.read(1, from);
-    code.convert(code.write(0, to), source, to.width <= from.width && !to.is_wide() ? types::b32 : from);
+    code.convert(code.write(0, to), source,
+                 to.width <= from.width && !to.is_wide() ? types::b32 : from);
 }
 
 template <class To, class From>
@@ -333,7 +362,8 @@ constexpr Form extending{lanewise<extend<To, From>>, extend_rule<From>};
 }  // namespace
 
 void Lowering::convert(Slot to, Slot from, Type type) {
-    if (type.kind == Type::predicate) return void(cpu::emit(*this, {lanewise<differ<u32>>}, to, {from, constant(1, false)}));
+    if (type.kind == Type::predicate)
+        return void(cpu::emit(*this, {lanewise<differ<u32>>}, to, {from, constant(1, false)}));
     auto step = [&](Form form, bool is_wide_after, bool is_last) {
         Slot next = is_last ? to : temporary(is_wide_after);
         cpu::emit(*this, form, next, {from}, Role::retype);
@@ -344,19 +374,23 @@ void Lowering::convert(Slot to, Slot from, Type type) {
         step({lanewise<extend<u32, u64>>, truncate_rule}, false, !is_short && !is_wide(to));
     }
     if (is_short) {
-        Form form = type.width == 8 ? (type.is_signed() ? extending<s32, s8> : extending<u32, u8>)
-                                    : (type.is_signed() ? extending<s32, s16> : extending<u32, u16>);
+        Form form = type.width == 8
+                        ? (type.is_signed() ? extending<s32, s8> : extending<u32, u8>)
+                        : (type.is_signed() ? extending<s32, s16> : extending<u32, u16>);
         step(form, false, !is_wide(to));
     }
-    if (is_wide(to) && !is_wide(from)) step(type.is_signed() ? extending<s64, s32> : extending<u64, u32>, true, true);
+    if (is_wide(to) && !is_wide(from))
+        step(type.is_signed() ? extending<s64, s32> : extending<u64, u32>, true, true);
     if (from != to) copy(to, from);
 }
 
 Slot Lowering::add(Slot a, Word amount) {
     bool wide = is_wide(a);
-    if (VirtualRegister known = draft_.registers[a]; known.is_constant) return constant(known.value + amount, wide, known.provenance);
+    if (VirtualRegister known = draft_.registers[a]; known.is_constant)
+        return constant(known.value + amount, wide, known.provenance);
     Slot result = temporary(wide);
-    cpu::emit(*this, adding(wide ? types::b64 : types::b32), result, {a, constant(amount, wide)}, Role::add);
+    cpu::emit(*this, adding(wide ? types::b64 : types::b32), result, {a, constant(amount, wide)},
+              Role::add);
     return result;
 }
 

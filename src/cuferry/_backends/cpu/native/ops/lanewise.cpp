@@ -10,7 +10,8 @@ const Op* run_per_lane(Team& team, const Op* op) {
     Register* registers = team.registers;
     Word in[most_values], out[most_values] = {};
     Size count = op->in.size();
-    if (std::all_of(op->in.begin(), op->in.end(), [&](Slot slot) { return registers[slot].form == Register::uniform; })) {
+    if (std::all_of(op->in.begin(), op->in.end(),
+                    [&](Slot slot) { return registers[slot].form == Register::uniform; })) {
         for (Size i = 0; i < count; i++) in[i] = registers[op->in[i]].base;
         function(in, out);
         for (Size i = 0; i < op->out.size(); i++) team.assign(registers[op->out[i]], {out[i]});
@@ -18,10 +19,12 @@ const Op* run_per_lane(Team& team, const Op* op) {
     }
     Source sources[most_values];
     bool wide[most_values];
-    for (Size i = 0; i < count; i++) sources[i] = team.source(registers[op->in[i]]), wide[i] = registers[op->in[i]].wide;
+    for (Size i = 0; i < count; i++)
+        sources[i] = team.source(registers[op->in[i]]), wide[i] = registers[op->in[i]].wide;
     for (Slot slot : op->out) team.target(registers[slot]);
     for (unsigned lane : team.active.list()) {
-        for (Size i = 0; i < count; i++) in[i] = wide[i] ? *sources[i].at<u64>(lane) : *sources[i].at<u32>(lane);
+        for (Size i = 0; i < count; i++)
+            in[i] = wide[i] ? *sources[i].at<u64>(lane) : *sources[i].at<u32>(lane);
         function(in, out);
         for (Size i = 0; i < op->out.size(); i++) registers[op->out[i]].put(lane, out[i]);
     }
@@ -35,7 +38,8 @@ bool prepare(Team& team, const Op& op, Source* sources) {
     if (op.rule && !out.kept) {
         int forms = 0;
         for (Slot slot : op.in) forms |= registers[slot].form;
-        if (Affine result; forms < Register::varying && op.rule(team, op, result)) return out.set(result), true;
+        if (Affine result; forms < Register::varying && op.rule(team, op, result))
+            return out.set(result), true;
     }
     for (Slot slot : op.in) *sources++ = team.source(registers[slot]);
     return team.target(out), false;

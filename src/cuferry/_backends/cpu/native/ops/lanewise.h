@@ -33,7 +33,8 @@ struct Lanewise;
 template <auto function, class Result, class... Operands>
 struct Lanewise<function, Result (*)(Operands...)> {
     template <Size... i>
-    [[gnu::always_inline]] static void compute(Team& team, const Op& op, std::index_sequence<i...>) {
+    [[gnu::always_inline]] static void compute(Team& team, const Op& op,
+                                               std::index_sequence<i...>) {
         Register *registers = team.registers, &out = registers[op.out[0]];
         const Slot* in = op.in.data();
         if (!(out.kept | ... | registers[in[i]].form)) {
@@ -44,7 +45,8 @@ struct Lanewise<function, Result (*)(Operands...)> {
         Stored<Result>* results = out.as<Stored<Result>>();
         if (team.active.sparse) {
             for (unsigned lane : team.active.list()) {
-                results[lane] = to_bits(function(from_bits<Operands>(*sources[i].template at<Stored<Operands>>(lane))...));
+                results[lane] = to_bits(function(
+                    from_bits<Operands>(*sources[i].template at<Stored<Operands>>(lane))...));
             }
             return;
         }
@@ -53,12 +55,14 @@ struct Lanewise<function, Result (*)(Operands...)> {
             u32 lanes = team.active.words[w];
             bool spares = out.kept && ~lanes;
             Stored<Result>* first = results + w * warp_size;
-            warp(spares ? aside : first, sources[i].template at<Stored<Operands>>(w * warp_size)...);
+            warp(spares ? aside : first,
+                 sources[i].template at<Stored<Operands>>(w * warp_size)...);
             if (spares) blend(first, aside, lanes);
         }
     }
 
-    [[gnu::always_inline]] static void warp(Stored<Result>* results, const Stored<Operands>*... operands) {
+    [[gnu::always_inline]] static void warp(Stored<Result>* results,
+                                            const Stored<Operands>*... operands) {
 #pragma GCC ivdep
 #pragma GCC unroll 4
         for (unsigned lane = 0; lane < warp_size; lane++) {
@@ -90,7 +94,8 @@ inline Op& emit_plain(Lowering& code, Run run, Type result, std::initializer_lis
 }
 
 namespace types {
-inline constexpr Type pred{Type::predicate, 1, "pred"}, b16{Type::bits, 16, "b16"}, b32{Type::bits, 32, "b32"}, b64{Type::bits, 64, "b64"};
+inline constexpr Type pred{Type::predicate, 1, "pred"}, b16{Type::bits, 16, "b16"},
+    b32{Type::bits, 32, "b32"}, b64{Type::bits, 64, "b64"};
 }
 
 }  // namespace cuferry::cpu

@@ -9,7 +9,9 @@ constexpr Size largest_access = 32;
 
 template <class Element, class Held>
 void unpack(Active& active, Held* to, const char* packed, Size stride) {
-    auto move = [=](Size lane) { to[lane] = *reinterpret_cast<const Element*>(packed + lane * stride); };
+    auto move = [=](Size lane) {
+        to[lane] = *reinterpret_cast<const Element*>(packed + lane * stride);
+    };
     for (auto [first, count] : active.stretches()) {
         for (Size lane = first; lane < first + count; lane++) move(lane);
     }
@@ -19,14 +21,17 @@ template <class Element, class Held>
 void pack(Active& active, char* packed, Size stride, Source from) {
     for (auto [first, count] : active.stretches()) {
         for (Size lane = first; lane < first + count; lane++) {
-            *reinterpret_cast<Element*>(packed + lane * stride) = from.mask ? from.at<Held>(0)[lane] : *from.at<Held>(0);
+            *reinterpret_cast<Element*>(packed + lane * stride) =
+                from.mask ? from.at<Held>(0)[lane] : *from.at<Held>(0);
         }
     }
 }
 
 Word element_at(const char* bytes, Size size) {
     Word value = 0;
-    size == 4 ? std::memcpy(&value, bytes, 4) : size == 8 ? std::memcpy(&value, bytes, 8) : std::memcpy(&value, bytes, size);
+    size == 4   ? std::memcpy(&value, bytes, 4)
+    : size == 8 ? std::memcpy(&value, bytes, 8)
+                : std::memcpy(&value, bytes, size);
     return value;
 }
 
@@ -35,7 +40,8 @@ const Op* run_load(Team& team, const Op* op) {
     Register& only = team.registers[op->out[0]];
     alignas(32) char aside[most_threads * largest_access];
     // The address may be in the register that is loaded.
-    bool is_direct = stride == size && size >= 4 && op->out[0] != op->in[0] && (!only.kept || only.form == Register::varying);
+    bool is_direct = stride == size && size >= 4 && op->out[0] != op->in[0] &&
+                     (!only.kept || only.form == Register::varying);
     char* packed = is_direct ? only.lanes : aside;
     bool is_uniform = team.memory->load(op, packed);
     if (is_direct && !is_uniform) return only.form = Register::varying, op + 1;
@@ -46,7 +52,9 @@ const Op* run_load(Team& team, const Op* op) {
         } else if (team.target(out); size == 8) {
             unpack<u64>(team.active, out.as<u64>(), packed, stride);
         } else {
-            (size == 4 ? unpack<u32, u32> : size == 2 ? unpack<u16, u32> : unpack<u8, u32>)(team.active, out.as<u32>(), packed, stride);
+            (size == 4   ? unpack<u32, u32>
+             : size == 2 ? unpack<u16, u32>
+                         : unpack<u8, u32>)(team.active, out.as<u32>(), packed, stride);
         }
         packed += size;
     }
@@ -64,7 +72,10 @@ const Op* run_store(Team& team, const Op* op) {
     for (Size i = 1; i < op->in.size(); i++) {
         Register& in = team.registers[op->in[i]];
         is_uniform &= in.form == Register::uniform;
-        auto packer = size == 8 ? pack<u64, u64> : size == 4 ? pack<u32, u32> : size == 2 ? pack<u16, u32> : pack<u8, u32>;
+        auto packer = size == 8   ? pack<u64, u64>
+                      : size == 4 ? pack<u32, u32>
+                      : size == 2 ? pack<u16, u32>
+                                  : pack<u8, u32>;
         packer(team.active, packed + (i - 1) * size, stride, team.source(in));
     }
     return team.memory->store(op, packed, is_uniform), op + 1;
@@ -77,45 +88,62 @@ const Op* run_kernel_parameter(Team& team, const Op* op) {
 }
 
 const Op* run_parameter_address(Team& team, const Op* op) {
-    return team.assign(team.registers[op->out[0]], {address_of(team.launch.parameters) + op->immediate}), op + 1;
+    return team.assign(team.registers[op->out[0]],
+                       {address_of(team.launch.parameters) + op->immediate}),
+           op + 1;
 }
 
 const Op* run_local_address(Team& team, const Op* op) {
-    return team.assign(team.registers[op->out[0]], {team.frame->local_start + op->immediate}), op + 1;
+    return team.assign(team.registers[op->out[0]], {team.frame->local_start + op->immediate}),
+           op + 1;
 }
 
 u32 part_of(u64 piece, u32 shift) { return piece >> shift % 64; }
-u64 with_part(u64 piece, u32 part, u32 shift, u64 mask) { return (piece & ~mask) | (u64(part) << shift % 64 & mask); }
+u64 with_part(u64 piece, u32 part, u32 shift, u64 mask) {
+    return (piece & ~mask) | (u64(part) << shift % 64 & mask);
+}
 
 // The registers of a load or a store, with one of 128 bits as two.
 Slots data(Lowering& code, Type& type, Size number, bool loads) {
     int vector = code.take_one({"v2", "v4", "v8"});
     auto elements = code.elements(number);
-    if (type.kind == Type::predicate || elements.size() != 1u << (vector + 1) || elements.size() * type.bytes() > largest_access) code.lack();
-    if (type.width == 128) return elements.size() == 1 ? type = types::b64, code.halves(*elements[0]) : (code.lack(), Slots{});
+    if (type.kind == Type::predicate || elements.size() != 1u << (vector + 1) ||
+        elements.size() * type.bytes() > largest_access)
+        code.lack();
+    if (type.width == 128)
+        return elements.size() == 1                             ? type = types::b64,
+                                      code.halves(*elements[0]) : (code.lack(), Slots{});
     Slots slots;
-    for (const Operand* element : elements) slots.push_back(loads ? code.write(*element, type) : code.read(*element, type));
+    for (const Operand* element : elements)
+        slots.push_back(loads ? code.write(*element, type) : code.read(*element, type));
     return slots;
 }
 
 // True if the address names a parameter that is in registers, or in the launch's own bytes.
-bool lower_parameter(Lowering& code, const Operand& address, const Slots& slots, Type type, bool loads) {
+bool lower_parameter(Lowering& code, const Operand& address, const Slots& slots, Type type,
+                     bool loads) {
     if (address.kind != Operand::address || address.parts.size() != 1) code.lack();
     const ptx::Variable* variable = code.named(address.parts[0].name).variable;
     if (!variable || variable->space != "param") return false;
     if (code.take_one({"param", "param::entry", "param::func"}) < 0) code.lack();
     Size at = address.parts[0].value, size = type.bytes();
     const Slots* pieces = code.pieces(variable);
-    if (at % size || !Range{0, variable->size}.holds(at, size * slots.size()) || (!pieces && !loads)) code.lack();
+    if (at % size || !Range{0, variable->size}.holds(at, size * slots.size()) ||
+        (!pieces && !loads))
+        code.lack();
     for (Slot slot : slots) {
         Slot piece = pieces ? (*pieces)[at / 8] : 0, shift = code.constant(at % 8 * 8, false);
         if (!pieces) {
-            Run run = size == 8 ? run_kernel_parameter<8> : size == 4 ? run_kernel_parameter<4> : size == 2 ? run_kernel_parameter<2> : run_kernel_parameter<1>;
+            Run run = size == 8   ? run_kernel_parameter<8>
+                      : size == 4 ? run_kernel_parameter<4>
+                      : size == 2 ? run_kernel_parameter<2>
+                                  : run_kernel_parameter<1>;
             Op& op = code.emit(run, {slot}, {});
             op.immediate = *code.parameter_offset(variable) + at;
             if (size == 8) op.provenance = {Provenance::parameter, op.immediate};
         } else if (loads) {
-            at % 8 ? void(code.emit(lanewise<part_of>, {slot}, {piece, shift}, Role::retype)) : code.convert(slot, piece, size == 8 ? type : types::b32);
+            at % 8 ? void(code.emit(lanewise<part_of>, {slot}, {piece, shift}, Role::retype))
+                   : code.convert(slot, piece, size == 8 ? type : types::b32);
         } else if (size == 8 || size == variable->size) {
             code.convert(piece, slot, size == 8 ? type : types::b32);
         } else {
@@ -139,7 +167,8 @@ void lower_access(Lowering& code) {
     access.elements = slots.size(), access.used_bytes = loads ? code.statement->used_bytes : 0;
     Slots in{code.address(code.operand(loads), access)};
     if (!loads) in.insert(in.end(), slots.begin(), slots.end());
-    (loads ? code.emit(run_load, slots, in, Role::load) : code.emit(run_store, {}, in, Role::store)).access = &access;
+    (loads ? code.emit(run_load, slots, in, Role::load) : code.emit(run_store, {}, in, Role::store))
+        .access = &access;
 }
 
 }  // namespace
@@ -163,7 +192,9 @@ Slot Lowering::address_in_frame(const ptx::Variable& variable) {
 void add_loads_and_stores(Handlers& handlers) {
     handlers.add({"ld", "ldu", "st"}, lower_access);
     // These only advise the caches.
-    handlers.add({"prefetch", "prefetchu", "applypriority", "discard", "pmevent", "griddepcontrol", "setmaxnreg"}, [](Lowering& code) { code.take_all(); });
+    handlers.add({"prefetch", "prefetchu", "applypriority", "discard", "pmevent", "griddepcontrol",
+                  "setmaxnreg"},
+                 [](Lowering& code) { code.take_all(); });
     handlers.add({"createpolicy"}, [](Lowering& code) {
         code.take_all();
         code.copy(code.write(0, types::b64), code.constant(0, true));

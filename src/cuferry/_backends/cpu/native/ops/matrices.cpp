@@ -20,8 +20,10 @@ Op& emit(Lowering& code, Slots out, Slots in, Combine combine, Description descr
 template <class Description>
 Description begin(const Exchange& warp) {
     if (~warp.lanes) {
-        warp.team.fail("barrier", warp.op, warp.first + lowest(warp.lanes),
-                       format("a matrix instruction needs all 32 lanes of a warp, and this one has only %u", count_bits(warp.lanes)));
+        warp.team.fail(
+            "barrier", warp.op, warp.first + lowest(warp.lanes),
+            format("a matrix instruction needs all 32 lanes of a warp, and this one has only %u",
+                   count_bits(warp.lanes)));
     }
     Description description;
     std::memcpy(static_cast<void*>(&description), &warp.op->immediate, sizeof description);
@@ -30,7 +32,8 @@ Description begin(const Exchange& warp) {
 
 // The warp moves a matrix as one, so no lane's other accesses can race with that.
 void meet(const Exchange& warp) {
-    if (Order* order = warp.team.memory->order.get()) order->meet(warp.first / warp_size, warp.lanes);
+    if (Order* order = warp.team.memory->order.get())
+        order->meet(warp.first / warp_size, warp.lanes);
 }
 
 void move_bytes(Exchange& warp, unsigned lane, Word offset, void* bytes) {
@@ -42,7 +45,10 @@ void move_bytes(Exchange& warp, unsigned lane, Word offset, void* bytes) {
 }
 
 MatrixShape take_shape(Lowering& code) {
-    constexpr MatrixShape shapes[] = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}, {16, 16, 8}, {8, 8, 4}, {8, 8, 16}, {8, 8, 32}, {8, 8, 128}, {16, 8, 4}, {16, 8, 8}, {16, 8, 16}, {16, 8, 32}, {16, 8, 64}, {16, 8, 128}, {16, 8, 256}};
+    constexpr MatrixShape shapes[] = {{16, 16, 16}, {32, 8, 16},  {8, 32, 16}, {16, 16, 8},
+                                      {8, 8, 4},    {8, 8, 16},   {8, 8, 32},  {8, 8, 128},
+                                      {16, 8, 4},   {16, 8, 8},   {16, 8, 16}, {16, 8, 32},
+                                      {16, 8, 64},  {16, 8, 128}, {16, 8, 256}};
     for (MatrixShape shape : shapes) {
         if (code.take(format("m%dn%dk%d", shape.m, shape.n, shape.k))) return shape;
     }
@@ -51,7 +57,8 @@ MatrixShape take_shape(Lowering& code) {
 
 std::vector<Element> take_elements(Lowering& code) {
     for (std::vector<Element> found;;) {
-        int next = code.take_one({"f16", "bf16", "tf32", "f32", "f64", "e4m3", "e5m2", "s32", "s8", "u8", "s4", "u4", "b1"});
+        int next = code.take_one({"f16", "bf16", "tf32", "f32", "f64", "e4m3", "e5m2", "s32", "s8",
+                                  "u8", "s4", "u4", "b1"});
         if (next < 0) return found;
         found.push_back(Element(next));
     }
@@ -60,10 +67,12 @@ std::vector<Element> take_elements(Lowering& code) {
 // `wmma` has eight registers for every A and B of f16, and fills them with repeats.
 Slots registers(Lowering& code, Size number, const Fragment& fragment, bool writes) {
     auto operands = code.elements(number);
-    if (!fragment.fills_tiles() || operands.size() < fragment.registers() || operands.size() > 8) code.lack();
+    if (!fragment.fills_tiles() || operands.size() < fragment.registers() || operands.size() > 8)
+        code.lack();
     Type type = fragment.element == Element::f64 ? ptx::type_named("f64") : types::b32;
     Slots slots;
-    for (const Operand* each : operands) slots.push_back(writes ? code.write(*each, type) : code.read(*each, type));
+    for (const Operand* each : operands)
+        slots.push_back(writes ? code.write(*each, type) : code.read(*each, type));
     if (!writes) slots.resize(fragment.registers());
     return slots;
 }
@@ -82,27 +91,33 @@ void transfer(Exchange& warp) {
     const Fragment& fragment = what.fragment;
     const Access& access = *warp.op->access;
     unsigned width = width_of(fragment.element), line_bytes = what.line_bytes();
-    unsigned row_step = what.by_columns ? 1 : what.line(), column_step = what.by_columns ? what.line() : 1;
+    unsigned row_step = what.by_columns ? 1 : what.line(),
+             column_step = what.by_columns ? what.line() : 1;
     Word lines[8 * warp_size];
     unsigned total = fragment.count() * width * warp_size / 8;
     if (access.writes) {
         std::memset(lines, 0, total);
-        fragment.each(row_step * width, column_step * width, [&](unsigned lane, unsigned number, unsigned shift, unsigned bit) {
-            lines[bit / 64] |= (warp.in[2 + number][lane] >> shift & low_bits(width)) << bit % 64;
-        });
+        fragment.each(row_step * width, column_step * width,
+                      [&](unsigned lane, unsigned number, unsigned shift, unsigned bit) {
+                          lines[bit / 64] |= (warp.in[2 + number][lane] >> shift & low_bits(width))
+                                             << bit % 64;
+                      });
     }
     meet(warp);
     for (unsigned at = 0, lane = 0; at < total; at += access.size, lane = (lane + 1) % warp_size) {
         s64 stride = s64(s32(warp.in[1][lane])) * width / 8;
-        move_bytes(warp, lane, at / line_bytes * stride + at % line_bytes, reinterpret_cast<char*>(lines) + at);
+        move_bytes(warp, lane, at / line_bytes * stride + at % line_bytes,
+                   reinterpret_cast<char*>(lines) + at);
     }
     meet(warp);
     if (access.writes) return;
     unsigned distinct = fragment.registers();
     std::memset(warp.out, 0, distinct * sizeof warp.out[0]);
-    fragment.each(row_step * width, column_step * width, [&](unsigned lane, unsigned number, unsigned shift, unsigned bit) {
-        warp.out[number][lane] |= (lines[bit / 64] >> bit % 64 & low_bits(width)) << shift;
-    });
+    fragment.each(row_step * width, column_step * width,
+                  [&](unsigned lane, unsigned number, unsigned shift, unsigned bit) {
+                      warp.out[number][lane] |= (lines[bit / 64] >> bit % 64 & low_bits(width))
+                                                << shift;
+                  });
     for (Size number = distinct; number < warp.op->out.size(); number++) {
         std::copy_n(warp.out[number - distinct], warp_size, warp.out[number]);
     }
@@ -113,14 +128,16 @@ void lower_transfer(Lowering& code) {
     int by_columns = code.take_one({"row", "col"});
     std::vector<Element> elements = take_elements(code);
     if (stores < 0 || use < 0 || by_columns < 0 || elements.size() != 1) code.lack();
-    Transfer what{{take_shape(code), Fragment::Use(std::min(use, 2)), elements[0]}, by_columns == 1};
+    Transfer what{{take_shape(code), Fragment::Use(std::min(use, 2)), elements[0]},
+                  by_columns == 1};
     Slots values = registers(code, stores, what.fragment, !stores);
     if (what.line_bytes() < 8) code.lack();
     Access& access = code.access(std::min(what.line_bytes(), 16u), !stores, stores);
     // CUDA asks for more, but a GPU needs no more than this.
     access.alignment = std::max(width_of(elements[0]) / 8, 1u);
     Slots in{code.address(code.operand(!stores), access)};
-    in.push_back(code.operand_count() > 2 ? code.read(2, types::b32) : code.constant(what.line(), false));
+    in.push_back(code.operand_count() > 2 ? code.read(2, types::b32)
+                                          : code.constant(what.line(), false));
     if (stores) in.insert(in.end(), values.begin(), values.end());
     emit(code, stores ? Slots{} : values, in, transfer, what).access = &access;
 }
@@ -171,14 +188,17 @@ void multiply(Exchange& warp) {
     double matrices[3][Fragment::most_elements];
     for (unsigned i = 0, first = 0; i < 3; i++) {
         Fragment fragment = product.fragment(i + 1);
-        fragment.each(fragment.columns(), 1, [&](unsigned lane, unsigned number, unsigned shift, unsigned index) {
-            matrices[i][index] = decode(fragment.element, warp.in[first + number][lane] >> shift);
-        });
+        fragment.each(fragment.columns(), 1,
+                      [&](unsigned lane, unsigned number, unsigned shift, unsigned index) {
+                          matrices[i][index] =
+                              decode(fragment.element, warp.in[first + number][lane] >> shift);
+                      });
         first += fragment.registers();
     }
     auto& [a, b, sums] = matrices;
     Fragment result = product.fragment(0);
-    unsigned columns = result.columns(), b_columns = product.fragment(2).columns(), depth = product.shape.k;
+    unsigned columns = result.columns(), b_columns = product.fragment(2).columns(),
+             depth = product.shape.k;
     auto accumulate = [&](auto add) {
         for (unsigned at = 0; at < result.rows() * columns; at += 8) {
             unsigned row = at / columns, column = result.spread ? row / 8 * 8 : at % columns;
@@ -212,7 +232,8 @@ void lower_product(Lowering& code) {
     int a_order = code.take_one({"row", "col"}), b_order = code.take_one({"row", "col"});
     if (b_order < 0) code.lack();
     if (product.shape.m == 8 && product.shape.k == 4 && product.a == Element::f16) {
-        product.a_spread = Fragment::Spread(a_order + 1), product.b_spread = Fragment::Spread(b_order + 1);
+        product.a_spread = Fragment::Spread(a_order + 1),
+        product.b_spread = Fragment::Spread(b_order + 1);
         if (product.b != Element::f16) code.lack();
     }
     product.rounding = Rounding(std::max(code.take_one({"rn", "rz", "rm", "rp"}), 0));
@@ -220,7 +241,8 @@ void lower_product(Lowering& code) {
     product.counts_differences = code.take("popc") && code.take_one({"and", "xor"}) == 1;
     Slots in;
     for (unsigned number = 1; number < 4; number++) {
-        for (Slot slot : registers(code, number, product.fragment(number), false)) in.push_back(slot);
+        for (Slot slot : registers(code, number, product.fragment(number), false))
+            in.push_back(slot);
     }
     emit(code, registers(code, 0, product.fragment(0), true), in, multiply, product);
 }
@@ -233,11 +255,13 @@ struct Square {
         for (unsigned i = 0; i < 64; i++) at[i / 8][i % 8] = lanes[i / 2] >> i % 2 * 16;
     }
     void pack(Word* lanes) const {
-        for (unsigned i = 0; i < 64; i += 2) lanes[i / 2] = at[i / 8][i % 8] | u32(at[i / 8][i % 8 + 1]) << 16;
+        for (unsigned i = 0; i < 64; i += 2)
+            lanes[i / 2] = at[i / 8][i % 8] | u32(at[i / 8][i % 8 + 1]) << 16;
     }
     void transpose() {
         for (unsigned row = 0; row < 8; row++) {
-            for (unsigned column = 0; column < row; column++) std::swap(at[row][column], at[column][row]);
+            for (unsigned column = 0; column < row; column++)
+                std::swap(at[row][column], at[column][row]);
         }
     }
 };
@@ -246,11 +270,13 @@ struct Square {
 void transfer_squares(Exchange& warp) {
     bool transposes = begin<bool>(warp), stores = warp.op->access->writes;
     meet(warp);
-    for (Size number = 0; number < (stores ? warp.op->in.size() - 2 : warp.op->out.size()); number++) {
+    for (Size number = 0; number < (stores ? warp.op->in.size() - 2 : warp.op->out.size());
+         number++) {
         Square square;
         if (stores) square.unpack(warp.in[1 + number]);
         if (stores && transposes) square.transpose();
-        for (unsigned row = 0; row < 8; row++) move_bytes(warp, 8 * number + row, 0, square.at[row]);
+        for (unsigned row = 0; row < 8; row++)
+            move_bytes(warp, 8 * number + row, 0, square.at[row]);
         if (!stores && transposes) square.transpose();
         if (!stores) square.pack(warp.out[number]);
     }
@@ -261,11 +287,14 @@ void lower_squares(Lowering& code) {
     bool stores = code.opcode == "stmatrix";
     int doublings = code.take_one({"x1", "x2", "x4"});
     auto operands = code.elements(stores);
-    if (doublings < 0 || operands.size() != 1u << doublings || !code.take("m8n8") || !code.take("b16")) code.lack();
+    if (doublings < 0 || operands.size() != 1u << doublings || !code.take("m8n8") ||
+        !code.take("b16"))
+        code.lack();
     Access& access = code.access(sizeof(Square::at[0]), !stores, stores);
     Slots in{code.address(code.operand(!stores), access)}, out;
     for (const Operand* each : operands) {
-        stores ? in.push_back(code.read(*each, types::b32)) : out.push_back(code.write(*each, types::b32));
+        stores ? in.push_back(code.read(*each, types::b32))
+               : out.push_back(code.write(*each, types::b32));
     }
     emit(code, out, in, transfer_squares, code.take("trans")).access = &access;
 }

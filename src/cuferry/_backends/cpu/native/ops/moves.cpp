@@ -23,14 +23,22 @@ Type bits(unsigned width) { return {Type::bits, width, ""}; }
 
 void pack(Lowering& code, Slot out, const Slot* parts, Size count, unsigned width) {
     Slots halves(parts, parts + 2);
-    for (Size i = 0; count > 2 && i < 2; i++) pack(code, halves[i] = code.temporary(false), parts + 2 * i, 2, width / 2);
-    code.emit(width == 64 ? lanewise<join_words> : width == 32 ? lanewise<join_halves> : lanewise<join_bytes>, {out}, halves, Role::retype);
+    for (Size i = 0; count > 2 && i < 2; i++)
+        pack(code, halves[i] = code.temporary(false), parts + 2 * i, 2, width / 2);
+    code.emit(width == 64   ? lanewise<join_words>
+              : width == 32 ? lanewise<join_halves>
+                            : lanewise<join_bytes>,
+              {out}, halves, Role::retype);
 }
 
 void unpack(Lowering& code, const Slot* parts, Size count, Slot whole, unsigned width) {
-    Slots halves = count > 2 ? Slots{code.temporary(false), code.temporary(false)} : Slots(parts, parts + 2);
+    Slots halves =
+        count > 2 ? Slots{code.temporary(false), code.temporary(false)} : Slots(parts, parts + 2);
     code.convert(halves[0], whole, types::b32);
-    code.emit(width == 64 ? lanewise<high_word> : width == 32 ? lanewise<high_half> : lanewise<high_byte>, {halves[1]}, {whole}, Role::retype);
+    code.emit(width == 64   ? lanewise<high_word>
+              : width == 32 ? lanewise<high_half>
+                            : lanewise<high_byte>,
+              {halves[1]}, {whole}, Role::retype);
     for (Size i = 0; count > 2 && i < 2; i++) unpack(code, parts + 2 * i, 2, halves[i], width / 2);
 }
 
@@ -44,27 +52,31 @@ void lower_move(Lowering& code) {
         auto sides = [&](Size number, auto scalar) {
             auto parts = code.elements(number);
             if (parts.size() == 4) code.lack();
-            return parts.size() == 1 ? code.halves(*parts[0]) : Slots{scalar(*parts[0]), scalar(*parts[1])};
+            return parts.size() == 1 ? code.halves(*parts[0])
+                                     : Slots{scalar(*parts[0]), scalar(*parts[1])};
         };
         Slots in = sides(1, [&](const Operand& part) { return code.read(part, types::b64); });
         Slots out = sides(0, [&](const Operand& part) { return code.write(part, types::b64); });
         return code.copy(out[0], in[0]), code.copy(out[1], in[1]);
     }
     if (to.size() == from.size()) {
-        for (Size i = 0; i < count; i++) code.copy(code.write(*to[i], type), code.read(*from[i], type));
+        for (Size i = 0; i < count; i++)
+            code.copy(code.write(*to[i], type), code.read(*from[i], type));
         return;
     }
     Type part = bits(type.width / count);
     if (vector >= 0 || part.width < 8 || std::min(to.size(), from.size()) != 1) code.lack();
     Slots parts;
-    for (Size i = 0; i < count; i++) parts.push_back(to.size() > 1 ? code.write(*to[i], part) : code.read(*from[i], part));
+    for (Size i = 0; i < count; i++)
+        parts.push_back(to.size() > 1 ? code.write(*to[i], part) : code.read(*from[i], part));
     to.size() > 1 ? unpack(code, parts.data(), count, code.read(1, type), type.width)
                   : pack(code, code.write(0, type), parts.data(), count, type.width);
 }
 
 // Global, constant and parameter addresses are generic ones already.
 Address take_window(Lowering& code) {
-    int space = code.take_one({"shared", "shared::cta", "shared::cluster", "local", "global", "const", "param", "param::entry"});
+    int space = code.take_one({"shared", "shared::cta", "shared::cluster", "local", "global",
+                               "const", "param", "param::entry"});
     if (space < 0) code.lack();
     return space < 3 ? shared_window : space == 3 ? local_window : 0;
 }
@@ -83,7 +95,11 @@ u32 is_within(u64 address, u64 start, u64 size) { return address - start < size;
 void lower_space_test(Lowering& code) {
     bool never = code.has("const") || code.has("param") || code.has("param::entry");
     Address window = take_window(code);
-    Slots in{code.read(1, types::b64), code.constant(window, true), code.constant(never ? 0 : window ? window_size : shared_window, true)};
+    Slots in{code.read(1, types::b64), code.constant(window, true),
+             code.constant(never    ? 0
+                           : window ? window_size
+                                    : shared_window,
+                           true)};
     code.emit(lanewise<is_within>, {code.write(0, types::pred)}, in);
 }
 
@@ -99,7 +115,9 @@ const Op* run_uniform(Team& team, const Op* op) {
     return team.assign(team.registers[op->out[0]], {value(team)}), op + 1;
 }
 
-unsigned part(Index index, Word axis) { return axis == 0 ? index.x : axis == 1 ? index.y : index.z; }
+unsigned part(Index index, Word axis) {
+    return axis == 0 ? index.x : axis == 1 ? index.y : index.z;
+}
 
 const Op* run_thread_index(Team& team, const Op* op) {
     const Shape& shape = team.shape;
@@ -108,9 +126,11 @@ const Op* run_thread_index(Team& team, const Op* op) {
     if (shape.blocks ? axis == 0 && shape.block.x > 1 : part(shape.block, axis) > 1) {
         bool is_across = axis == (shape.blocks || shape.block.x > 1 ? 0 : 1);
         if (!is_across && shape.width * part(shape.block, axis) != shape.lanes) {
-            return each_lane(team, op, [&](unsigned lane) { return part(shape.block.at(lane), axis); });
+            return each_lane(team, op,
+                             [&](unsigned lane) { return part(shape.block.at(lane), axis); });
         }
-        value = is_across ? Affine{0, 1, shape.width == shape.lanes ? shape.width : 0} : Affine{0, shape.width == 1, 1};
+        value = is_across ? Affine{0, 1, shape.width == shape.lanes ? shape.width : 0}
+                          : Affine{0, shape.width == 1, 1};
     }
     return team.assign(team.registers[op->out[0]], value), op + 1;
 }
@@ -123,7 +143,8 @@ const Op* run_block_index(Team& team, const Op* op) {
 
 template <const Index Shape::*extent>
 const Op* run_extent(Team& team, const Op* op) {
-    return team.assign(team.registers[op->out[0]], {part(team.shape.*extent, op->immediate)}), op + 1;
+    return team.assign(team.registers[op->out[0]], {part(team.shape.*extent, op->immediate)}),
+           op + 1;
 }
 
 template <u32 (*value)(unsigned lane)>
@@ -183,7 +204,9 @@ constexpr Special specials[] = {
 
 // Each block is a cluster of its own.
 constexpr std::pair<Text, Word> fixed_specials[] = {
-    {"%nwarpid", 64}, {"%nsmid", multiprocessors}, {"%gridid", 1}, {"%cluster_ctaid", 0}, {"%cluster_nctaid", 1}, {"%cluster_ctarank", 0}, {"%cluster_nctarank", 1}, {"%is_explicit_cluster", 0},
+    {"%nwarpid", 64},         {"%nsmid", multiprocessors}, {"%gridid", 1},
+    {"%cluster_ctaid", 0},    {"%cluster_nctaid", 1},      {"%cluster_ctarank", 0},
+    {"%cluster_nctarank", 1}, {"%is_explicit_cluster", 0},
 };
 
 }  // namespace
@@ -198,8 +221,10 @@ std::optional<Slot> lower_special(Lowering& code, Text name) {
     }
     // Cooperative groups keep their scratch space in what the driver reserves of shared memory.
     if (stem == "%reserved_smem_offset_1" || stem == "%reserved_smem_offset_0") {
-        static const ptx::Variable reserved{"", "shared", types::b32, ptx::Linkage::internal, 1024, 16};
-        return code.constant(code.code.shared[code.kernel.shared_variable(reserved)].bytes.start, false);
+        static const ptx::Variable reserved{"",   "shared", types::b32, ptx::Linkage::internal,
+                                            1024, 16};
+        return code.constant(code.code.shared[code.kernel.shared_variable(reserved)].bytes.start,
+                             false);
     }
     for (const Special& special : specials) {
         if (stem != special.name) continue;

@@ -12,7 +12,9 @@ struct Selection {
     unsigned parts[4] = {};  // from the lowest
     bool is_signed = false, negated = false;
 
-    s64 get(Word bits, unsigned i = 0) const { return extend(bits >> parts[i] * width, width, is_signed); }
+    s64 get(Word bits, unsigned i = 0) const {
+        return extend(bits >> parts[i] * width, width, is_signed);
+    }
     u32 put(u32 bits, unsigned part, s64 value) const {
         Word mask = low_bits(width) << part * width;
         return (bits & ~mask) | (Word(value) << part * width & mask);
@@ -20,14 +22,16 @@ struct Selection {
 };
 
 struct Video {
-    explicit Video(Lowering& code, unsigned lanes, bool has_result_type = true) : formula(code), lanes(lanes) {
+    explicit Video(Lowering& code, unsigned lanes, bool has_result_type = true)
+        : formula(code), lanes(lanes) {
         d.is_signed = has_result_type && code.take_type().is_signed();
         a.is_signed = code.take_type().is_signed();
         b.is_signed = code.take_type().is_signed();
         target = split(0, d, 0);
         in.push_back(formula.read(split(1, a, 0), types::b32));
         in.push_back(formula.read(split(2, b, lanes > 1 ? lanes : 0), types::b32));
-        in.push_back(code.operand_count() > 3 ? formula.read(split(3, c, 0), types::b32) : formula.constant(0));
+        in.push_back(code.operand_count() > 3 ? formula.read(split(3, c, 0), types::b32)
+                                              : formula.constant(0));
         saturates = code.take("sat");
     }
 
@@ -53,11 +57,13 @@ private:
         Text suffix = bare.name.substr(dot);
         selection.width = 32 / lanes;
         if (suffix.size() < 3) {
-            for (; selection.count < lanes; selection.count++) selection.parts[selection.count] = first + selection.count;
+            for (; selection.count < lanes; selection.count++)
+                selection.parts[selection.count] = first + selection.count;
             return bare;
         }
         unsigned width = suffix[1] == 'b' ? 8 : suffix[1] == 'h' ? 16 : 0;
-        if (!width || (lanes > 1 && width != selection.width) || suffix.size() - 2 > lanes) code.lack();
+        if (!width || (lanes > 1 && width != selection.width) || suffix.size() - 2 > lanes)
+            code.lack();
         for (selection.width = width; suffix.size() > 2; suffix.remove_suffix(1)) {
             unsigned part = suffix.back() - '0';
             if (part >= (lanes > 1 && number ? 64 : 32) / width) code.lack();
@@ -82,10 +88,12 @@ Operation take_operation(Lowering& code, Text name) {
         if (code.take("gt")) return [](s64 a, s64 b) -> s64 { return a > b; };
         if (code.take("ge")) return [](s64 a, s64 b) -> s64 { return a >= b; };
     } else if (code.take("wrap")) {
-        if (name == "vshl") return [](s64 a, s64 b) { return extend(Word(a) << (b & 31), 34, true); };
+        if (name == "vshl")
+            return [](s64 a, s64 b) { return extend(Word(a) << (b & 31), 34, true); };
         return [](s64 a, s64 b) { return a >> (b & 31); };
     } else if (code.take("clamp")) {
-        if (name == "vshl") return [](s64 a, s64 b) { return extend(Word(a) << std::min<Word>(b, 32), 34, true); };
+        if (name == "vshl")
+            return [](s64 a, s64 b) { return extend(Word(a) << std::min<Word>(b, 32), 34, true); };
         return [](s64 a, s64 b) { return a >> std::min<Word>(b, 32); };
     }
     code.lack();
@@ -99,17 +107,19 @@ void lower_video(Lowering& code) {
     if (int which = code.take_one({"add", "min", "max"}); which >= 0) {
         second = take_operation(code, which == 0 ? "vadd" : which == 1 ? "vmin" : "vmax");
     }
-    video.finish([=, d = video.d, a = video.a, b = video.b, saturates = video.saturates](const Word* in) {
-        Word both = in[1] << 32 | u32(in[0]);
-        s64 result = extend(in[2], 32, d.is_signed);
-        for (unsigned i = 0; i < d.count; i++) {
-            unsigned part = d.parts[i];
-            s64 value = lanes > 1 ? operation(a.get(both, part), b.get(both, part)) : operation(a.get(in[0]), b.get(in[1]));
-            if (saturates) value = saturate(value, d.width, d.is_signed);
-            result = second ? second(value, result) : d.put(result, part, value);
-        }
-        return u32(result);
-    });
+    video.finish(
+        [=, d = video.d, a = video.a, b = video.b, saturates = video.saturates](const Word* in) {
+            Word both = in[1] << 32 | u32(in[0]);
+            s64 result = extend(in[2], 32, d.is_signed);
+            for (unsigned i = 0; i < d.count; i++) {
+                unsigned part = d.parts[i];
+                s64 value = lanes > 1 ? operation(a.get(both, part), b.get(both, part))
+                                      : operation(a.get(in[0]), b.get(in[1]));
+                if (saturates) value = saturate(value, d.width, d.is_signed);
+                result = second ? second(value, result) : d.put(result, part, value);
+            }
+            return u32(result);
+        });
 }
 
 void lower_vmad(Lowering& code) {
@@ -117,13 +127,16 @@ void lower_vmad(Lowering& code) {
     int scale = code.take_one({"shr7", "shr15"});
     unsigned shift = scale < 0 ? 0 : scale ? 15 : 7;
     bool plus_one = code.take("po");
-    video.finish([=, a = video.a, b = video.b, c = video.c, saturates = video.saturates](const Word* in) {
-        bool negates = a.negated != b.negated;
-        bool is_signed = a.is_signed || b.is_signed || negates || c.negated;
-        __int128 product = __int128(a.get(in[0])) * b.get(in[1]), added = extend(in[2], 32, is_signed);
-        __int128 total = ((negates ? -product : product) + (c.negated ? -added : added) + plus_one) >> shift;
-        return u32(saturates ? saturate(total, 32, is_signed) : total);
-    });
+    video.finish(
+        [=, a = video.a, b = video.b, c = video.c, saturates = video.saturates](const Word* in) {
+            bool negates = a.negated != b.negated;
+            bool is_signed = a.is_signed || b.is_signed || negates || c.negated;
+            __int128 product = __int128(a.get(in[0])) * b.get(in[1]),
+                     added = extend(in[2], 32, is_signed);
+            __int128 total =
+                ((negates ? -product : product) + (c.negated ? -added : added) + plus_one) >> shift;
+            return u32(saturates ? saturate(total, 32, is_signed) : total);
+        });
 }
 
 }  // namespace

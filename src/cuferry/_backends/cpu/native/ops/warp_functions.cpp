@@ -12,7 +12,10 @@ void shuffle(Exchange& e) {
     for (int lane = 0; lane < int(warp_size); lane++) {
         int by = e.in[1][lane] & 31, segment = e.in[2][lane] >> 8 & 31;
         int first = lane & segment, bound = first | (e.in[2][lane] & 31 & ~segment);
-        int from = mode == up ? lane - by : mode == down ? lane + by : mode == butterfly ? lane ^ by : first | (by & ~segment);
+        int from = mode == up          ? lane - by
+                   : mode == down      ? lane + by
+                   : mode == butterfly ? lane ^ by
+                                       : first | (by & ~segment);
         bool is_valid = mode == up ? from >= bound : from <= bound;
         from = is_valid ? from : lane;
         // What a lane that takes no part gives is undefined, and here the same every time.
@@ -21,7 +24,9 @@ void shuffle(Exchange& e) {
     }
 }
 
-void give_all(Exchange& e, Word value, Size number = 0) { std::fill_n(e.out[number], warp_size, value); }
+void give_all(Exchange& e, Word value, Size number = 0) {
+    std::fill_n(e.out[number], warp_size, value);
+}
 
 template <class Test>
 u32 lanes_where(Exchange& e, Test test) {
@@ -38,13 +43,16 @@ void vote(Exchange& e) {
 
 void match_any(Exchange& e) {
     for (u32 left = e.lanes, same; left; left &= ~same) {
-        same = lanes_where(e, [wanted = e.in[0][lowest(left)]](Word value) { return value == wanted; });
+        same = lanes_where(
+            e, [wanted = e.in[0][lowest(left)]](Word value) { return value == wanted; });
         for (unsigned lane : Bits(same)) e.out[0][lane] = same;
     }
 }
 
 void match_all(Exchange& e) {
-    bool same = lanes_where(e, [wanted = e.in[0][lowest(e.lanes)]](Word value) { return value == wanted; }) == e.lanes;
+    bool same = lanes_where(e, [wanted = e.in[0][lowest(e.lanes)]](Word value) {
+                    return value == wanted;
+                }) == e.lanes;
     give_all(e, same ? e.lanes : 0), give_all(e, same, 1);
 }
 
@@ -55,8 +63,14 @@ void reduce(Exchange& e) {
     u32 flip = e.op->immediate & is_signed ? 1u << 31 : 0, total = e.in[0][lowest(e.lanes)];
     for (unsigned lane : Bits(e.lanes & (e.lanes - 1))) {
         u32 value = e.in[0][lane];
-        bool replaces = kind == mins ? (value ^ flip) < (total ^ flip) : (value ^ flip) > (total ^ flip);
-        total = kind == adds ? total + value : kind == ands ? total & value : kind == ors ? total | value : kind == xors ? total ^ value : replaces ? value : total;
+        bool replaces =
+            kind == mins ? (value ^ flip) < (total ^ flip) : (value ^ flip) > (total ^ flip);
+        total = kind == adds   ? total + value
+                : kind == ands ? total & value
+                : kind == ors  ? total | value
+                : kind == xors ? total ^ value
+                : replaces     ? value
+                               : total;
     }
     give_all(e, total);
 }
@@ -68,7 +82,9 @@ void elect(Exchange& e) {
 
 // Of the warp functions, only this one orders memory.
 void meet(Exchange& e) {
-    if (Order* order = e.team.memory->order.get()) order->meet(e.first / warp_size, e.lanes == e.team.alive.words[e.first / warp_size] ? ~0u : e.lanes);
+    if (Order* order = e.team.memory->order.get())
+        order->meet(e.first / warp_size,
+                    e.lanes == e.team.alive.words[e.first / warp_size] ? ~0u : e.lanes);
 }
 
 const Op* run_active_mask(Team& team, const Op* op) {
@@ -90,7 +106,8 @@ Op& emit(Lowering& code, Combine combine, Type result, std::initializer_list<Typ
     Slots in, out;
     for (Type type : operands) in.push_back(code.read(in.size() + 1, type));
     Slot members = has_members ? code.read(in.size() + 1, types::b32) : active_mask(code);
-    for (const Operand* part : code.elements(0)) out.push_back(code.write(*part, out.empty() ? result : types::pred));
+    for (const Operand* part : code.elements(0))
+        out.push_back(code.write(*part, out.empty() ? result : types::pred));
     if (out.size() > 2) code.lack();
     return exchange(code, out, in, members, combine);
 }
@@ -105,7 +122,8 @@ int take_choice(Lowering& code, std::initializer_list<Text> choices) {
 void add_warp_functions(Handlers& handlers) {
     using namespace types;
     handlers.add({"shfl"}, [](Lowering& code) {
-        constexpr Combine modes[] = {shuffle<up>, shuffle<down>, shuffle<butterfly>, shuffle<indexed>};
+        constexpr Combine modes[] = {shuffle<up>, shuffle<down>, shuffle<butterfly>,
+                                     shuffle<indexed>};
         code.take("b32");
         emit(code, modes[take_choice(code, {"up", "down", "bfly", "idx"})], b32, {b32, b32, b32});
     });
@@ -114,7 +132,8 @@ void add_warp_functions(Handlers& handlers) {
         emit(code, vote, code.take_type(), {pred}).immediate = kind;
     });
     handlers.add({"match"}, [](Lowering& code) {
-        emit(code, take_choice(code, {"any", "all"}) ? match_all : match_any, b32, {code.take_type()});
+        emit(code, take_choice(code, {"any", "all"}) ? match_all : match_any, b32,
+             {code.take_type()});
     });
     handlers.add({"redux"}, [](Lowering& code) {
         int kind = take_choice(code, {"add", "and", "or", "xor", "min", "max"});
@@ -127,7 +146,9 @@ void add_warp_functions(Handlers& handlers) {
         if (!code.take("warp") || !code.take("sync")) code.lack();
         exchange(code, {}, {}, code.read(0, b32), meet);
     });
-    handlers.add({"activemask"}, [](Lowering& code) { code.take("b32"), code.copy(code.write(0, b32), active_mask(code)); });
+    handlers.add({"activemask"}, [](Lowering& code) {
+        code.take("b32"), code.copy(code.write(0, b32), active_mask(code));
+    });
 }
 
 }  // namespace cuferry::cpu

@@ -49,8 +49,8 @@ const Needs& needs_of(const Kernel& kernel) {
 
 Size most_dynamic_shared(const Kernel& kernel) {
     Size plain = plain_shared_bytes - std::min(needs_of(kernel).shared_bytes, plain_shared_bytes);
-    return std::max<Size>(
-        plain, lasting<KernelSettings>().get(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 0));
+    return std::max<Size>(plain, lasting<KernelSettings>().get(
+                                     kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 0));
 }
 
 int resident_blocks(const Kernel& kernel, Size threads, Size dynamic_shared) {

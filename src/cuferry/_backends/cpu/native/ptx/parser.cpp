@@ -7,14 +7,14 @@ namespace cuferry::cpu::ptx {
 
 Type type_named(Text name) {
     constexpr Type types[] = {
-        {Type::predicate, 1, "pred"},  {Type::bits, 8, "b8"},          {Type::bits, 16, "b16"},
-        {Type::bits, 32, "b32"},       {Type::bits, 64, "b64"},        {Type::bits, 128, "b128"},
-        {Type::unsigned_, 8, "u8"},    {Type::unsigned_, 16, "u16"},   {Type::unsigned_, 32, "u32"},
-        {Type::unsigned_, 64, "u64"},  {Type::signed_, 8, "s8"},       {Type::signed_, 16, "s16"},
-        {Type::signed_, 32, "s32"},    {Type::signed_, 64, "s64"},     {Type::real, 16, "f16"},
-        {Type::real, 32, "f32"},       {Type::real, 64, "f64"},        {Type::real, 32, "f16x2"},
-        {Type::real, 16, "bf16"},      {Type::real, 32, "bf16x2"},     {Type::real, 32, "tf32"},
-        {Type::real, 16, "e4m3x2"},    {Type::real, 16, "e5m2x2"},
+        {Type::predicate, 1, "pred"}, {Type::bits, 8, "b8"},        {Type::bits, 16, "b16"},
+        {Type::bits, 32, "b32"},      {Type::bits, 64, "b64"},      {Type::bits, 128, "b128"},
+        {Type::unsigned_, 8, "u8"},   {Type::unsigned_, 16, "u16"}, {Type::unsigned_, 32, "u32"},
+        {Type::unsigned_, 64, "u64"}, {Type::signed_, 8, "s8"},     {Type::signed_, 16, "s16"},
+        {Type::signed_, 32, "s32"},   {Type::signed_, 64, "s64"},   {Type::real, 16, "f16"},
+        {Type::real, 32, "f32"},      {Type::real, 64, "f64"},      {Type::real, 32, "f16x2"},
+        {Type::real, 16, "bf16"},     {Type::real, 32, "bf16x2"},   {Type::real, 32, "tf32"},
+        {Type::real, 16, "e4m3x2"},   {Type::real, 16, "e5m2x2"},
     };
     for (const Type& type : types) {
         if (type.name == name) return type;
@@ -280,7 +280,8 @@ private:
         if (accept(':')) {
             statement.label = name;
             body_.scopes[scope_].labels[name] = body_.statements.size() - 1;
-            if (accept_directive("callprototype") || accept_directive("calltargets")) skip_past(';');
+            if (accept_directive("callprototype") || accept_directive("calltargets"))
+                skip_past(';');
             if (!accept_directive("branchtargets")) return;
         } else {
             statement.spelling = name;
@@ -295,7 +296,8 @@ private:
         if (accept(end)) return found;
         do {
             found.push_back(operand(depth));
-            if (accept('|')) found.back() = {Operand::pair, false, {}, 0, {found.back(), operand(depth)}};
+            if (accept('|'))
+                found.back() = {Operand::pair, false, {}, 0, {found.back(), operand(depth)}};
         } while (accept(','));
         return expect(end), found;
     }
@@ -313,7 +315,8 @@ private:
         if (negated) accept(peek());
         Text name = word();
         if (name == "WARP_SZ") return {Operand::integer, false, {}, warp_size};
-        return {Operand::named, negated, name, peek() == '+' || peek() == '-' ? constant().value : 0};
+        return {Operand::named, negated, name,
+                peek() == '+' || peek() == '-' ? constant().value : 0};
     }
 
     Body body_;

@@ -85,7 +85,7 @@ struct Location {
 };
 
 struct Statement {
-    Text label;  // if there is one, there is nothing else but the targets of a `.branchtargets`
+    Text label;     // if there is one, there is nothing else but the targets of a `.branchtargets`
     Text spelling;  // the opcode with its modifiers
     Text guard;
     bool guard_negated = false;

@@ -63,7 +63,9 @@ public:
         return advance(name.size() + 1), name;
     }
 
-    bool accept_directive(Text name) { return peek_directive() == name && advance(name.size() + 1); }
+    bool accept_directive(Text name) {
+        return peek_directive() == name && advance(name.size() + 1);
+    }
 
     Text string() {
         if (peek() != '"') fail("expected a string");
@@ -129,7 +131,9 @@ public:
         bool decimal = prefix != 'x' && prefix != 'f' && prefix != 'd' && prefix != 'b';
         while (end < end_ && (in_word(*end) || (decimal && in_exponent()))) end++;
         Text text(at_, end - at_);
-        Operand found{prefix == 'f' ? Operand::real32 : prefix == 'd' ? Operand::real64 : Operand::integer};
+        Operand found{prefix == 'f'   ? Operand::real32
+                      : prefix == 'd' ? Operand::real64
+                                      : Operand::integer};
         if (decimal && text.find_first_of(".eE") != Text::npos) {
             std::istringstream stream{std::string(text)};
             stream.imbue(std::locale::classic());

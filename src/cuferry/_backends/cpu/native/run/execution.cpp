@@ -20,7 +20,8 @@ struct StandardArithmetic {
 };
 
 void wait_a_little(unsigned& tries) {
-    ++tries < 4096 ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(100));
+    ++tries < 4096 ? std::this_thread::yield()
+                   : std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
 std::string key_of(const Place* place) {
@@ -33,7 +34,9 @@ std::string key_of(const Place* place) {
 
 // The teams that the modelled GPU could hold at once.
 Size resident_teams(const Shape& shape) {
-    return multiprocessors * std::min<Size>(32 * std::max<Word>(1, shape.block.count() / shape.lanes), 2048 / shape.lanes + 1);
+    return multiprocessors *
+           std::min<Size>(32 * std::max<Word>(1, shape.block.count() / shape.lanes),
+                          2048 / shape.lanes + 1);
 }
 
 }  // namespace
@@ -60,9 +63,13 @@ Outcome Execution::run() {
     if (Worker first; !work(first, fuel_alone)) work_in_parallel(first);
     if (grid_workspace) LockedMemory()->release(*Memory::instance().find(grid_workspace));
 
-    if (launch.checked && !finds_races) warn_unchecked("races are not looked for, since it has too many blocks or instructions");
+    if (launch.checked && !finds_races)
+        warn_unchecked("races are not looked for, since it has too many blocks or instructions");
     if (global.ran_out_of_shadow()) {
-        warn_unchecked(format("races were not looked for in the memory that it touched last, since the limit of %zu MiB of shadow memory was reached", most_shadow_bytes >> 20));
+        warn_unchecked(
+            format("races were not looked for in the memory that it touched last, since the limit "
+                   "of %zu MiB of shadow memory was reached",
+                   most_shadow_bytes >> 20));
     }
     Outcome outcome{std::move(fault_)};
     outcome.stopped = stopped_;
@@ -80,7 +87,9 @@ Outcome Execution::run() {
 void Execution::work_in_parallel(Worker& first) {
     // Handing the turn from core to core pays only if most of the work needs none.
     bool in_series = code.blocks_race || 2 * fuel_in_turns_ > fuel_spent_;
-    workers_ = in_series ? 1 : std::min<Word>(usable_cores(), shape.teams - std::min(shape.teams, claimed_.load()) + 1);
+    workers_ = in_series ? 1
+                         : std::min<Word>(usable_cores(),
+                                          shape.teams - std::min(shape.teams, claimed_.load()) + 1);
     std::pair context(this, &first);
     launch.run_parallel(
         workers_,
@@ -89,7 +98,8 @@ void Execution::work_in_parallel(Worker& first) {
             if (number == 0) {
                 self->work(*first, endless);
                 // Only this thread can see an interrupt.
-                for (unsigned tries = 0; self->helpers_; wait_a_little(tries)) self->should_abandon(0);
+                for (unsigned tries = 0; self->helpers_; wait_a_little(tries))
+                    self->should_abandon(0);
                 return;
             }
             self->helpers_++;
@@ -104,7 +114,8 @@ void Execution::work_in_parallel(Worker& first) {
 bool Execution::work(Worker& worker, s64 fuel) {
     Word number = 0;
     try {
-        for (s64 until_poll = fuel_between_polls; worker.is_busy || (number = worker.next, start_team(worker));) {
+        for (s64 until_poll = fuel_between_polls;
+             worker.is_busy || (number = worker.next, start_team(worker));) {
             Team& team = *worker.team;
             number = team.number;
             s64 given = std::min(fuel, until_poll);
@@ -119,7 +130,8 @@ bool Execution::work(Worker& worker, s64 fuel) {
             if ((until_poll -= spent) <= 0 || status == Team::waiting) {
                 until_poll = fuel_between_polls;
                 // What a team waits for may never come, if another has failed.
-                if (should_abandon(status == Team::waiting ? shape.teams : number)) throw Abandoned{};
+                if (should_abandon(status == Team::waiting ? shape.teams : number))
+                    throw Abandoned{};
             }
             if ((fuel -= spent) <= 0) return false;
         }
@@ -141,13 +153,15 @@ bool Execution::start_team(Worker& worker) {
     if (worker.next == worker.end) {
         // Shares shrink as the work runs out, so that the workers finish together.
         Word left = shape.teams - std::min(shape.teams, claimed_.load());
-        Word share = code.order_matters || workers_ == 1 ? 1 : std::max<Word>(1, left / (workers_ * 4));
+        Word share =
+            code.order_matters || workers_ == 1 ? 1 : std::max<Word>(1, left / (workers_ * 4));
         worker.next = claimed_.fetch_add(share);
         worker.end = std::min(worker.next + share, shape.teams);
     }
     if (worker.next >= shape.teams || worker.next > failed_team_ || stopped_) return false;
     // A team's stamps in its shared memory must only grow.
-    if (!worker.team || worker.team->number > worker.next) worker.team = std::make_unique<Team>(*this);
+    if (!worker.team || worker.team->number > worker.next)
+        worker.team = std::make_unique<Team>(*this);
     worker.team->start(worker.next++);
     return worker.is_busy = true;
 }
@@ -172,11 +186,13 @@ void Execution::await_turn(Team& team, const Op* op) {
     }
     team.has_turn = true;
     // The ops of this function so far are charged only when it ends.
-    team.fuel_at_turn = team.fuel - (op - team.frame->function->ops.data()) * count_bits(team.active.warps);
+    team.fuel_at_turn =
+        team.fuel - (op - team.frame->function->ops.data()) * count_bits(team.active.warps);
 }
 
 bool Execution::should_abandon(Word team) {
-    if (launch.should_stop && !stopped_ && std::this_thread::get_id() == caller_ && Time::now() > next_poll_) {
+    if (launch.should_stop && !stopped_ && std::this_thread::get_id() == caller_ &&
+        Time::now() > next_poll_) {
         stopped_ = launch.should_stop();
         next_poll_ = Time::now() + between_polls;
     }
@@ -188,12 +204,14 @@ void Execution::fail(Word team, Record record) {
     if (team < failed_team_) failed_team_ = team, fault_ = std::move(record);
 }
 
-void Execution::warn(Word team, const char* kind, const Place* place, const Place* other, const std::function<Record()>& describe) {
+void Execution::warn(Word team, const char* kind, const Place* place, const Place* other,
+                     const std::function<Record()>& describe) {
     auto [low, high] = std::minmax({key_of(place), key_of(other)});
     std::string key = kind + (" " + low) + " " + high;
     std::lock_guard<std::mutex> lock(mutex_);
     auto found = findings_.find(key);
-    if (found == findings_.end() || team < std::get<0>(found->second)) findings_[key] = {team, warnings_++, describe()};
+    if (found == findings_.end() || team < std::get<0>(found->second))
+        findings_[key] = {team, warnings_++, describe()};
 }
 
 void Execution::warn_unchecked(std::string detail) {

@@ -26,7 +26,8 @@ public:
     }
 
     // Keeps one finding for each kind and pair of places: the earliest team's.
-    void warn(Word team, const char* kind, const Place* place, const Place* other, const std::function<Record()>& describe);
+    void warn(Word team, const char* kind, const Place* place, const Place* other,
+              const std::function<Record()>& describe);
 
 private:
     struct Abandoned {};

@@ -10,7 +10,8 @@ GlobalMemory::GlobalMemory(const Launch& launch, const Code& code, bool finds_ra
     LockedMemory memory;
     for (Provenance provenance : code.written) {
         may_write_anywhere_ |= provenance.kind == Provenance::unknown;
-        if (Allocation* found = memory->find(base_of(provenance))) may_write_.insert(found->bytes.start);
+        if (Allocation* found = memory->find(base_of(provenance)))
+            may_write_.insert(found->bytes.start);
     }
 }
 
@@ -18,7 +19,8 @@ Address GlobalMemory::base_of(Provenance provenance) const {
     Address base = provenance.kind == Provenance::variable ? provenance.id : 0;
     Range parameters{0, launch_.kernel->signature.parameter_bytes};
     if (provenance.kind == Provenance::parameter && parameters.holds(provenance.id, sizeof base)) {
-        std::memcpy(&base, static_cast<const char*>(launch_.parameters) + provenance.id, sizeof base);
+        std::memcpy(&base, static_cast<const char*>(launch_.parameters) + provenance.id,
+                    sizeof base);
     }
     return base;
 }
@@ -34,8 +36,10 @@ GlobalMemory::Watch& GlobalMemory::watch(const Allocation& allocation) {
     Space space = allocation.space;
     bool on_device = space == Space::device || space == Space::heap || space == Space::symbol;
     Watch made{allocation.written};
-    made.finds_races = finds_races_ && (may_write_anywhere_ || may_write_.count(allocation.bytes.start));
-    made.notes_touches = launch_.footprint == Launch::all || (launch_.footprint == Launch::host_visible && !on_device);
+    made.finds_races =
+        finds_races_ && (may_write_anywhere_ || may_write_.count(allocation.bytes.start));
+    made.notes_touches = launch_.footprint == Launch::all ||
+                         (launch_.footprint == Launch::host_visible && !on_device);
     if (made.finds_races || made.notes_touches) {
         Address origin = allocation.bytes.start / 16 * 16;
         made.shadow = std::make_unique<Shadow>(Range{origin, allocation.bytes.end() - origin});
@@ -45,7 +49,8 @@ GlobalMemory::Watch& GlobalMemory::watch(const Allocation& allocation) {
 
 std::optional<Area> GlobalMemory::find(Address address) {
     Area area;
-    if (Range given{address_of(launch_.parameters), launch_.kernel->signature.parameter_bytes}; given.holds(address)) {
+    if (Range given{address_of(launch_.parameters), launch_.kernel->signature.parameter_bytes};
+        given.holds(address)) {
         area.bytes = given, area.is_read_only = true;
         return area;
     }
@@ -69,15 +74,20 @@ std::optional<Area> GlobalMemory::find(Address address) {
 // With no checks, a kernel may use whatever the process could.
 std::optional<Area> GlobalMemory::find_mapping(Address address) {
     for (int tries = 0; tries < 2 && address >= null_page; tries++) {
-        auto found = std::partition_point(mappings_.begin(), mappings_.end(), [&](const Area& area) { return area.bytes.end() <= address; });
+        auto found =
+            std::partition_point(mappings_.begin(), mappings_.end(),
+                                 [&](const Area& area) { return area.bytes.end() <= address; });
         if (found != mappings_.end() && found->bytes.holds(address)) return *found;
         mappings_.clear();
         std::ifstream table("/proc/self/maps");
         for (std::string line; std::getline(table, line);) {
             Address start, end;
             char read, write;
-            if (std::sscanf(line.c_str(), "%lx-%lx %c%c", &start, &end, &read, &write) != 4 || read != 'r') continue;
-            if (mappings_.empty() || mappings_.back().bytes.end() != start || mappings_.back().is_read_only != (write != 'w')) {
+            if (std::sscanf(line.c_str(), "%lx-%lx %c%c", &start, &end, &read, &write) != 4 ||
+                read != 'r')
+                continue;
+            if (mappings_.empty() || mappings_.back().bytes.end() != start ||
+                mappings_.back().is_read_only != (write != 'w')) {
                 mappings_.emplace_back().bytes.start = start;
             }
             mappings_.back().bytes.size += end - start;
@@ -101,14 +111,16 @@ Address GlobalMemory::allocate(Size size, Size alignment) {
 bool GlobalMemory::release(Address address) {
     LockedMemory memory;
     Allocation* allocation = memory->find(address);
-    if (!allocation || allocation->space != Space::heap || allocation->bytes.start != address || allocation->freed) {
+    if (!allocation || allocation->space != Space::heap || allocation->bytes.start != address ||
+        allocation->freed) {
         return false;
     }
     memory->heap_used -= allocation->bytes.size;
     memory->release(*allocation);
     // Another team may still be using it, by mistake.
     if (auto watch = watches_.extract(address)) released_.push_back(std::move(watch.mapped()));
-    if (released_.size() > 1 << 17) released_.erase(released_.begin(), released_.begin() + (1 << 16));
+    if (released_.size() > 1 << 17)
+        released_.erase(released_.begin(), released_.begin() + (1 << 16));
     generation += launch_.checked;
     return true;
 }

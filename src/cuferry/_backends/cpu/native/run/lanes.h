@@ -33,7 +33,8 @@ struct Mask {
 
     static Mask first(unsigned count) {
         Mask mask;
-        for (unsigned w = 0; w * warp_size < count; w++) mask.add(w, low_bits(count - w * warp_size));
+        for (unsigned w = 0; w * warp_size < count; w++)
+            mask.add(w, low_bits(count - w * warp_size));
         return mask;
     }
 
@@ -159,16 +160,21 @@ struct Register : Affine {
 
     char* repeated() const { return lanes - repeated_bytes; }
 
-    void set(Word value) { base = wide ? value : u32(value), dx = dy = 0, form = uniform, filled = false; }
+    void set(Word value) {
+        base = wide ? value : u32(value), dx = dy = 0, form = uniform, filled = false;
+    }
 
     void set(const Affine& value) {
-        Affine::operator=(wide ? value : Affine{u32(value.base), Word(s32(value.dx)), Word(s32(value.dy))});
+        Affine::operator=
+            (wide ? value : Affine{u32(value.base), Word(s32(value.dx)), Word(s32(value.dy))});
         form = dx | dy ? affine : uniform, filled = false;
     }
 
     // Of a varying one.
     Word at(unsigned lane) const { return wide ? as<u64>()[lane] : as<u32>()[lane]; }
-    void put(unsigned lane, Word value) { wide ? as<u64>()[lane] = value : as<u32>()[lane] = value; }
+    void put(unsigned lane, Word value) {
+        wide ? as<u64>()[lane] = value : as<u32>()[lane] = value;
+    }
 
     template <class T>
     T* as() const {

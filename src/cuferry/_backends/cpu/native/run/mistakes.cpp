@@ -13,36 +13,51 @@ bool is_mapped(Address address) {
 }
 
 Record describe_range(const char* space, const std::string& name, Range range) {
-    return Record().text("space", space).text("name", name).number("start", range.start).number("size", range.size);
+    return Record()
+        .text("space", space)
+        .text("name", name)
+        .number("start", range.start)
+        .number("size", range.size);
 }
 
-const char* action_of(const Access& access) { return access.is_atomic ? "updates" : access.writes ? "writes" : "reads"; }
+const char* action_of(const Access& access) {
+    return access.is_atomic ? "updates" : access.writes ? "writes" : "reads";
+}
 
-const char* race_remedy(const Access& a, const Access& b, bool same_block, bool same_warp, bool has_fences) {
+const char* race_remedy(const Access& a, const Access& b, bool same_block, bool same_warp,
+                        bool has_fences) {
     if (a.strong && b.strong) {
-        return "An atomic with the scope of a block does not exclude other blocks. Drop the _block from its name, or widen its scope.";
+        return "An atomic with the scope of a block does not exclude other blocks. Drop the _block "
+               "from its name, or widen its scope.";
     }
     if (a.updates && b.updates) {
-        return "Several threads update this value. Use an atomic such as atomicAdd, or hold a lock with __threadfence() after taking it and before releasing it.";
+        return "Several threads update this value. Use an atomic such as atomicAdd, or hold a lock "
+               "with __threadfence() after taking it and before releasing it.";
     }
     if (same_warp) {
-        return "Put __syncthreads() between the two accesses, or __syncwarp() if only the lanes of a warp share the data. Otherwise give each thread its own element.";
+        return "Put __syncthreads() between the two accesses, or __syncwarp() if only the lanes of "
+               "a warp share the data. Otherwise give each thread its own element.";
     }
-    if (same_block) return "Put __syncthreads() between the two accesses, or give each thread its own element.";
+    if (same_block)
+        return "Put __syncthreads() between the two accesses, or give each thread its own element.";
     if (a.strong || b.strong) {
-        return "While other threads change a value with atomics, every access to it must be atomic. Read or set it in another launch, or with cuda::atomic_ref.";
+        return "While other threads change a value with atomics, every access to it must be "
+               "atomic. Read or set it in another launch, or with cuda::atomic_ref.";
     }
     if (has_fences) {
-        return "The writer needs __threadfence() before it signals, and the reader after it has seen the signal.";
+        return "The writer needs __threadfence() before it signals, and the reader after it has "
+               "seen the signal.";
     }
-    return "Blocks run in no fixed order. Write to a second array, or split the kernel into two launches. A signal between blocks needs __threadfence() on both sides.";
+    return "Blocks run in no fixed order. Write to a second array, or split the kernel into two "
+           "launches. A signal between blocks needs __threadfence() on both sides.";
 }
 
 }  // namespace
 
 Record TeamMemory::describe_shared(Size number) const {
     const SharedVariable& variable = team_.code.shared[number];
-    Range bytes{shared_window + variable.bytes.start, number ? variable.bytes.size : team_.launch.shared_bytes};
+    Range bytes{shared_window + variable.bytes.start,
+                number ? variable.bytes.size : team_.launch.shared_bytes};
     return describe_range(number ? "shared" : "dynamic shared", variable.name, bytes);
 }
 
@@ -59,17 +74,23 @@ std::optional<Record> TeamMemory::describe(const Access& access, Address address
     return allocation ? std::optional(allocation->describe(address)) : std::nullopt;
 }
 
-Record TeamMemory::describe_access(const char* kind, const Op* op, const Access& access, unsigned lane, Address address) {
-    return team_.describe(kind, op, lane).text("action", action_of(access)).number("address", address);
+Record TeamMemory::describe_access(const char* kind, const Op* op, const Access& access,
+                                   unsigned lane, Address address) {
+    return team_.describe(kind, op, lane)
+        .text("action", action_of(access))
+        .number("address", address);
 }
 
 void TeamMemory::reject(const Op* op, const Access& access, unsigned lane, Address address) {
     Provenance from = access.provenance;
     // An offset in these spaces has 32 bits, so one that is negative looks huge.
     if (access.space >= Access::shared) address -= address & window_size / 2 ? window_size : 0;
-    Address window = from.kind == Provenance::shared || access.space == Access::shared ? shared_window
-                     : from.kind == Provenance::local || access.space == Access::local ? local_window : 0;
-    std::optional<Record> memory = describe(access, window && address - window >= window_size ? window : address);
+    Address window =
+        from.kind == Provenance::shared || access.space == Access::shared ? shared_window
+        : from.kind == Provenance::local || access.space == Access::local ? local_window
+                                                                          : 0;
+    std::optional<Record> memory =
+        describe(access, window && address - window >= window_size ? window : address);
     const char* kind = "out-of-bounds";
     Size size = access.size;
     bool wrapped = false;
@@ -87,24 +108,32 @@ void TeamMemory::reject(const Op* op, const Access& access, unsigned lane, Addre
         // It is an overrun if the pointer that it is computed from is good.
         Address base = team_.execution.global.base_of(from);
         std::optional<Record> host;
-        if (!(memory = describe(access, base)) && team_.launch.describe_host_memory) host = team_.launch.describe_host_memory(address);
-        if (!memory && !host && !is_mapped(address)) memory = describe(access, base = areas_[access.site].bytes.start);
+        if (!(memory = describe(access, base)) && team_.launch.describe_host_memory)
+            host = team_.launch.describe_host_memory(address);
+        if (!memory && !host && !is_mapped(address))
+            memory = describe(access, base = areas_[access.site].bytes.start);
         if (!memory && (host || is_mapped(address))) kind = "host-pointer-on-device", memory = host;
-        wrapped = s64(base - address) >= s64(1) << 30 && base - address <= (Word(1) << 31) * access.size;
+        wrapped =
+            s64(base - address) >= s64(1) << 30 && base - address <= (Word(1) << 31) * access.size;
         if (access.finds_callee && *kind == 'h') {
             team_.fail(kind, op, lane, "a virtual member is used on an object that the host built",
-                       "An object holds a pointer to the virtual functions of the side that built it. Build it in a kernel, with `new` or placement `new`.");
+                       "An object holds a pointer to the virtual functions of the side that built "
+                       "it. Build it in a kernel, with `new` or placement `new`.");
         }
     }
     Record record = describe_access(kind, op, access, lane, address);
-    record.number("size", size).number("element", access.size / access.elements).number("wrapped", +wrapped);
+    record.number("size", size)
+        .number("element", access.size / access.elements)
+        .number("wrapped", +wrapped);
     throw Mistake{memory ? record.record("memory", *memory) : record};
 }
 
 void TeamMemory::reject_free(const Op* op, unsigned lane, Address address) {
-    Record record = team_.describe("bad-free", op, lane).text("action", "frees").number("address", address);
+    Record record =
+        team_.describe("bad-free", op, lane).text("action", "frees").number("address", address);
     std::optional<Record> memory = describe({}, address);
-    if (!memory && team_.launch.describe_host_memory) memory = team_.launch.describe_host_memory(address);
+    if (!memory && team_.launch.describe_host_memory)
+        memory = team_.launch.describe_host_memory(address);
     throw Mistake{memory ? record.record("memory", *memory) : record};
 }
 
@@ -114,21 +143,26 @@ void TeamMemory::report_race(const Access& access, unsigned lane, Address addres
     if (stamps.team(stamp) != team_.number) team_.code.blocks_race = true;
     team_.execution.warn(team_.number, "race", access.place, other.place, [&] {
         auto [block, thread] = team_.shape.position(team_.number, lane);
-        auto [other_block, other_thread] = team_.shape.position(stamps.team(stamp), stamps.lane(stamp));
-        auto warp_of = [&](Index at) { return ((at.z * team_.shape.block.y + at.y) * team_.shape.block.x + at.x) / warp_size; };
+        auto [other_block, other_thread] =
+            team_.shape.position(stamps.team(stamp), stamps.lane(stamp));
+        auto warp_of = [&](Index at) {
+            return ((at.z * team_.shape.block.y + at.y) * team_.shape.block.x + at.x) / warp_size;
+        };
         bool same_block = std::memcmp(&block, &other_block, sizeof block) == 0;
         bool same_warp = same_block && warp_of(thread) == warp_of(other_thread);
         Record earlier, record = describe_access("race", current_, access, lane, address);
         earlier.text("action", action_of(other)).records("places", describe_places(other.place));
         earlier.index("block", other_block).index("thread", other_thread);
         record.number("size", access.size).record("other", earlier);
-        record.text("remedy", race_remedy(access, other, same_block, same_warp, team_.code.has_fences));
+        record.text("remedy",
+                    race_remedy(access, other, same_block, same_warp, team_.code.has_fences));
         std::optional<Record> memory = describe(access, address);
         return memory ? record.record("memory", *memory) : record;
     });
 }
 
-void TeamMemory::report_unwritten(const Op* op, const Access& access, unsigned lane, Address address) {
+void TeamMemory::report_unwritten(const Op* op, const Access& access, unsigned lane,
+                                  Address address) {
     team_.execution.warn(team_.number, "uninitialised", access.place, nullptr, [&] {
         Record record = describe_access("uninitialised", op, access, lane, address);
         record.number("size", access.size / access.elements);

@@ -37,7 +37,8 @@ void Team::repeat(Register& r) {
 
 void Team::fill(Register& r, unsigned first, unsigned end) {
     while (first < end) {
-        unsigned count = is_linear(r) ? end - first : std::min(end - first, shape.width - column_[first]);
+        unsigned count =
+            is_linear(r) ? end - first : std::min(end - first, shape.width - column_[first]);
         Word value = affine_at(r, first);
         r.wide ? count_up<u64>(r.as<u64>() + first, count, value, r.dx)
                : count_up<u32>(r.as<u32>() + first, count, value, r.dx);
@@ -55,12 +56,14 @@ void Team::fill_active(Register& r) {
 }
 
 void Team::expand(Register& r) {
-    if (r.form == Register::uniform || (r.form == Register::affine && !r.filled)) fill(r, 0, shape.lanes);
+    if (r.form == Register::uniform || (r.form == Register::affine && !r.filled))
+        fill(r, 0, shape.lanes);
     r.form = Register::varying;
 }
 
 void Team::assign_kept(Register& r, const Affine& value) {
-    if (r.form != Register::varying && r.base == value.base && r.dx == value.dx && r.dy == value.dy) return;
+    if (r.form != Register::varying && r.base == value.base && r.dx == value.dx && r.dy == value.dy)
+        return;
     expand(r);
     static_cast<Affine&>(r) = value;  // which a varying register does not use
     for (auto [first, count] : active.stretches()) fill(r, first, first + count);
@@ -81,7 +84,8 @@ Mask Team::where(Register& predicate) {
     Mask lanes;
     Source values = source(predicate);
     if (active.sparse) {
-        for (unsigned lane : active.list()) lanes.add(lane / warp_size, (*values.at<u32>(lane) & 1) << lane % warp_size);
+        for (unsigned lane : active.list())
+            lanes.add(lane / warp_size, (*values.at<u32>(lane) & 1) << lane % warp_size);
     } else {
         for (unsigned w : Bits(active.warps)) {
             lanes.words[w] = true_lanes(values.at<u32>(w * warp_size)) & active.words[w];
@@ -96,8 +100,10 @@ std::optional<std::pair<s64, s64>> Team::spread(const Affine& value) const {
     if (value.dx + limit > 2 * limit || value.dy + limit > 2 * limit) return {};
     s64 dx = value.dx, dy = value.dy;
     unsigned low = active.low, high = active.high;
-    if (is_linear(value) || row_[low] == row_[high]) return std::minmax<s64>({0, dx * (high - low)});
-    auto [left, right] = std::minmax<s64>({-dx * column_[low], dx * (shape.width - 1 - column_[low])});
+    if (is_linear(value) || row_[low] == row_[high])
+        return std::minmax<s64>({0, dx * (high - low)});
+    auto [left, right] =
+        std::minmax<s64>({-dx * column_[low], dx * (shape.width - 1 - column_[low])});
     auto [up, down] = std::minmax<s64>({0, dy * (row_[high] - row_[low])});
     return std::pair(left + up, right + down);
 }

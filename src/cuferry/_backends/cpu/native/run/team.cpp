@@ -54,7 +54,8 @@ unsigned Shape::lanes_of(Word team) const {
 std::pair<Index, Index> Shape::position(Word team, unsigned lane) const {
     if (!blocks) return {grid.at(team), block.at(lane)};
     Word in_row = (grid.x - 1) / blocks + 1, row = team / in_row, layer = row / block.y / grid.y;
-    return {{unsigned(team % in_row * blocks + lane / block.x), unsigned(row / block.y % grid.y), unsigned(layer / block.z)},
+    return {{unsigned(team % in_row * blocks + lane / block.x), unsigned(row / block.y % grid.y),
+             unsigned(layer / block.z)},
             {lane % block.x, unsigned(row % block.y), unsigned(layer % block.z)}};
 }
 
@@ -104,7 +105,8 @@ const Op* Team::pick() {
     if (ready_.empty() && !asleep_.empty()) {
         for (const Group& group : asleep_) make_ready(group);
         asleep_.clear();
-        if (++idle_rounds_ % patience == 0 || ++rounds_ % longest_turn == 0) return status_ = waiting, nullptr;
+        if (++idle_rounds_ % patience == 0 || ++rounds_ % longest_turn == 0)
+            return status_ = waiting, nullptr;
     }
     if (ready_.empty()) {
         if (!blocked.empty()) fail_stuck(*this);
@@ -196,7 +198,9 @@ void Team::wake(const Mask& lanes) {
             group.lanes -= woken;
         }
     }
-    blocked.erase(std::remove_if(blocked.begin(), blocked.end(), [](const Group& g) { return !g.lanes; }), blocked.end());
+    blocked.erase(
+        std::remove_if(blocked.begin(), blocked.end(), [](const Group& g) { return !g.lanes; }),
+        blocked.end());
 }
 
 const Op* Team::go_on_without(const Op* op, const Mask& stayed) {
@@ -215,7 +219,9 @@ Frame& Team::new_frame(const Function& function) {
     Size variables = function.wide.size() - function.constants.size();
     Size lanes = round_up(shape.lanes, warp_size);
     // The odd size keeps registers from falling into the same sets of the cache.
-    auto bytes = [&](Slot slot) { return Register::repeated_bytes + lanes * (function.wide[slot] ? 8 : 4) + 64; };
+    auto bytes = [&](Slot slot) {
+        return Register::repeated_bytes + lanes * (function.wide[slot] ? 8 : 4) + 64;
+    };
     Size total = 64;
     for (Slot slot = 0; slot < variables; slot++) total += bytes(slot);
     Frame& fresh = frames_.emplace_back(Frame{&function});
@@ -243,7 +249,8 @@ void Team::call(const Op* op, const Function& function, const Mask& lanes) {
     fresh.caller = frame, fresh.call = op;
     fresh.depth = frame ? frame->depth + 1 : 0;
     fresh.lanes_inside = lanes.count();
-    fresh.local_start = round_up(frame ? frame->local_end : first_local_address, function.local_alignment);
+    fresh.local_start =
+        round_up(frame ? frame->local_end : first_local_address, function.local_alignment);
     fresh.local_end = fresh.local_start + function.local_bytes;
     fresh.stack_bytes = (frame ? frame->stack_bytes : 0) + function.stack_bytes;
     place_frame(fresh, op, lanes.first());
@@ -264,7 +271,8 @@ void Team::grow_frame(const Op* op, Size local_end) {
 void Team::place_frame(Frame& fresh, const Op* op, unsigned lane) {
     if (fresh.stack_bytes > most_local_bytes) throw Mistake{describe("stack-overflow", op, lane)};
     memory->reserve_local(fresh.local_end);
-    if (fresh.stack_bytes <= launch.stack_limit || !code.stack_is_unbounded || !launch.checked) return;
+    if (fresh.stack_bytes <= launch.stack_limit || !code.stack_is_unbounded || !launch.checked)
+        return;
     if (std::exchange(warned_of_stack_, true)) return;
     execution.warn(number, "stack-limit", code.functions[0].place, nullptr, [&] {
         return describe("stack-limit", op, lane).number("size", launch.stack_limit);
@@ -279,7 +287,8 @@ const Op* Team::return_from(const Op* op) {
     Frame& caller = *frame->caller;
     const Op* call = frame->call;
     for (Size i = 0; i < std::min(call->out.size(), op->in.size()); i++) {
-        copy(caller.registers[call->out[i]], registers[op->in[i]], caller.lanes_inside > active.size);
+        copy(caller.registers[call->out[i]], registers[op->in[i]],
+             caller.lanes_inside > active.size);
     }
     burn(frame->function->ops.data(), op);
     leave_frame(*frame, active.size);
@@ -309,12 +318,16 @@ Record Team::describe(const char* kind, const Op* op, unsigned lane, const Frame
     }
     auto [in_block, thread] = shape.position(number, lane);
     Record record;
-    record.text("kind", kind).text("kernel", launch.kernel->signature.name).records("places", places);
-    if (const Place* start = code.functions[0].place) record.text("file", *start->file).number("line", start->line);
+    record.text("kind", kind)
+        .text("kernel", launch.kernel->signature.name)
+        .records("places", places);
+    if (const Place* start = code.functions[0].place)
+        record.text("file", *start->file).number("line", start->line);
     return record.index("block", in_block).index("thread", thread);
 }
 
-void Team::fail(const char* kind, const Op* op, unsigned lane, const std::string& detail, const char* remedy) const {
+void Team::fail(const char* kind, const Op* op, unsigned lane, const std::string& detail,
+                const char* remedy) const {
     throw Mistake{describe(kind, op, lane).text("detail", detail).text("remedy", remedy)};
 }
 

@@ -17,7 +17,7 @@ class TeamMemory;
 // How a launch is divided into teams.
 struct Shape {
     Index grid, block;
-    unsigned blocks = 0;  // whose rows a team takes; 0 if it is one whole block
+    unsigned blocks = 0;    // whose rows a team takes; 0 if it is one whole block
     unsigned width, lanes;  // of a team
     Word teams;
 
@@ -179,7 +179,9 @@ public:
     std::string output;
 
 private:
-    void burn(const Op* first, const Op* last) { fuel -= (last - first + 1) * s64(count_bits(active.warps)); }
+    void burn(const Op* first, const Op* last) {
+        fuel -= (last - first + 1) * s64(count_bits(active.warps));
+    }
     void repeat(Register& r);
     void fill(Register& r, unsigned first, unsigned end);
     void fill_active(Register& r);

@@ -34,7 +34,8 @@ template <class Visit>
     if (size % 64 || size > 256) return void(std::memcpy(to, from, size));
     std::memcpy(to, from, 64);
     if (size > 64) std::memcpy(to + size - 64, from + size - 64, 64);
-    if (size > 128) std::memcpy(to + 64, from + 64, 64), std::memcpy(to + size - 128, from + size - 128, 64);
+    if (size > 128)
+        std::memcpy(to + 64, from + 64, 64), std::memcpy(to + size - 128, from + size - 128, 64);
 }
 
 }  // namespace
@@ -89,12 +90,14 @@ void TeamMemory::reserve_local(Size end) {
 
 Area TeamMemory::shared_area(Size number, bool is_lenient) {
     Range bytes = team_.code.shared[number].bytes;
-    Area area{Area::shared, {shared_window + bytes.start, number ? bytes.size : team_.launch.shared_bytes}};
+    Area area{Area::shared,
+              {shared_window + bytes.start, number ? bytes.size : team_.launch.shared_bytes}};
     area.origin = area.bytes.start - shared_starts_[number];
     area.to_host = address_of(shared_.data()) - area.origin;
     area.written = shared_written_.get(), area.shadow = shared_shadow_.get();
     area.finds_races = area.shadow;
-    if (is_lenient) area.bytes = {area.bytes.start - shared_slack, area.bytes.size + 2 * shared_slack};
+    if (is_lenient)
+        area.bytes = {area.bytes.start - shared_slack, area.bytes.size + 2 * shared_slack};
     return area;
 }
 
@@ -112,12 +115,14 @@ std::optional<Area> TeamMemory::find_area(const Access& access, Address address)
     if (address - shared_window < window_size && access.space != Access::global) {
         if (!team_.code.uses_shared) return {};
         bool in_library = access.place && access.place->in_library;
-        return shared_area(shared_near(access, address), !checked || (in_library && !access.writes));
+        return shared_area(shared_near(access, address),
+                           !checked || (in_library && !access.writes));
     }
     if (address - local_window < window_size && access.space != Access::global) {
         const Frame& frame = *team_.frame;
         Range bytes{first_local_address, round_up(frame.local_end, 4) - first_local_address};
-        if (checked && access.local_size) bytes = {frame.local_start + access.provenance.id, access.local_size};
+        if (checked && access.local_size)
+            bytes = {frame.local_start + access.provenance.id, access.local_size};
         return Area{Area::local, {local_window + bytes.start, bytes.size}};
     }
     if (nearby_.empty() && areas_[access.site].bytes.size) nearby_.resize(nearby_areas);
@@ -129,7 +134,8 @@ std::optional<Area> TeamMemory::find_area(const Access& access, Address address)
 }
 
 const Area* TeamMemory::area_for(const Access& access, Address first, Size size) {
-    if (Word now = team_.execution.global.generation.load(std::memory_order_relaxed); now != generation_) {
+    if (Word now = team_.execution.global.generation.load(std::memory_order_relaxed);
+        now != generation_) {
         generation_ = now;
         for (auto* list : {&areas_, &nearby_}) {
             for (Area& area : *list) area.bytes.size = 0;
@@ -138,12 +144,15 @@ const Area* TeamMemory::area_for(const Access& access, Address first, Size size)
     Area& area = areas_[access.site];
     if (area.kind != Area::local && area.bytes.holds(first, size)) return &area;
     std::optional<Area> found = find_area(access, first);
-    if (!found || !found->bytes.holds(first, size) || (found->is_read_only && access.writes)) return nullptr;
+    if (!found || !found->bytes.holds(first, size) || (found->is_read_only && access.writes))
+        return nullptr;
     return &(area = *found);
 }
 
-const Area& TeamMemory::usable_area(const Op* op, const Access& access, unsigned lane, Address address) {
-    const Area* area = address % access.alignment ? nullptr : area_for(access, address, access.size);
+const Area& TeamMemory::usable_area(const Op* op, const Access& access, unsigned lane,
+                                    Address address) {
+    const Area* area =
+        address % access.alignment ? nullptr : area_for(access, address, access.size);
     if (!area) reject(op, access, lane, address);
     if (access.strong && area->kind == Area::global) team_.execution.take_turn(team_, op);
     return *area;
@@ -156,7 +165,9 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
     Address first = address(access, team_.value(r, active.low));
     Pattern found{{}, access};
     Word unaligned = first;
-    if (auto spread = r.form == Register::varying || (!r.wide && access.space < Access::shared) ? std::nullopt : team_.spread(r)) {
+    if (auto spread = r.form == Register::varying || (!r.wide && access.space < Access::shared)
+                          ? std::nullopt
+                          : team_.spread(r)) {
         found.dx = r.dx, found.dy = r.dy;
         found.base = first - team_.affine_at(found, active.low);
         found.hull = {first + spread->first, Size(spread->second - spread->first) + access.size};
@@ -168,7 +179,8 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
         if (r.wide && access.space < Access::shared) {
             found.lanes = values.at<Address>(0), found.base = access.offset;
         } else if (r.wide || access.space < Access::shared) {
-            each_lane(active, [&](Size lane) { addresses_[lane] = address(access, team_.value(r, lane)); });
+            each_lane(active,
+                      [&](Size lane) { addresses_[lane] = address(access, team_.value(r, lane)); });
         } else {
             found.base = access.space == Access::shared ? shared_window : local_window;
             const u32 *narrow = values.at<u32>(0), offset = access.offset;
@@ -177,7 +189,8 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
         if ((found.area = area_for(access, first, access.size))) {
             found.hull = found.area->bytes;
             // The top bit of either term shows an address outside the area.
-            Word outside = 0, shift = found.base - found.hull.start, room = found.hull.size - access.size;
+            Word outside = 0, shift = found.base - found.hull.start,
+                 room = found.hull.size - access.size;
             const Address *lanes = found.lanes, base = found.base;
             each_lane(active, [&](Size lane) {
                 outside |= (lanes[lane] + shift) | (room - shift - lanes[lane]);
@@ -187,7 +200,8 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
         }
     }
     if (unaligned & (access.alignment - 1)) found.area = nullptr;
-    if (access.strong && found.area && found.area->kind == Area::global) team_.execution.take_turn(team_, op);
+    if (access.strong && found.area && found.area->kind == Area::global)
+        team_.execution.take_turn(team_, op);
     return found;
 }
 
@@ -198,7 +212,8 @@ template <class Visit>
     for (auto stretch : team_.active.stretches()) {
         unsigned first = stretch.first, end = first + stretch.count;
         unsigned column = width == most_threads ? 0 : team_.column(first);
-        for (Address row = team_.affine_at(pattern, first) - column * pattern.dx; first < end; row += pattern.dy) {
+        for (Address row = team_.affine_at(pattern, first) - column * pattern.dx; first < end;
+             row += pattern.dy) {
             unsigned count = std::min(end - first, width - column);
             visit(first, count, row + column * pattern.dx);
             first += count, column = 0;
@@ -215,7 +230,9 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit
     if (pattern.lanes) {
         for (auto [first, count] : active.stretches()) {
             for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
-                for (next = lane + 1; next < end && pattern.lanes[next] == pattern.lanes[next - 1] + size;) next++;
+                for (next = lane + 1;
+                     next < end && pattern.lanes[next] == pattern.lanes[next - 1] + size;)
+                    next++;
                 visit(lane, next - lane, pattern.lanes[lane] + pattern.base);
             }
         }
@@ -229,7 +246,8 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit
     unsigned width = team_.shape.width;
     bool rows_repeat = ends_suffice && !pattern.dy && active.is_unbroken();
     for_each_run(pattern, [&](unsigned first, unsigned count, Address address) {
-        if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1) return;
+        if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1)
+            return;
         if (pattern.dx == size) return visit(first, count, address);
         unsigned step = ends_suffice && !pattern.dx && count > 1 ? count - 1 : 1;
         for (unsigned i = 0; i < count; i += step) visit(first + i, 1, address + i * pattern.dx);
@@ -237,46 +255,57 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit
 }
 
 void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) {
-    with_size(pattern.access.size, [&](auto size) __attribute__((always_inline)) {
-        if (const Address* lanes = pattern.lanes) {
-            Address base = pattern.base + area.to_host;
-            return each_lane(team_.active, [=](Size lane) {
-                std::memcpy(packed + lane * size, reinterpret_cast<char*>(lanes[lane] + base), size);
-            });
-        }
-        Word step = pattern.dx;
-        for_each_run(pattern, [&](Size first, Size count, Address address) __attribute__((always_inline)) {
-            char *to = packed + first * size, *from = area.host(address);
-            if (step == size) return copy_run(to, from, count * size);
-            if (size == 4 && step == 0) {
-                u32 value, *words = reinterpret_cast<u32*>(to);
-                std::memcpy(&value, from, 4);
-                return void(std::fill_n(words, count, value));
+    with_size(
+        pattern.access.size, [&](auto size) __attribute__((always_inline)) {
+            if (const Address* lanes = pattern.lanes) {
+                Address base = pattern.base + area.to_host;
+                return each_lane(team_.active, [=](Size lane) {
+                    std::memcpy(packed + lane * size, reinterpret_cast<char*>(lanes[lane] + base),
+                                size);
+                });
             }
-            for (Size i = 0; i < count; i++) std::memcpy(to + i * size, from + s64(i * step), size);
+            Word step = pattern.dx;
+            for_each_run(
+                pattern, [&](Size first, Size count, Address address)
+                             __attribute__((always_inline)) {
+                                 char *to = packed + first * size, *from = area.host(address);
+                                 if (step == size) return copy_run(to, from, count * size);
+                                 if (size == 4 && step == 0) {
+                                     u32 value, *words = reinterpret_cast<u32*>(to);
+                                     std::memcpy(&value, from, 4);
+                                     return void(std::fill_n(words, count, value));
+                                 }
+                                 for (Size i = 0; i < count; i++)
+                                     std::memcpy(to + i * size, from + s64(i * step), size);
+                             });
         });
-    });
 }
 
 void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* packed) {
-    with_size(pattern.access.size, [&](auto size) __attribute__((always_inline)) {
-        if (const Address* lanes = pattern.lanes) {
-            Address base = pattern.base + area.to_host;
-            return each_lane(team_.active, [=](Size lane) {
-                std::memcpy(reinterpret_cast<char*>(lanes[lane] + base), packed + lane * size, size);
-            });
-        }
-        Word step = pattern.dx;
-        for_each_run(pattern, [&](Size first, Size count, Address address) __attribute__((always_inline)) {
-            const char* from = packed + first * size;
-            char* to = area.host(address);
-            if (step == size) return copy_run(to, from, count * size);
-            for (Size i = 0; i < count; i++) std::memcpy(to + s64(i * step), from + i * size, size);
+    with_size(
+        pattern.access.size, [&](auto size) __attribute__((always_inline)) {
+            if (const Address* lanes = pattern.lanes) {
+                Address base = pattern.base + area.to_host;
+                return each_lane(team_.active, [=](Size lane) {
+                    std::memcpy(reinterpret_cast<char*>(lanes[lane] + base), packed + lane * size,
+                                size);
+                });
+            }
+            Word step = pattern.dx;
+            for_each_run(
+                pattern, [&](Size first, Size count, Address address)
+                             __attribute__((always_inline)) {
+                                 const char* from = packed + first * size;
+                                 char* to = area.host(address);
+                                 if (step == size) return copy_run(to, from, count * size);
+                                 for (Size i = 0; i < count; i++)
+                                     std::memcpy(to + s64(i * step), from + i * size, size);
+                             });
         });
-    });
 }
 
-void TeamMemory::move_local(unsigned lane, Address address, Size size, char* bytes, bool to_memory) {
+void TeamMemory::move_local(unsigned lane, Address address, Size size, char* bytes,
+                            bool to_memory) {
     for (Size at = 0, part; at < size; at += part) {
         part = std::min<Size>(4 - (address + at) % 4, size - at);
         char* memory = local(lane, u32(address + at));
@@ -288,33 +317,42 @@ void TeamMemory::move_local(const Pattern& pattern, char* packed, bool to_memory
     Size size = pattern.access.size;
     if (!pattern.lanes && !pattern.dx && !pattern.dy && size % 4 == 0) {
         for (Size word = 0, words = size / 4; word < words; word++) {
-            u32 *row = reinterpret_cast<u32*>(local(0, u32(pattern.base) + 4 * word)), *values = reinterpret_cast<u32*>(packed) + word;
-            to_memory ? each_lane(team_.active, [=](Size lane) { row[lane] = values[lane * words]; })
-                      : each_lane(team_.active, [=](Size lane) { values[lane * words] = row[lane]; });
+            u32 *row = reinterpret_cast<u32*>(local(0, u32(pattern.base) + 4 * word)),
+                *values = reinterpret_cast<u32*>(packed) + word;
+            to_memory
+                ? each_lane(team_.active, [=](Size lane) { row[lane] = values[lane * words]; })
+                : each_lane(team_.active, [=](Size lane) { values[lane * words] = row[lane]; });
         }
         return;
     }
-    with_size(size, [&](auto size) __attribute__((always_inline)) {
-        each_lane(team_.active, [&](Size lane) {
-            u32 address = pattern.lanes ? pattern.lanes[lane] + pattern.base : team_.affine_at(pattern, lane);
-            for (Size at = 0, part = std::min<Size>(size, 4); at < size; at += 4) {
-                char *memory = local(lane, address + at), *value = packed + lane * size + at;
-                to_memory ? std::memcpy(memory, value, part) : std::memcpy(value, memory, part);
-            }
+    with_size(
+        size, [&](auto size) __attribute__((always_inline)) {
+            each_lane(team_.active, [&](Size lane) {
+                u32 address = pattern.lanes ? pattern.lanes[lane] + pattern.base
+                                            : team_.affine_at(pattern, lane);
+                for (Size at = 0, part = std::min<Size>(size, 4); at < size; at += 4) {
+                    char *memory = local(lane, address + at), *value = packed + lane * size + at;
+                    to_memory ? std::memcpy(memory, value, part) : std::memcpy(value, memory, part);
+                }
+            });
         });
-    });
 }
 
 bool TeamMemory::is_watched(const Access& access, const Area& area, Range hull) const {
     if (area.shadow) return true;
-    if (!area.written || (!access.writes && (warned_[access.site] || !(access.needed_elements | access.copied_size)))) return false;
+    if (!area.written || (!access.writes &&
+                          (warned_[access.site] || !(access.needed_elements | access.copied_size))))
+        return false;
     Size offset = hull.start - area.origin;
-    return !(hull.size <= 16 << 10 ? area.written->all(offset, hull.size) : area.written->surely_all(offset, hull.size));
+    return !(hull.size <= 16 << 10 ? area.written->all(offset, hull.size)
+                                   : area.written->surely_all(offset, hull.size));
 }
 
 bool TeamMemory::is_unwatched(const Op* op, Address* to_host) {
     Pattern found = pattern(op);
-    if (!found.area || found.area->kind == Area::local || is_watched(found.access, *found.area, found.hull)) return false;
+    if (!found.area || found.area->kind == Area::local ||
+        is_watched(found.access, *found.area, found.hull))
+        return false;
     return *to_host = found.area->to_host, true;
 }
 
@@ -322,11 +360,15 @@ bool TeamMemory::load(const Op* op, char* packed) {
     const Access& access = *op->access;
     Size size = access.size;
     Pattern found = pattern(op);
-    auto address_of_lane = [&](Size lane) { return found.lanes ? found.lanes[lane] + found.base : team_.affine_at(found, lane); };
+    auto address_of_lane = [&](Size lane) {
+        return found.lanes ? found.lanes[lane] + found.base : team_.affine_at(found, lane);
+    };
     if (!found.area) {
         const Register& r = team_.registers[op->in[0]];
         for (Size lane : team_.active.list()) {
-            read(op, access, lane, found.lanes ? address_of_lane(lane) : address(access, team_.value(r, lane)), packed + lane * size);
+            read(op, access, lane,
+                 found.lanes ? address_of_lane(lane) : address(access, team_.value(r, lane)),
+                 packed + lane * size);
         }
         return false;
     }
@@ -334,7 +376,8 @@ bool TeamMemory::load(const Op* op, char* packed) {
     if (area.kind == Area::local) return move_local(found, packed, false), false;
     if (is_watched(access, area, found.hull)) {
         Area watched = area;
-        if (area.written && found.hull.size <= 64 << 10 && area.written->all(found.hull.start - area.origin, found.hull.size)) {
+        if (area.written && found.hull.size <= 64 << 10 &&
+            area.written->all(found.hull.start - area.origin, found.hull.size)) {
             watched.written = nullptr;
         }
         for_each_sweep(found, true, [&](unsigned first, unsigned count, Address address) {
@@ -353,7 +396,9 @@ bool TeamMemory::load(const Op* op, char* packed) {
         team_.note_poll(digest);
     }
     if (found.lanes || found.dx || found.dy) return gather(found, area, packed), false;
-    with_size(size, [&](auto size) { std::memcpy(packed + team_.active.low * size, area.host(found.base), size); });
+    with_size(size, [&](auto size) {
+        std::memcpy(packed + team_.active.low * size, area.host(found.base), size);
+    });
     return true;
 }
 
@@ -364,21 +409,26 @@ void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
     if (access.strong) team_.note_progress();
     if (!found.area || (access.strong && order && team_.code.has_fences)) {
         const Register& r = team_.registers[op->in[0]];
-        for (Size lane : team_.active.list()) write(op, access, lane, address(access, team_.value(r, lane)), packed + lane * size);
+        for (Size lane : team_.active.list())
+            write(op, access, lane, address(access, team_.value(r, lane)), packed + lane * size);
         return;
     }
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, const_cast<char*>(packed), true);
     if (!is_watched(access, area, found.hull)) return scatter(found, area, packed);
     for_each_sweep(found, is_uniform, [&](unsigned first, unsigned count, Address address) {
-        observe(op, area, {access, first, count, address, area.host(address), packed + first * size});
+        observe(op, area,
+                {access, first, count, address, area.host(address), packed + first * size});
     });
 }
 
-void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address address, void* out) {
+void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address address,
+                      void* out) {
     const Area& area = usable_area(op, access, lane, address);
-    if (area.kind == Area::local) return move_local(lane, address, access.size, static_cast<char*>(out), false);
-    if (area.shadow || area.written) observe(op, area, {access, lane, 1, address, area.host(address)});
+    if (area.kind == Area::local)
+        return move_local(lane, address, access.size, static_cast<char*>(out), false);
+    if (area.shadow || area.written)
+        observe(op, area, {access, lane, 1, address, area.host(address)});
     with_size(access.size, [&](auto size) { std::memcpy(out, area.host(address), size); });
     if (!access.strong) return;
     Word value = 0;
@@ -387,7 +437,8 @@ void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address
     synchronise(access, lane, address);
 }
 
-void TeamMemory::write(const Op* op, const Access& access, unsigned lane, Address address, const void* in) {
+void TeamMemory::write(const Op* op, const Access& access, unsigned lane, Address address,
+                       const void* in) {
     const Area& area = usable_area(op, access, lane, address);
     char* bytes = static_cast<char*>(const_cast<void*>(in));
     if (area.kind == Area::local) return move_local(lane, address, access.size, bytes, true);
@@ -401,7 +452,8 @@ char* TeamMemory::locate(const Op* op, const Access& access, unsigned lane, Addr
         team_.fail("bad-address", op, lane, "an atomic is used on a thread's own variable",
                    "Atomics work only on global and shared memory.");
     }
-    if (area.shadow || area.written) observe(op, area, {access, lane, 1, address, area.host(address)});
+    if (area.shadow || area.written)
+        observe(op, area, {access, lane, 1, address, area.host(address)});
     return area.host(address);
 }
 
@@ -411,8 +463,10 @@ void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
     Size offset = lanes.address - area.origin, size = access.size, total = size * lanes.count;
     bool is_shared = area.kind == Area::shared;
     if (Written* written = area.written; written && !written->surely_all(offset, total)) {
-        if (access.reads && !warned_[access.site] && !written->all(offset, total)) check_written(op, area, lanes);
-        if (access.writes) is_shared ? written->mark_alone(offset, total) : written->mark(offset, total);
+        if (access.reads && !warned_[access.site] && !written->all(offset, total))
+            check_written(op, area, lanes);
+        if (access.writes)
+            is_shared ? written->mark_alone(offset, total) : written->mark(offset, total);
     }
     if (!area.shadow) {
         if (lanes.storing) std::memcpy(area.host(lanes.address), lanes.storing, total);
@@ -421,18 +475,29 @@ void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
     current_ = op;
     // The pieces are aligned elements within a page.
     auto check = [&](Size at, unsigned shift, unsigned first, unsigned count) {
-        Page& page = area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
+        Page& page =
+            area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
         std::unique_lock<Page> lock(page, std::defer_lock);
         if (!is_shared) lock.lock();
         Size in_page = (offset + at) % Page::size, bytes = Size(count) << shift;
-        Lanes piece{access, first, count, lanes.address + at, lanes.memory + at, lanes.storing ? lanes.storing + at : nullptr};
-        if (area.finds_races) (is_shared ? shared_races_ : races_)->check(page, in_page, shift, piece, is_shared);
+        Lanes piece{access,
+                    first,
+                    count,
+                    lanes.address + at,
+                    lanes.memory + at,
+                    lanes.storing ? lanes.storing + at : nullptr};
+        if (area.finds_races)
+            (is_shared ? shared_races_ : races_)->check(page, in_page, shift, piece, is_shared);
         if (area.notes_touches) {
             Word*& bits = page.touched[int(access.use())];
             if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
-            for_each_word(in_page, bytes, [&](Size index, Word more) { return bits[index] |= more; });
+            for_each_word(in_page, bytes,
+                          [&](Size index, Word more) { return bits[index] |= more; });
         }
-        if (piece.storing) with_size(bytes, [&](auto bytes) { std::memcpy(area.host(piece.address), piece.storing, bytes); });
+        if (piece.storing)
+            with_size(bytes, [&](auto bytes) {
+                std::memcpy(area.host(piece.address), piece.storing, bytes);
+            });
     };
     if (size <= 64 && !(size & (size - 1)) && !(offset & (size - 1)) && !access.used_bytes) {
         for (Size at = 0, bytes, shift = lowest(size); at < total; at += bytes) {
@@ -461,15 +526,18 @@ void TeamMemory::check_written(const Op* op, const Area& area, const Lanes& lane
     };
     // Libraries compute with the unfilled ends of their tiles, and then drop the results.
     bool in_library = access.place && access.place->in_library;
-    if (in_library && (area.kind == Area::shared || access.strong || !is_unwritten(area.bytes.start, area.bytes.size))) {
+    if (in_library && (area.kind == Area::shared || access.strong ||
+                       !is_unwritten(area.bytes.start, area.bytes.size))) {
         return void(warned_[access.site] = true);
     }
     Size element = access.size / access.elements;
     for (unsigned i = 0; i < lanes.count; i++) {
         Address address = lanes.address + Size(i) * access.size, found = 0;
-        if (access.copied_size && is_unwritten(address + access.copied_from, access.copied_size)) found = address;
+        if (access.copied_size && is_unwritten(address + access.copied_from, access.copied_size))
+            found = address;
         for (unsigned k : Bits(access.needed_elements)) {
-            if (!found && is_unwritten(address + k * element, element)) found = address + k * element;
+            if (!found && is_unwritten(address + k * element, element))
+                found = address + k * element;
         }
         if (!found) continue;
         if (written.host_may_write && has_hidden_writes(area, found)) continue;

@@ -11,9 +11,9 @@ constexpr Size first_local_address = 1024;
 // Bytes that may be used, and what watches them.
 struct Area {
     enum Kind : u8 { global, shared, local } kind = global;
-    Range bytes;           // in generic addresses
-    Address to_host = 0;   // added to one of those
-    Address origin = 0;    // where `written` and `shadow` start
+    Range bytes;          // in generic addresses
+    Address to_host = 0;  // added to one of those
+    Address origin = 0;   // where `written` and `shadow` start
     Written* written = nullptr;
     Shadow* shadow = nullptr;
     bool finds_races = false, notes_touches = false, is_read_only = false;
@@ -57,7 +57,9 @@ public:
 
     // Local memory holds the lanes' words side by side.
     char* local(unsigned lane, Address offset) {
-        return reinterpret_cast<char*>(&local_[(offset - first_local_address) / 4 * stride_ + lane]) + offset % 4;
+        return reinterpret_cast<char*>(
+                   &local_[(offset - first_local_address) / 4 * stride_ + lane]) +
+               offset % 4;
     }
 
     // For an address that `free` cannot take.
@@ -89,13 +91,14 @@ private:
     [[noreturn]] void reject(const Op* op, const Access& access, unsigned lane, Address address);
     std::optional<Record> describe(const Access& access, Address address);
     Record describe_shared(Size number) const;
-    Record describe_access(const char* kind, const Op* op, const Access& access, unsigned lane, Address address);
+    Record describe_access(const char* kind, const Op* op, const Access& access, unsigned lane,
+                           Address address);
     void report_race(const Access& access, unsigned lane, Address address, Stamp other);
     void report_unwritten(const Op* op, const Access& access, unsigned lane, Address address);
 
     Team& team_;
     const Op* current_ = nullptr;
-    std::vector<Area> areas_;  // that each site used last
+    std::vector<Area> areas_;   // that each site used last
     std::vector<Area> nearby_;  // by address, for sites that use many
     Word generation_ = 0;
     std::vector<bool> warned_;  // for each site, of unwritten memory

@@ -12,7 +12,9 @@ class Turns {
 public:
     Turns(Word teams, Size most_waiting) : teams_(teams), most_waiting_(most_waiting) {}
 
-    bool belongs_to(const Team& team) const { return holder_.load(std::memory_order_acquire) == team.number; }
+    bool belongs_to(const Team& team) const {
+        return holder_.load(std::memory_order_acquire) == team.number;
+    }
 
     // The team has finished, or it has the turn and waits for others, and is then kept here.
     // Returns a team that was kept, if its turn has come again.
@@ -21,7 +23,8 @@ public:
         if (!belongs_to(*team)) return done_.insert(team->number), nullptr;
         if (!finished) waiting_.push_back(std::move(team));
         while (done_.erase(upcoming_)) upcoming_++;
-        if (upcoming_ < teams_ && waiting_.size() < most_waiting_) return holder_ = upcoming_++, nullptr;
+        if (upcoming_ < teams_ && waiting_.size() < most_waiting_)
+            return holder_ = upcoming_++, nullptr;
         if (waiting_.empty()) return nullptr;
         std::unique_ptr<Team> next = std::move(waiting_.front());
         waiting_.pop_front();
