@@ -88,12 +88,18 @@ class ConversionError(Exception):
         self.reason, self.row = reason, row
 
 
-def warn(message: str) -> None:
+class KernelWarning(RuntimeWarning):
+    """A kernel made a mistake after which it can go on. Under `check="strict"` it is an error."""
+
+    __module__ = "cuferry"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """At the line of the user's own call."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuferry."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

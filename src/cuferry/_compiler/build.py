@@ -45,8 +45,7 @@ def _reflect_as_run(recipe: Recipe, arch: str) -> tuple[Recipe, Reflection]:
         return _dumps(read_reflection(job))
 
     def build_if_readable(job: Job) -> bytes:
-        # A branch for the CPU may be beyond NVIDIA's compilers. That back end then asserts that
-        # it has the common reflection's types.
+        # A branch for the CPU may be host code, which NVIDIA's compilers refuse in a kernel.
         try:
             return build(job)
         except CompileError:
@@ -58,6 +57,7 @@ def _reflect_as_run(recipe: Recipe, arch: str) -> tuple[Recipe, Reflection]:
         exact = replace(common, defines=(*macros, *recipe.defines))
         if found := _loads(_cached(exact, arch, build_if_readable, "if readable")):
             return exact, found
+        return common, replace(reflection, ignores_macros=True)
     return common, reflection
 
 
@@ -89,9 +89,31 @@ def cubin(recipe: Recipe, reflection: Reflection, arch: str) -> bytes:
 
         return build_cubin(job, reflection)
 
+    return _cached(recipe, arch, build, "cubin", *_choices(reflection))
+
+
+def ptx(recipe: Recipe, reflection: Reflection, arch: str) -> list[bytes]:
+    """The same build as PTX, with a unit for each source and the back end's macros defined."""
+
+    def build(job: Job) -> bytes:
+        from cuferry._compiler.drivers import build_ptx
+
+        return b"\0".join(build_ptx(job, reflection))
+
+    macros = recipe.backend_macros
+    hidden = "".join(f"\n#undef {macro}" for macro in macros if reflection.ignores_macros)
+    recipe = replace(
+        recipe,
+        defines=(*((macro, "1") for macro in macros), *recipe.defines),
+        declarations=recipe.declarations + hidden,
+    )
+    virtual = arch.replace("sm_", "compute_")
+    return _cached(recipe, virtual, build, "ptx", *_choices(reflection)).split(b"\0")
+
+
+def _choices(reflection: Reflection) -> list[str]:
     choices = reflection.compiler, reflection.implied_headers, reflection.standard_stand_ins
-    symbols = [kernel.symbol for kernel in reflection.kernels]
-    return _cached(recipe, arch, build, "cubin", repr(choices), *symbols)
+    return [repr(choices), *(kernel.symbol for kernel in reflection.kernels)]
 
 
 def _dumps(value: object) -> bytes:

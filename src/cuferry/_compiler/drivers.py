@@ -23,15 +23,29 @@ def compiler_for(job: Job, reflection: Reflection) -> Compiler:
 
 
 def build_cubin(job: Job, reflection: Reflection) -> bytes:
+    cubin = compiler_for(job, reflection).optimised_cubin(_units(reflection))
+    _require_kernels(reflection, cubin, ".text.{}\0")
+    return cubin
+
+
+def build_ptx(job: Job, reflection: Reflection) -> list[bytes]:
+    units = compiler_for(job, reflection).optimised_ptx(_units(reflection))
+    _require_kernels(reflection, b"".join(units), ".entry {}(")
+    return units
+
+
+def _units(reflection: Reflection) -> list[tuple[Unit, list[str]]]:
     units = []
     for index, implied in enumerate(reflection.implied_headers):
         kernels = [kernel for kernel in reflection.kernels if kernel.source_index == index]
         units.append((Unit(index, implied), [name for k in kernels for name in k.aliases]))
-    cubin = compiler_for(job, reflection).optimised_cubin(units)
+    return units
+
+
+def _require_kernels(reflection: Reflection, product: bytes, pattern: str) -> None:
     for kernel in reflection.kernels:
-        if f".text.{kernel.symbol}\0".encode() not in cubin:
+        if pattern.format(kernel.symbol).encode() not in product:
             raise CompileError(
                 f"{kernel.signature} is in the debug build but not in the optimised one. Make the "
                 "module again if its source has changed."
             )
-    return cubin

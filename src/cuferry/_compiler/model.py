@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # it loads NumPy, which cuferry-nvcc does without
@@ -31,6 +31,7 @@ class Recipe:
     compiler: Literal["auto", "nvrtc", "nvcc"] = "auto"
     check: bool = False  # defines CUFERRY_CHECK in the build that runs
     backend_macros: tuple[str, ...] = ()  # that the back end defines in the build that runs
+    strict: bool = field(default=False, repr=False)  # it changes no build, and so no cache key
 
     @property
     def run_macros(self) -> tuple[str, ...]:
@@ -86,3 +87,4 @@ class Reflection:
     standard_stand_ins: bool = False  # NVRTC was given cuferry's versions of <cstdint> and the like
     # Those of the macros that differ between builds which the user's files mention.
     mentioned_macros: tuple[str, ...] = ()
+    ignores_macros: bool = False  # the source does not compile with those that it mentions

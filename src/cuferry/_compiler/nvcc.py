@@ -85,11 +85,19 @@ class Nvcc:
             _run(self._path, link, scratch)
             return linked.read_bytes()
 
+    def optimised_ptx(self, units: Sequence[tuple[Unit, Sequence[str]]]) -> list[bytes]:
+        with scratch_by_descriptor() as scratch:
+            return [
+                self._compile(unit, _instantiations(instances), scratch, debug=False).read_bytes()
+                for unit, instances in units
+            ]
+
     def _compile(self, unit: Unit, instantiations: bytes, scratch: Path, debug: bool) -> Path:
         recipe = self.job.recipe
         source = recipe.sources[unit.index]
-        text, flags, rule, cubin = (
-            scratch / f"source{unit.index}.{suffix}" for suffix in ("cu", "flags", "d", "cubin")
+        kind = self.job.product
+        text, flags, rule, product = (
+            scratch / f"source{unit.index}.{suffix}" for suffix in ("cu", "flags", "d", kind)
         )
         text.write_bytes(self.job.text(unit, debug) + instantiations)
         # nvcc splits its arguments at commas and hands them to a shell. The host preprocessor
@@ -110,7 +118,7 @@ class Nvcc:
             _run(
                 self._path,
                 [
-                    *("-cubin", "-o", cubin, "-MD", "-MF", rule, "-Xcompiler", f"@{flags}"),
+                    *(f"-{kind}", "-o", product, "-MD", "-MF", rule, "-Xcompiler", f"@{flags}"),
                     *(["-rdc=true"] if len(recipe.sources) > 1 else []),
                     "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK",  # PyTorch pins older CUDA headers
                     *self._asked_for,
@@ -126,7 +134,7 @@ class Nvcc:
                 return self._compile(unit, instantiations, scratch, debug)
             raise Rejected(_without_scratch(rejected.log, scratch)) from None
         self._note_headers(os.fsdecode(rule.read_bytes()), scratch)
-        return cubin
+        return product
 
     def _note_headers(self, rule: str, scratch: Path) -> None:
         # nvcc writes one path on each line, and escapes only spaces.

@@ -60,6 +60,9 @@ class Nvrtc:
         [(unit, instances)] = units
         return self._compile(unit, instances, debug=False)
 
+    def optimised_ptx(self, units: Sequence[tuple[Unit, Sequence[str]]]) -> list[bytes]:
+        return [self._compile(unit, names, debug=False).rstrip(b"\0") for unit, names in units]
+
     def _compile(self, unit: Unit, instances: Sequence[str], debug: bool) -> bytes:
         implied = tuple(
             usable_file(_STAND_INS.get(header, header)) for header in unit.implied_headers
@@ -73,12 +76,14 @@ class Nvrtc:
             *(f"--define-macro={name}={value}" for name, value in self.job.recipe.defines),
             "--device-int128",
             "--no-cache",  # its own cache starts the driver, which a later fork could not use
+            # A branch for the CPU may leave out `__device__`.
+            *(["-default-device"] if "CUFERRY_CPU" in dict(self.job.recipe.defines) else []),
             *self.job.options(unit, debug),
         ]
         stand_ins = _STAND_INS if self.standard_stand_ins else {}
         headers = self._includes.headers
         if all(plain(header) == header.replace(b"\r\n", b"\n") for header in headers.values()):
-            return _run(text, options, stand_ins, instances)
+            return _run(text, options, stand_ins, instances, self.job.product)
         # NVRTC misreads a byte order mark and old Mac line ends, so it is shown plain copies.
         with scratch_directory() as root:
             for path, header in headers.items():
@@ -88,14 +93,18 @@ class Nvrtc:
             for directory in self._includes.directories:
                 os.makedirs(root + directory, exist_ok=True)
             copies = [f"--include-path={root}{path}" for path in self._includes.directories]
-            return _run(text, [*copies, *options], stand_ins, instances)
+            return _run(text, [*copies, *options], stand_ins, instances, self.job.product)
 
 
 def _run(
-    text: bytes, options: Sequence[str], stand_ins: dict[str, str], instances: Sequence[str]
+    text: bytes,
+    options: Sequence[str],
+    stand_ins: dict[str, str],
+    instances: Sequence[str],
+    product: str,
 ) -> bytes:
     headers = {
         name.encode(): b'#include "%b"\n' % os.fsencode(usable_file(path))
         for name, path in stand_ins.items()
     }
-    return nvrtc_library.compile_cubin(_UNIT_NAME, text, headers, options, instances)
+    return nvrtc_library.compile_unit(_UNIT_NAME, text, headers, options, instances, product)

@@ -58,13 +58,15 @@ def version_of(library: ctypes.CDLL) -> tuple[int, int]:
     return major.value, minor.value
 
 
-def compile_cubin(
+def compile_unit(
     name: bytes,
     text: bytes,
     headers: Mapping[bytes, bytes],
     options: Sequence[str],
     instances: Sequence[str],
+    product: str,
 ) -> bytes:
+    """`product` is "cubin" or "ptx"."""
     program = c_void_p()
     bodies, names = _strings([*headers.values()]), _strings([*headers])
     _call("nvrtcCreateProgram", byref(program), text, name, len(headers), bodies, names)
@@ -75,7 +77,7 @@ def compile_cubin(
         if status := load()[0].nvrtcCompileProgram(program, len(options), encoded):
             log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise Rejected(log or _status_name(status))
-        return _fetch(program, "CUBIN")
+        return _fetch(program, product.upper())
     finally:
         _call("nvrtcDestroyProgram", byref(program))
 

@@ -50,6 +50,10 @@ class Job:
         return [*self.recipe.include_dirs, own_include_dir()]
 
     @property
+    def product(self) -> str:
+        return "ptx" if self.arch.startswith("compute_") else "cubin"
+
+    @property
     def relocatable(self) -> bool:
         return parse_options(self.recipe.options).relocatable or len(self.recipe.sources) > 1
 
@@ -92,3 +96,6 @@ class Compiler(Protocol):
 
     def optimised_cubin(self, units: Sequence[tuple[Unit, Sequence[str]]]) -> bytes:
         """Takes each unit with the kernel templates to instantiate in it."""
+
+    def optimised_ptx(self, units: Sequence[tuple[Unit, Sequence[str]]]) -> list[bytes]:
+        """The same for a job whose architecture is virtual, and with no link."""

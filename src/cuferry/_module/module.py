@@ -40,7 +40,8 @@ class Module:
 
     `types` are dataclasses to declare before the source. `lengths={"S.p": "n"}` says which field
     counts the elements of a raw pointer. `instantiate` names template kernels to compile. `check`
-    turns on memory checks; it is on for the CPU and off for a GPU unless given.
+    turns on memory checks; it is on for the CPU and off for a GPU unless given. With
+    "strict", what would be a `KernelWarning` is a `KernelError`.
     """
 
     __module__ = "cuferry"
@@ -56,7 +57,7 @@ class Module:
         defines: Mapping[str, object] | None = None,
         options: Iterable[str] = (),
         compiler: Compiler = "auto",
-        check: bool | None = None,
+        check: bool | Literal["strict"] | None = None,
         device: DeviceLike | None = None,
     ) -> None:
         if not isinstance(source, str | _Sources):
@@ -78,8 +79,9 @@ class Module:
             compiler=compiler,
             check=backend.checks_by_default if check is None else bool(check),
             backend_macros=backend.macros,
+            strict=check == "strict",
         )
-        given_check = None if check is None else recipe.check
+        given_check = check if check is None or recipe.strict else recipe.check
         self._origin = pickling.Origin(
             recipe, declared, dict(lengths or {}), given_check, time.time_ns()
         )

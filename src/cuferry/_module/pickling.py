@@ -21,7 +21,7 @@ class Origin:
     recipe: Recipe
     types: Sequence[Layout]
     lengths: Mapping[str, str]
-    check: bool | None  # as it was given, since the default depends on the device
+    check: bool | str | None  # as it was given, since the default depends on the device
     compiled_at: int  # nanoseconds since the epoch
 
 

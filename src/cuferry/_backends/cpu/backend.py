@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from cuferry._backends.cpu import modelled_gpu, runtime
 from cuferry._backends.cpu.blocks import Allocator
-from cuferry._backends.cpu.module_build import build_library
 from cuferry._backends.cpu.program import CpuProgram
 from cuferry._backends.protocol import (
     Advice,
@@ -91,7 +90,7 @@ class CpuBackend(Allocator):
 
     def __init__(self) -> None:
         self.default_queue = self.service_queue = CpuQueue()
-        # A GPU's defaults. The CPU gives every thread the largest stack, and prints all output.
+        # A GPU's defaults. The CPU warns past the first, and prints all output.
         self._limits: dict[Limit, int] = {"stack": 1024, "printf": 1 << 20}
 
     @property
@@ -179,7 +178,7 @@ class CpuBackend(Allocator):
     ) -> None: ...
 
     def load(self, recipe: Recipe, reflection: Reflection) -> CpuProgram:
-        return CpuProgram(build_library(recipe, reflection), recipe, reflection)
+        return CpuProgram(recipe, reflection, self._limits)
 
     def synchronize(self) -> None: ...
 

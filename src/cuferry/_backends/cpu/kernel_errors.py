@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 from cuferry._backends.cpu.faults import REMEDIES, Fault
-from cuferry._backends.cpu.loading import memory_file
-from cuferry._backends.cpu.symbols import Place, find_places
+from cuferry._backends.cpu.symbols import Place
 from cuferry._compiler.model import KernelInfo
-from cuferry._errors import Error, KernelError, OutOfMemoryError
+from cuferry._compiler.path_aliases import with_real_paths
+from cuferry._errors import CompileError, Error, KernelError, OutOfMemoryError
 
 _KEEP = (
     "An array lives while Python refers to it: if a kernel stores a pointer to one array in "
@@ -17,30 +15,36 @@ _KEEP = (
 _REMEDIES = REMEDIES | {
     "use-after-free": _KEEP,
     "host-pointer-on-device": f"A kernel can use only live arrays on its device. {_KEEP}",
+    "uninitialised": "Write it before it is read. A vector's room beyond its size holds leftovers.",
+    "stack-limit": 'Raise the limit before the launch with `cuferry.Device().limits["stack"] = '
+    "bytes`, or replace the recursion with a loop.",
+    "unsupported": "Run it on a GPU, or give it another way under `#ifdef CUFERRY_CPU`.",
 }
 
 
-def kernel_error(
-    record: bytes, kernel: KernelInfo, image: bytes, base: int, checked: bool
-) -> Error:
+def is_mistake(record: bytes) -> bool:
+    """False for a notice that a check has reached its limit."""
+    return Fault.read(record).kind != "unchecked"
+
+
+def kernel_error(record: bytes, kernel: KernelInfo, checked: bool) -> Error:
     fault = Fault.read(record)
     if fault.kind == "out-of-memory":
         return OutOfMemoryError(f"{kernel.signature} cannot run: {fault.event}.")
-    with memory_file(image) as descriptor:
-        path = f"/proc/{os.getpid()}/fd/{descriptor}"  # another process reads it
-        places = find_places(path, base, [fault.trace]).of(fault.trace)
-    place, *callers = places or [Place(fault.file, fault.line)]
+    place, *callers = fault.own_places or fault.places[:1] or [Place("<unknown>", 0)]
+    who = ", ".join(filter(None, [kernel.signature, fault.position]))
     subject = "it " if fault.action else ""
     lines = [
-        f"{place}: {kernel.signature}, {fault.position}: {subject}{fault.event} [{fault.kind}].",
+        f"{place}: {who}: {subject}{fault.event} [{fault.kind}].",
         *(f"  called from {caller}" for caller in callers[:8]),
     ]
+    if other := fault.other:
+        lines.append(f"  {(other.own_places or [place])[0]}: {other.position} {other.action} it")
     # No Python object owns what a kernel allocated, so `keep` would not help.
     remedies = REMEDIES if fault.memory and fault.memory.space == "heap" else _REMEDIES
-    if remedy := fault.remedy or remedies.get(fault.kind):
+    if remedy := fault.cause or fault.remedy or remedies.get(fault.kind):
         lines.append(remedy)
-    if not checked and fault.thread is None:
-        lines.append(
-            "With check=True, the module stops at the first bad access and names the thread."
-        )
-    return KernelError("\n".join(lines))
+    if not checked and fault.action:
+        lines.append("With check=True, the module stops at the first bad access.")
+    error = CompileError if fault.kind == "unsupported" else KernelError
+    return error(with_real_paths("\n".join(lines)))

@@ -2,67 +2,79 @@
 
 from __future__ import annotations
 
-import _ctypes
-import ctypes
 import functools
-import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from cuferry._backends import cubin
 from cuferry._backends.cpu import modelled_gpu, runtime
-from cuferry._backends.cpu.entries import exported_name
-from cuferry._backends.cpu.loading import load_library
-from cuferry._backends.protocol import Attributes, Extent, Queue
+from cuferry._backends.protocol import Attributes, Extent, Limit, Queue
 from cuferry._compiler import build
 from cuferry._compiler.model import GlobalInfo, KernelInfo, Recipe, Reflection
-from cuferry._errors import CompileError, Error
+from cuferry._errors import CompileError, KernelWarning, OutOfMemoryError, warn
+
+
+@contextmanager
+def _reading_ptx() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise CompileError(f"The CPU back end cannot load the module: {error}.") from None
+    except MemoryError:
+        raise OutOfMemoryError("The module's code and variables do not fit in memory.") from None
 
 
 class CpuProgram:
-    def __init__(self, image: bytes, recipe: Recipe, reflection: Reflection) -> None:
-        self._image, self._recipe, self._reflection = image, recipe, reflection
-        self._library = load_library(image)
-        weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
+    def __init__(self, recipe: Recipe, reflection: Reflection, limits: Mapping[Limit, int]) -> None:
+        self.recipe, self.limits, self._reflection = recipe, limits, reflection
+        units = build.ptx(recipe, reflection, modelled_gpu.ARCH)
+        if reflection.ignores_macros:
+            warn(
+                "NVIDIA's compiler refuses the source's branch for CUFERRY_CPU, so the CPU runs "
+                "the one for a GPU. Write that branch as device code, or remove it."
+            )
+        with _reading_ptx():
+            self._image = runtime.Image(units)
+        # Only a kernel that reads these registers can synchronise its grid.
+        self._may_cooperate = any(b"%envreg" in unit for unit in units)
+        self._reported: set[bytes] = set()
 
     def kernel(self, info: KernelInfo) -> CpuKernel:
-        entry = self._look_up(info)
-        if entry is None:
-            raise CompileError(
-                f"The CPU back end cannot launch {info.signature}, because code outside a "
-                "function cannot name it. Give it a type declared at namespace scope."
-            )
-        return CpuKernel(self, info, entry)
+        with _reading_ptx():
+            native = self._image.kernel(info.source_index, info.symbol)
+            assert native, "the build has checked that it has each kernel"
+            return CpuKernel(self, info, native, self._may_cooperate and native.synchronises_grid())
 
     def global_address(self, info: GlobalInfo) -> int | None:
-        return self._look_up(info)
+        return self._image.variable(info.source_index, info.symbol)
 
     def resources(self, info: KernelInfo) -> cubin.Resources:
         """In the build that a GPU runs by default, which is compiled when it is first asked for."""
-        code = build.cubin(replace(self._recipe, check=False), self._reflection, modelled_gpu.ARCH)
+        code = build.cubin(replace(self.recipe, check=False), self._reflection, modelled_gpu.ARCH)
         return cubin.resources(code, info.symbol)
 
-    def _look_up(self, info: KernelInfo | GlobalInfo) -> int | None:
-        try:
-            return ctypes.c_void_p.in_dll(self._library, exported_name(info)).value
-        except ValueError:
-            return None
+    def report(self, info: KernelInfo, fault: bytes, findings: list[tuple[bytes, bytes]]) -> None:
+        from cuferry._backends.cpu.kernel_errors import is_mistake, kernel_error
 
-    def explain(self, fault: bytes, kernel: KernelInfo) -> Error:
-        from cuferry._backends.cpu.kernel_errors import kernel_error
-
-        # The first member of the loader's record is the address that it added to the image's own.
-        base = ctypes.c_size_t.from_address(self._library._handle).value
-        return kernel_error(fault, kernel, self._image, base, self._recipe.check)
+        for key, record in findings:
+            if self.recipe.strict and not fault and is_mistake(record):
+                raise kernel_error(record, info, checked=True)
+            if key not in self._reported:
+                self._reported.add(key)
+                warn(str(kernel_error(record, info, checked=True)), KernelWarning)
+        if fault:
+            raise kernel_error(fault, info, self.recipe.check)
 
 
 class CpuKernel:
     max_shared_bytes = runtime.MOST_SHARED_BYTES
-    is_cooperative = False  # such a kernel does not compile here
 
-    def __init__(self, program: CpuProgram, info: KernelInfo, entry: int) -> None:
-        self._program, self._info, self._entry = program, info, entry
-        size = max((each.offset + each.layout.size for each in info.parameters), default=0)
-        self.max_threads = runtime.max_threads(entry, bytes(size))
+    def __init__(
+        self, program: CpuProgram, info: KernelInfo, native: runtime.Kernel, is_cooperative: bool
+    ) -> None:
+        self._program, self._info, self._native = program, info, native
+        self.max_threads, self.is_cooperative = native.max_threads, is_cooperative
 
     @functools.cached_property
     def _resources(self) -> cubin.Resources:
@@ -78,8 +90,11 @@ class CpuKernel:
     def launch(
         self, grid: Extent, block: Extent, shared_bytes: int, queue: Queue, parameters: bytes
     ) -> None:
-        output, fault = runtime.launch(self._entry, grid, block, shared_bytes, parameters)
+        program = self._program
+        output, fault, findings = self._native.launch(
+            grid, block, shared_bytes, parameters, program.recipe.check, program.limits["stack"]
+        )
         if output:
             print(output.decode(errors="replace"), end="", flush=True)
-        if fault:
-            raise self._program.explain(fault, self._info)
+        if fault or findings:
+            program.report(self._info, fault, findings)

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MOST_SHARED_BYTES: int
 
@@ -15,12 +15,25 @@ def zero(address: int, nbytes: int) -> None: ...
 def copy_runs(
     target: int, source: int, width: int, count: int, target_stride: int, source_stride: int
 ) -> None: ...
-def max_threads(entry: int, parameters: bytes) -> int: ...
-def launch(
-    entry: int,
-    grid: tuple[int, int, int],
-    block: tuple[int, int, int],
-    shared_bytes: int,
-    parameters: bytes,
-) -> tuple[bytes, bytes]:
-    """What the kernel printed, and the record of its fault; either may be empty."""
+
+class Image:
+    """Units of PTX, linked. What is no PTX is a RuntimeError."""
+
+    def __init__(self, units: Sequence[bytes]) -> None: ...
+    def kernel(self, unit: int, symbol: str) -> Kernel | None: ...
+    def variable(self, unit: int, symbol: str) -> int | None: ...
+
+class Kernel:
+    @property
+    def max_threads(self) -> int: ...
+    def synchronises_grid(self) -> bool: ...
+    def launch(
+        self,
+        grid: tuple[int, int, int],
+        block: tuple[int, int, int],
+        shared_bytes: int,
+        parameters: bytes,
+        checked: bool,
+        stack: int,
+    ) -> tuple[bytes, bytes, list[tuple[bytes, bytes]]]:
+        """What it printed, the record of its fault if any, and each finding's key and record."""

@@ -1,33 +1,77 @@
-# distutils: extra_compile_args = --param=asan-stack=0
-# Under `make sanitize`, marks on the stack would go stale, since kernels swap their stacks.
-"""The native runtime: tracked memory and launches. Compiled kernels link against this library."""
+"""The engine: tracked memory, and kernels that it loads from PTX."""
 
+cimport cython
 from libc.stdint cimport uintptr_t
 from libc.string cimport memmove, memset
+from libcpp.memory cimport unique_ptr
+from libcpp.optional cimport optional
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 from cuferry._host.threads cimport Task, run_parallel
+
+import threading
+
+from cuferry._errors import DeviceError
+
+
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()
 
 
 cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu" nogil:
     cdef struct Index:
         unsigned x, y, z
 
+    cdef cppclass Range:
+        uintptr_t start
+
     cdef cppclass Part:
         size_t offset, size
         string label
 
-    cdef cppclass Request:
-        Index grid, extent
-        size_t shared_bytes
+    cdef cppclass Record:
+        string json()
+
+    cdef cppclass Signature:
         unsigned max_threads
-        string fault, output
+
+    cdef cppclass Needs:
+        bint synchronises_grid
+
+    cdef cppclass NativeKernel "cuferry::cpu::Kernel":
+        Signature signature
+        Needs needs() except +
+
+    cdef cppclass NativeImage "cuferry::cpu::Image":
+        NativeImage(vector[string] units) except +
+        const NativeKernel* kernel(size_t unit, string symbol) except +
+        Range variable(size_t unit, string symbol)
+
+    cdef cppclass Launch:
+        const NativeKernel* kernel
+        const void* parameters
+        Index grid, block
+        size_t shared_bytes, stack_limit
+        bint checked
+        void (*run_parallel)(int workers, Task task, void* context) noexcept nogil
+        int (*should_stop)() noexcept nogil
+
+    cdef cppclass Finding:
+        string key
+        Record record
+
+    cdef cppclass Outcome:
+        optional[Record] fault
+        vector[Finding] findings
+        string output
+        bint stopped
 
     const size_t most_shared_bytes
-    void (*run_on_threads)(int workers, Task task, void* context) noexcept
 
-    void submit(uintptr_t entry, const char* parameters, Request& request)
+    Outcome execute(Launch& launch) except +
+    bint suits_processor()
+    void grow_heap()
     uintptr_t native_allocate "cuferry::cpu::allocate"(size_t, int, vector[Part]&) except +
     void native_release "cuferry::cpu::release"(uintptr_t)
     bint native_in_heap "cuferry::cpu::in_heap"(uintptr_t)
@@ -37,7 +81,12 @@ cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu
     int usable_cores "cuferry::usable_cores"()
 
 
-run_on_threads = run_parallel
+if not suits_processor():
+    raise DeviceError(
+        "This build of cuferry runs kernels only on processors with AVX2. Install it from source "
+        "on this machine."
+    )
+grow_heap()
 
 MOST_SHARED_BYTES = most_shared_bytes
 cdef dict SPACES = {"device": 0, "managed": 1, "pinned": 2}
@@ -95,18 +144,58 @@ def copy_runs(
             memmove(<char*>target + i * target_stride, <char*>source + i * source_stride, width)
 
 
-def max_threads(uintptr_t entry, const char* parameters):
-    cdef Request request
-    request.grid = Index(0, 0, 0)
-    submit(entry, parameters, request)
-    return request.max_threads
+@cython.final
+cdef class Image:
+    cdef unique_ptr[NativeImage] native
+
+    def __init__(self, units):
+        self.native.reset(new NativeImage(units))
+
+    def kernel(self, size_t unit, str symbol):
+        cdef Kernel kernel = Kernel.__new__(Kernel)
+        kernel.image = self
+        kernel.native = self.native.get().kernel(unit, symbol.encode())
+        return kernel if kernel.native else None
+
+    def variable(self, size_t unit, str symbol):
+        return self.native.get().variable(unit, symbol.encode()).start or None
 
 
-def launch(uintptr_t entry, grid, block, size_t shared_bytes, const char* parameters):
-    cdef Request request
-    request.grid.x, request.grid.y, request.grid.z = grid
-    request.extent.x, request.extent.y, request.extent.z = block
-    request.shared_bytes = shared_bytes
-    with nogil:
-        submit(entry, parameters, request)
-    return request.output, request.fault
+cdef int has_handler_raised() noexcept with gil:
+    return check_signals() < 0
+
+
+cdef int raise_what_is_set() except -1:
+    return -1
+
+
+@cython.final
+cdef class Kernel:
+    cdef Image image
+    cdef const NativeKernel* native
+
+    @property
+    def max_threads(self):
+        return self.native.signature.max_threads
+
+    def synchronises_grid(self):
+        return self.native.needs().synchronises_grid
+
+    def launch(
+        self, grid, block, size_t shared_bytes, const char* parameters, bint checked, size_t stack
+    ):
+        cdef Launch launch
+        cdef Outcome outcome
+        launch.kernel, launch.parameters = self.native, parameters
+        launch.grid.x, launch.grid.y, launch.grid.z = grid
+        launch.block.x, launch.block.y, launch.block.z = block
+        launch.shared_bytes, launch.checked, launch.stack_limit = shared_bytes, checked, stack
+        launch.run_parallel = run_parallel
+        if threading.current_thread() is threading.main_thread():  # which alone handles signals
+            launch.should_stop = has_handler_raised
+        with nogil:
+            outcome = execute(launch)
+        if outcome.stopped:
+            raise_what_is_set()
+        fault = outcome.fault.value().json() if outcome.fault.has_value() else b""
+        return outcome.output, fault, [(each.key, each.record.json()) for each in outcome.findings]

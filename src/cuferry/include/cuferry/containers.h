@@ -10,10 +10,16 @@
 #define CUFERRY_FUNCTION
 #endif
 
-// NVIDIA's compilers, which alone define __CUDA_ARCH_LIST__, also read a source for the CPU.
-#if defined(CUFERRY_CHECK) && defined(CUFERRY_CPU) && !defined(__CUDA_ARCH_LIST__)
-extern "C" [[noreturn]] void cuferry_index_fault(unsigned long index, unsigned long size);
-#elif defined(CUFERRY_CHECK) && defined(__CUDACC__)
+#if defined(CUFERRY_CHECK) && defined(CUFERRY_CPU) && defined(__CUDA_ARCH__)
+// The CPU back end looks for these two registers at a trap.
+__device__ __forceinline__ void cuferry_index_fault(unsigned long index, unsigned long size) {
+    asm volatile(
+        "{ .reg .b64 cuferry_index, cuferry_size; mov.b64 cuferry_index, %0; "
+        "mov.b64 cuferry_size, %1; trap; }" ::"l"(index),
+        "l"(size));
+    __builtin_unreachable();
+}
+#elif defined(CUFERRY_CHECK) && defined(__CUDACC__) && !defined(CUFERRY_CPU)
 // The first bad index of a launch. A trap would cost the process its CUDA context.
 struct CuferryFault {
     unsigned raised, block[3], thread[3];
@@ -38,7 +44,7 @@ __device__ __noinline__ inline void cuferry_index_fault(unsigned long index, uns
 }
 #endif
 
-#if defined(CUFERRY_CHECK) && (defined(CUFERRY_CPU) || defined(__CUDA_ARCH__))
+#if defined(CUFERRY_CHECK) && defined(__CUDA_ARCH__)
 #define CUFERRY_CHECK_INDEX(index, size) \
     if ((index) >= (size)) cuferry_index_fault(index, size)
 #else

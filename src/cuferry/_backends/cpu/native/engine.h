@@ -104,7 +104,7 @@ struct Outcome {
     bool stopped = false;
 };
 
-// Returns when the kernel has ended. Throws BadPtx.
+// Returns when the kernel has ended.
 CUFERRY_EXPORT Outcome execute(const Launch& launch);
 
 // Frees the shadow memory that is kept for later launches.

@@ -84,6 +84,7 @@ public:
     Slots halves(const Operand& operand);
     Slot constant(Word value, bool wide, Provenance provenance = {});
     Slot temporary(bool wide);
+    Slot carry() { return carry_ ? *carry_ : *(carry_ = temporary(false)); }  // of `add.cc`
     bool is_wide(Slot slot) const { return draft_.registers[slot].wide; }
     std::optional<Word> value_of(Slot slot) const;
     // Null if the operand is no register.
@@ -156,6 +157,7 @@ private:
     Draft draft_;
     ptx::Body body_;
     u32 block_ = 0;
+    std::optional<Slot> carry_;
     unsigned scope_ = 0;
     const Place* place_ = nullptr;
     std::vector<Text> modifiers_;

@@ -105,13 +105,6 @@ Word fail_assertion(const Reader& reader) {
                      "assert(" + reader.text(reader.argument(0), 400) + ") failed");
 }
 
-// cuferry/containers.h calls this.
-Word fail_index(const Reader& reader) {
-    reader.team.fail("out-of-bounds", reader.op, reader.lane,
-                     format("index %ld is outside a container of size %lu", reader.argument(0),
-                            reader.argument(1)));
-}
-
 Word fail_pure_call(const Reader& reader) {
     reader.team.fail("trap", reader.op, reader.lane, "a pure virtual function is called",
                      "Call virtual functions only on objects that are fully built.");
@@ -138,7 +131,6 @@ constexpr BuiltIn built_ins[] = {
     {"__nv_aligned_device_malloc_impl", run<allocate_aligned>, 2},
     {"free", run<release>, 1},
     {"__assertfail", run<fail_assertion>, 1},
-    {"cuferry_index_fault", run<fail_index>, 2},
     {"__cxa_pure_virtual", run<fail_pure_call>, 0},
 };
 

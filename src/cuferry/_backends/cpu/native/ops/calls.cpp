@@ -76,8 +76,7 @@ void lower_call(Lowering& code) {
     }
     const Symbol* symbol = code.named(target.name).symbol;
     if (!symbol || !symbol->function || symbol->function->is_kernel) code.lack();
-    // A link of separate files needs that one to have a body.
-    if (!symbol->is_defined() || target.name == "cuferry_index_fault") {
+    if (!symbol->is_defined()) {
         return lower_built_in(code, target.name, out, in) ? void()
                                                           : code.lack(missing(target.name));
     }

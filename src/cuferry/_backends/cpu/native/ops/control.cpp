@@ -33,6 +33,13 @@ const Op* run_lacking(Team& team, const Op* op) {
     team.fail("unsupported", op, team.active.low, op->get<std::string>());
 }
 
+const Op* run_index_fault(Team& team, const Op* op) {
+    unsigned lane = team.active.low;
+    team.fail("out-of-bounds", op, lane,
+              format("index %ld is outside a container of size %lu", team.value(op->in[0], lane),
+                     team.value(op->in[1], lane)));
+}
+
 // Only a thread that is waiting for something sleeps.
 const Op* run_sleep(Team& team, const Op* op) { return team.note_poll(1), op + 1; }
 
@@ -73,6 +80,20 @@ void lower_indexed_branch(Lowering& code) {
     std::vector<u32> targets = code.branch_table(code.operand(1).name);
     code.emit(run_indexed_branch, {}, {code.read(0, types::b32)}, Role::jump);
     code.end_block(targets);
+}
+
+void lower_end(Lowering& code) {
+    code.take_all();
+    // cuferry/containers.h declares these.
+    Operand index{Operand::named, false, "cuferry_index"},
+        size{Operand::named, false, "cuferry_size"};
+    if (code.register_of(index) && code.register_of(size)) {
+        code.emit(run_index_fault, {}, {code.read(index, types::b64), code.read(size, types::b64)},
+                  Role::other);
+    } else {
+        code.emit(code.opcode == "exit" ? run_exit : run_trap, {}, {}, Role::other);
+    }
+    code.end_block({});
 }
 
 void lower_stack(Lowering& code) {
@@ -117,11 +138,7 @@ void add_control(Handlers& handlers) {
     handlers.add({"bra"}, lower_branch);
     handlers.add({"brx"}, lower_indexed_branch);
     handlers.add({"ret"}, [](Lowering& code) { code.take_all(), code.leave(); });
-    handlers.add({"exit", "trap", "brkpt"}, [](Lowering& code) {
-        code.take_all();
-        code.emit(code.opcode == "exit" ? run_exit : run_trap, {}, {}, Role::other);
-        code.end_block({});
-    });
+    handlers.add({"exit", "trap", "brkpt"}, lower_end);
     handlers.add({"nanosleep"}, [](Lowering& code) {
         code.take_all(), code.emit(run_sleep, {}, {}, Role::other);
     });

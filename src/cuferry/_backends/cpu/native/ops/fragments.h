@@ -14,7 +14,7 @@ inline unsigned width_of(Element element) {
 }
 
 // D = A * B + C, where A has m rows and k columns, and B has k rows and n columns.
-struct MatrixShape {
+struct [[gnu::packed]] MatrixShape {
     u8 m, n;
     u16 k;
 };

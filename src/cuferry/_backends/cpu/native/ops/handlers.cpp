@@ -16,6 +16,10 @@ void add_bit_fields(Handlers&);
 void add_comparisons(Handlers&);
 void add_conversions(Handlers&);
 void add_textures(Handlers&);
+void add_asynchronous(Handlers&);
+void add_integer_variants(Handlers&);
+void add_matrices(Handlers&);
+void add_video(Handlers&);
 
 const Handlers& all_handlers() {
     static const Handlers* handlers = [] {
@@ -34,6 +38,10 @@ const Handlers& all_handlers() {
         add_comparisons(*all);
         add_conversions(*all);
         add_textures(*all);
+        add_asynchronous(*all);
+        add_integer_variants(*all);
+        add_matrices(*all);
+        add_video(*all);
         return all;
     }();
     return *handlers;

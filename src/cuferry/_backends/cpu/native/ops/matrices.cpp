@@ -169,9 +169,10 @@ double decode(Element element, Word bits) {
         case Element::e4m3: return formats::e4m3.decode(bits);
         case Element::e5m2: return formats::e5m2.decode(bits);
         case Element::s32: case Element::s8: case Element::s4: return extend(bits, width_of(element), true);
-        default: return extend(bits, width_of(element), false);
+        case Element::u8: case Element::u4: case Element::b1: break;
     }
     // clang-format on
+    return extend(bits, width_of(element), false);
 }
 
 Word encode(const Product& product, double value) {

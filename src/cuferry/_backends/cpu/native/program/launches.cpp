@@ -168,12 +168,7 @@ Effects KernelLaunch::run(Size stack_bytes) const {
     launch.describe_host_memory = [&](Address address) {
         return describe_host_memory(stray = address);
     };
-    Outcome outcome;
-    try {
-        outcome = execute(launch);
-    } catch (const BadPtx& error) {
-        fail_to_load(*kernel, error);
-    }
+    Outcome outcome = execute(launch);
     if (outcome.fault || (checking() == Checking::strict && !outcome.findings.empty())) {
         print_all_output();
         std::fwrite(outcome.output.data(), 1, outcome.output.size(), stdout);

@@ -2,7 +2,7 @@
 #include "streams.h"
 
 extern "C" {
-decltype(cudaLaunchKernel) __cudaLaunchKernel;
+cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t);
 cudaError_t cudaLaunchHostFunc_v2(cudaStream_t, cudaHostFn_t, void*, unsigned);
 }
 

@@ -229,6 +229,10 @@ Outcome execute(const Launch& launch) {
         return Execution(launch).run();
     } catch (const std::bad_alloc&) {
         return {Record().text("kind", "out-of-memory")};
+    } catch (const BadPtx& error) {
+        Record record;
+        record.text("kind", "unsupported").text("kernel", launch.kernel->signature.name);
+        return {record.text("detail", std::string("its code: ") + error.what())};
     }
 }
 
