@@ -19,7 +19,9 @@ __device__ __forceinline__ void cuferry_index_fault(unsigned long index, unsigne
         "l"(size));
     __builtin_unreachable();
 }
-#elif defined(CUFERRY_CHECK) && defined(__CUDACC__) && !defined(CUFERRY_CPU)
+#elif defined(CUFERRY_CHECK) && defined(CUFERRY_CPU)
+extern "C" [[noreturn]] void cuferry_index_fault(unsigned long index, unsigned long size);
+#elif defined(CUFERRY_CHECK) && defined(__CUDACC__)
 // The first bad index of a launch. A trap would cost the process its CUDA context.
 struct CuferryFault {
     unsigned raised, block[3], thread[3];
@@ -44,7 +46,7 @@ __device__ __noinline__ inline void cuferry_index_fault(unsigned long index, uns
 }
 #endif
 
-#if defined(CUFERRY_CHECK) && defined(__CUDA_ARCH__)
+#if defined(CUFERRY_CHECK) && (defined(__CUDA_ARCH__) || defined(CUFERRY_CPU))
 #define CUFERRY_CHECK_INDEX(index, size) \
     if ((index) >= (size)) cuferry_index_fault(index, size)
 #else

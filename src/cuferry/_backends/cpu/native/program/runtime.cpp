@@ -96,6 +96,12 @@ void cuferry_start(const char* const* report_command) {
     print_all_output();
     fail(mistake("unsupported").text("call", function));
 }
+
+// The containers call this in host code.
+[[noreturn]] void cuferry_index_fault(Size index, Size size) {
+    std::string detail = format("index %ld is outside a container of size %lu", index, size);
+    fail(mistake("out-of-bounds").text("detail", detail));
+}
 }
 
 }  // namespace cuferry::cpu

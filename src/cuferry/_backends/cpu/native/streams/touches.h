@@ -15,7 +15,7 @@ inline bool conflict(Use a, Use b) {
 
 // Disjoint stretches of memory, each with its users. A use is dropped when a later one is ordered
 // after it and conflicts with all that it does, so the table does not grow with the amount of work.
-class PendingTouches {
+class CUFERRY_EXPORT PendingTouches {
 public:
     struct User {
         std::shared_ptr<Work> work;
