@@ -40,6 +40,15 @@ Page::Plane plane_for(Use use) {
 
 bool is_write(Use use) { return use == Use::write || use == Use::strong_write; }
 
+// CUB selects in place with no fence: a block overwrites another's input only at an offset that it
+// has from that block, through relaxed accesses, and that depends on the input.
+bool is_ordered_by_look_back(const Code& code, const Access& earlier, const Access& later) {
+    auto in_library = [](const Access& each) { return each.place && each.place->in_library; };
+    return !earlier.writes && in_library(earlier) && in_library(later) &&
+           std::any_of(code.accesses.begin(), code.accesses.end(),
+                       [&](const Access& each) { return each.strong && in_library(each); });
+}
+
 }  // namespace
 
 void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
@@ -161,6 +170,9 @@ void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, co
             continue;
         }
         reported_[lanes.access.site] = true;
+        const Access& earlier = code_.accesses[StampFormat::site(cells[i])];
+        if (lanes.address < shared_window && is_ordered_by_look_back(code_, earlier, lanes.access))
+            return;
         report_(lanes.access, lanes.first + number, lanes.address + at, cells[i]);
         return;
     }

@@ -48,8 +48,37 @@ public:
     }
 
 private:
-    // The loads that copy one object share their address register and their place.
-    using Copies = std::map<std::tuple<Slot, const std::string*, unsigned>, std::vector<Access*>>;
+    struct Part {
+        Access* load;
+        s64 offset;
+    };
+    // The loads that copy one object share their base register and their place.
+    using Copies = std::map<std::tuple<Slot, const std::string*, unsigned>, std::vector<Part>>;
+
+    // Unoptimised code adds a member's offset in a register of its own.
+    std::pair<Slot, s64> base_of(const Op& load) const {
+        Slot base = load.in[0];
+        s64 offset = load.access->offset;
+        for (int depth = 0; depth < 8 && writers_[base].size() == 1; depth++) {
+            const Op& op = *writers_[base][0];
+            if (op.role != Role::add || op.in.size() != 2 ||
+                !draft_.registers[op.in[1]].is_constant)
+                break;
+            base = op.in[0], offset += s32(draft_.registers[op.in[1]].value);
+        }
+        return {base, offset};
+    }
+
+    // Whether a compare-and-swap expects this value, as when a loop starts from a plain load.
+    bool is_guess(Slot value, int& budget) const {
+        for (const Op* op : readers_[value]) {
+            if (--budget < 0) break;
+            if (op->role == Role::atomic && op->in.size() == 3 && op->in[1] == value) return true;
+            bool copies = op->role == Role::copy || op->role == Role::retype;
+            if (copies && is_guess(op->out[0], budget)) return true;
+        }
+        return false;
+    }
 
     // The operands whose address, if they hold one, is in the result.
     static std::pair<Size, Size> carried(const Op& op) {
@@ -120,6 +149,10 @@ private:
         bool on_chip = access.space >= Access::shared || from.kind == Provenance::shared ||
                        from.kind == Provenance::local;
         bool returns = !op.out.empty();
+        // CUDA's own guide builds atomics so, and a stale guess only costs another pass.
+        if (int budget = 64;
+            op.role == Role::load && op.out.size() == 1 && from.kind != Provenance::local)
+            access.strong |= is_guess(op.out[0], budget);
         if (!on_chip && access.writes) note_written(op.in[0]);
         if (!on_chip && access.strong) {
             code_.order_matters |= !access.commutes || returns || access.releases;
@@ -183,19 +216,20 @@ private:
         // A packed struct is copied a byte at a time.
         if (is_copy && access.size > 1) {
             const Place* place = op.place;
-            copies[{op.in[0], place ? place->file : nullptr, place ? place->line : 0}].push_back(
-                &access);
+            auto [base, offset] = base_of(op);
+            copies[{base, place ? place->file : nullptr, place ? place->line : 0}].push_back(
+                {&access, offset});
         }
     }
 
-    static void join(const std::vector<Access*>& loads) {
-        s64 start = loads[0]->offset, end = start;
-        for (const Access* load : loads) {
-            start = std::min<s64>(start, load->offset);
-            end = std::max<s64>(end, load->offset + load->size);
+    static void join(const std::vector<Part>& parts) {
+        s64 start = parts[0].offset, end = start;
+        for (auto [load, offset] : parts) {
+            start = std::min(start, offset);
+            end = std::max<s64>(end, Word(offset) + load->size);
         }
-        for (Access* load : loads) {
-            load->copied_from = Word(start) - load->offset, load->copied_size = Word(end) - start;
+        for (auto [load, offset] : parts) {
+            load->copied_from = Word(start) - offset, load->copied_size = Word(end) - start;
         }
     }
 

@@ -94,7 +94,9 @@ Area TeamMemory::shared_area(Size number, bool is_lenient) {
               {shared_window + bytes.start, number ? bytes.size : team_.launch.shared_bytes}};
     area.origin = area.bytes.start - shared_starts_[number];
     area.to_host = address_of(shared_.data()) - area.origin;
-    area.written = shared_written_.get(), area.shadow = shared_shadow_.get();
+    // Only cooperative groups use the part that has no name, and they rely on a warp's lockstep.
+    if (!number || !team_.code.shared[number].name.empty())
+        area.written = shared_written_.get(), area.shadow = shared_shadow_.get();
     area.finds_races = area.shadow;
     if (is_lenient)
         area.bytes = {area.bytes.start - shared_slack, area.bytes.size + 2 * shared_slack};
