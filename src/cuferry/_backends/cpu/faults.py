@@ -75,7 +75,8 @@ class Fault:
     remedy: str = ""
     address: int = 0
     size: int = 0
-    element: int = 0  # its size, if the memory's size looks like a count of elements
+    element: int = 0  # the size of one
+    counts: list[int] = field(default_factory=list)  # threads of the block and grid, and arguments
     wrapped: bool = False  # the offset looks like an index that overflowed
     trace: list[int] = field(default_factory=list)  # on the host
     places: list[Place] = field(default_factory=list)  # in a kernel, innermost first
@@ -166,7 +167,7 @@ class Fault:
                 "The offset looks like an index that overflowed `int`. Compute it in 64 bits: make "
                 "the first factor a size_t."
             )
-        if self.kind == "out-of-bounds" and self.element > 1 and memory.size:
+        if self.kind == "out-of-bounds" and self._is_sized_in_elements(memory):
             given = "given at the launch" if memory.space == "dynamic shared" else "allocated"
             return (
                 f"{memory.size:,} bytes were {given} for what looks like {memory.size:,} elements "
@@ -191,6 +192,16 @@ class Fault:
                 "idle threads too, and then call __syncthreads()."
             )
         return ""
+
+    def _is_sized_in_elements(self, memory: Region) -> bool:
+        is_declared = memory.space in ("shared", "local", "symbol", "managed symbol")
+        would_fit = 0 <= self.address - memory.start < memory.size * self.element
+        if is_declared or not would_fit or self.element == 1:
+            return False
+        arguments = self.counts[2:18]
+        counts = {*self.counts, *(a * b for a in arguments for b in arguments)}
+        elements, rest = divmod(memory.size, self.element)
+        return bool(rest) or (memory.size in counts and elements not in arguments)
 
 
 _EVENTS = {

@@ -122,7 +122,15 @@ void TeamMemory::reject(const Op* op, const Access& access, unsigned lane, Addre
         }
     }
     Record record = describe_access(kind, op, access, lane, address);
+    const Launch& launch = team_.launch;
+    std::vector<Word> counts{launch.block.count(), launch.block.count() * launch.grid.count()};
+    for (Range parameter : launch.kernel->signature.parameters) {
+        if (parameter.size != 4 && parameter.size != 8) continue;
+        std::memcpy(&counts.emplace_back(),
+                    static_cast<const char*>(launch.parameters) + parameter.start, parameter.size);
+    }
     record.number("size", size)
+        .numbers("counts", counts.data(), counts.size())
         .number("element", access.size / access.elements)
         .number("wrapped", +wrapped);
     throw Mistake{memory ? record.record("memory", *memory) : record};
