@@ -94,7 +94,7 @@ class _Build:
     def compile(self, source: str) -> Compiled:
         language = "cu" if self.all_cuda else HOST_LANGUAGES.get(Path(source).suffix, "cu")
         key = [
-            *("object", self.compiler.toolkit.record.read_text(), source, language, *self.options),
+            *("object", self.compiler.toolkit.identity, source, language, *self.options),
             repr(replace(self.recipe, sources=())),
             *(os.environ.get(name, "") for name in (*_SEARCH_VARIABLES, *_OPTION_VARIABLES)),
         ]

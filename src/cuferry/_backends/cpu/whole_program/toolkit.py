@@ -37,11 +37,15 @@ class Toolkit:
         self.root = root
         self.nvcc = root / "libexec/nvcc"
         self.loader = root / "lib64/cuferry_loader.o"
-        self.record = root / _RECORD  # it changes whenever the folder is made anew
-        facts = json.loads(self.record.read_bytes())
+        facts = json.loads((root / _RECORD).read_bytes())
         self.original_nvcc: str = facts["nvcc"]
         self.supplied: list[str] = facts["supplied"]
         self._sources: dict[str, int] = facts["sources"]
+
+    @property
+    def identity(self) -> str:
+        """What an object depends on. Of the runtime library, that is only its functions' names."""
+        return json.dumps([str(self.root), self.supplied, self._sources | {str(_RUNTIME): 0}])
 
     def is_current(self) -> bool:
         return _times(self._sources) == self._sources
