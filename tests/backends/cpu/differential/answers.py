@@ -51,7 +51,12 @@ def beyond_bound(form, found, wanted, slack=1):
     """The rows in which an approximation is further from `wanted` than PTX allows."""
     real = REALS[form.result.removesuffix("x2")]
     found, wanted = (
-        np.array([[real.value(x) for x in split(int(bits), real.width, width(form.result))] for bits in values])
+        np.array(
+            [
+                [real.value(x) for x in split(int(bits), real.width, width(form.result))]
+                for bits in values
+            ]
+        )
         for values in (found, wanted)
     )
     relative, absolute = (slack * limit for limit in form.bound)

@@ -54,7 +54,9 @@ def edges(kind):
     values += [least * (step - 1), least, 1 + step, step / 2, -real.largest, 0.5, 1.5, -2.5]
     values += [sign * 2.0**power for sign in (1, -1) for power in (7, 8, 15, 16, 31, 32, 63, 64)]
     values += [464.0, 61440.0, 65519.0, 65520.0, 2.0**-25, 3 * 2.0**-25, 2.0**-134, 2.0**-150]
-    values += [1 + 2.0**-bits + x for bits in (3, 4, 8, 11, 24) for x in (0, step, 2.0 ** (1 - bits))]
+    values += [
+        1 + 2.0**-bits + x for bits in (3, 4, 8, 11, 24) for x in (0, step, 2.0 ** (1 - bits))
+    ]
     return [real.bits(real.round(value)) for value in values] + [2**size - 1]
 
 
@@ -82,7 +84,9 @@ def operands(kinds):
         picks_edge = [source.getrandbits(3) == 0 for _ in kinds]
         rows.append(
             tuple(
-                edges(kind)[source.getrandbits(16) % len(edges(kind))] if edge else draw(kind, source)
+                edges(kind)[source.getrandbits(16) % len(edges(kind))]
+                if edge
+                else draw(kind, source)
                 for kind, edge in zip(kinds, picks_edge, strict=True)
             )
         )

@@ -43,7 +43,9 @@ def arithmetic(kind):
 
     odd = f"or.b{size} b, b, 1;"  # PTX leaves division by zero open
     yield Form(f"{odd} div.{kind} d, a, b;", kind, (kind, kind), divide)
-    yield Form(f"{odd} rem.{kind} d, a, b;", kind, (kind, kind), lambda a, b: a - divide(a, b) * (b | 1))
+    yield Form(
+        f"{odd} rem.{kind} d, a, b;", kind, (kind, kind), lambda a, b: a - divide(a, b) * (b | 1)
+    )
     for other in ("u8", "s8", *ALL):
         yield typed(f"cvt.{other}", kind, 1, lambda a: a, other)
 
@@ -78,7 +80,9 @@ def fields(kind):
         return signed(field, length % 256) if kind[0] == "s" and length % 256 else field
 
     yield typed("bfind", kind, 1, highest, "b32")
-    yield typed("bfind.shiftamt", kind, 1, lambda a: size - 1 - highest(a) if highest(a) >= 0 else -1, "b32")
+    yield typed(
+        "bfind.shiftamt", kind, 1, lambda a: size - 1 - highest(a) if highest(a) >= 0 else -1, "b32"
+    )
     yield plain(f"bfe.{kind}", kind, [kind, COUNT, COUNT], extract)
 
 
@@ -92,10 +96,18 @@ def carries(kind):
     chains = {
         "add.cc.T d, a, b; addc.T d, c, e;": lambda a, b, c, e: c + e + (a + b >> size),
         "sub.cc.T d, a, b; subc.T d, c, e;": lambda a, b, c, e: c - e - (a < b),
-        "add.cc.T a, a, b; addc.cc.T c, c, e; addc.T d, 0, 0;": lambda a, b, c, e: c + e + (a + b >> size) >> size,
-        "sub.cc.T a, a, b; subc.cc.T c, c, e; subc.T d, 0, 0;": lambda a, b, c, e: c - e - (a < b) >> size,
-        "mad.lo.cc.T d, a, b, c; madc.hi.T d, a, b, e;": lambda a, b, c, e: e + (product(a, b) + c >> size),
-        "add.cc.T d, c, e; madc.lo.cc.T d, a, b, c; addc.T d, 0, 0;": lambda a, b, c, e: a * b % 2**size + c + (c + e >> size) >> size,
+        "add.cc.T a, a, b; addc.cc.T c, c, e; addc.T d, 0, 0;": lambda a, b, c, e: (
+            c + e + (a + b >> size) >> size
+        ),
+        "sub.cc.T a, a, b; subc.cc.T c, c, e; subc.T d, 0, 0;": lambda a, b, c, e: (
+            c - e - (a < b) >> size
+        ),
+        "mad.lo.cc.T d, a, b, c; madc.hi.T d, a, b, e;": lambda a, b, c, e: (
+            e + (product(a, b) + c >> size)
+        ),
+        "add.cc.T d, c, e; madc.lo.cc.T d, a, b, c; addc.T d, 0, 0;": lambda a, b, c, e: (
+            a * b % 2**size + c + (c + e >> size) >> size
+        ),
         # As ptxas compiles it, a subtraction sets the flag when it does not borrow.
         "sub.cc.T d, a, b; addc.T d, c, e;": lambda a, b, c, e: c + e + (a >= b),
     }
@@ -139,7 +151,11 @@ def narrow(sign):
         return plain(f"{name}.{kind}.{other}32", "b32", THREE, reference)
 
     for other in "us":
-        yield from (dot("dp4a", 8, 0, other), dot("dp2a.lo", 16, 0, other), dot("dp2a.hi", 16, 2, other))
+        yield from (
+            dot("dp4a", 8, 0, other),
+            dot("dp2a.lo", 16, 0, other),
+            dot("dp2a.hi", 16, 2, other),
+        )
 
     def pack(size):
         def reference(a, b, c=0):
@@ -224,7 +240,13 @@ def packed_video(name, lanes, sign, ending):
     size = 32 // lanes
 
     def reference(a, b, c):
-        found = list(map(VIDEO.get(name) or getattr(operator, name), parts(sign, size, a), parts(sign, size, b)))
+        found = list(
+            map(
+                VIDEO.get(name) or getattr(operator, name),
+                parts(sign, size, a),
+                parts(sign, size, b),
+            )
+        )
         if ending == ".sat":
             found = [clamp(f"{sign}{size}", each) for each in found]
         return c + sum(found) if ending == ".add" else join(found, size)
@@ -244,16 +266,28 @@ def video():
     for text, meaning in {
         "vadd.s32.u32.s32.sat d, a.b1, b;": lambda a, b, c: clamp("s32", byte(a, 1) + signed(b)),
         "vadd.s32.s32.s32.add d, a, b, c;": lambda a, b, c: a + b + c,
-        "vsub.s32.s32.u32.min d, a.h1, b.h0, c;": lambda a, b, c: min(signed(half(a, 1), 16) - half(b, 0), signed(c)),
-        "vabsdiff.u32.u32.u32.sat d.b2, a.h0, b.b3, c;": lambda a, b, c: c & 0xFF00FFFF | min(abs(half(a, 0) - byte(b, 3)), 255) << 16,
+        "vsub.s32.s32.u32.min d, a.h1, b.h0, c;": lambda a, b, c: min(
+            signed(half(a, 1), 16) - half(b, 0), signed(c)
+        ),
+        "vabsdiff.u32.u32.u32.sat d.b2, a.h0, b.b3, c;": lambda a, b, c: (
+            c & 0xFF00FFFF | min(abs(half(a, 0) - byte(b, 3)), 255) << 16
+        ),
         "vmax.u32.u32.u32.max d, a, b, c;": max,
         "vset.s32.u32.ge.add d, a, b, c;": lambda a, b, c: (signed(a) >= b) + c,
         "vshl.u32.u32.u32.clamp.add d, a, b.b0, c;": lambda a, b, c: (a << min(byte(b, 0), 32)) + c,
         "vshr.s32.s32.u32.wrap d, a, b;": lambda a, b, c: signed(a) >> b % 32,
-        "vmad.u32.u32.u32.po.shr7 d, a.h0, b.b1, c;": lambda a, b, c: half(a, 0) * byte(b, 1) + c + 1 >> 7,
-        "vmad.s32.s32.u32.sat d, -a.h1, b.h0, c;": lambda a, b, c: clamp("s32", signed(c) - signed(half(a, 1), 16) * half(b, 0)),
-        "vsub2.u32.u32.u32 d.h1, a.h20, b.h13, c;": lambda a, b, c: join([c, half(b, 0) - half(a, 1)], 16),
-        "vmin4.u32.u32.u32.add d.b20, a.b0123, b.b4444, c;": lambda a, b, c: c + min(byte(a, 3), byte(b, 0)) + min(byte(a, 1), byte(b, 0)),
+        "vmad.u32.u32.u32.po.shr7 d, a.h0, b.b1, c;": lambda a, b, c: (
+            half(a, 0) * byte(b, 1) + c + 1 >> 7
+        ),
+        "vmad.s32.s32.u32.sat d, -a.h1, b.h0, c;": lambda a, b, c: clamp(
+            "s32", signed(c) - signed(half(a, 1), 16) * half(b, 0)
+        ),
+        "vsub2.u32.u32.u32 d.h1, a.h20, b.h13, c;": lambda a, b, c: join(
+            [c, half(b, 0) - half(a, 1)], 16
+        ),
+        "vmin4.u32.u32.u32.add d.b20, a.b0123, b.b4444, c;": lambda a, b, c: (
+            c + min(byte(a, 3), byte(b, 0)) + min(byte(a, 1), byte(b, 0))
+        ),
     }.items():
         yield Form(text, "b32", (*THREE,), meaning)
 

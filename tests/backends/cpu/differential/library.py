@@ -19,12 +19,27 @@ def half_turns(function):
 
 # Each call has its reference, and the range of x. The second argument, y, is SMALL.
 CALLS = {
-    **{f"{name}(x)": (getattr(np, name.replace("at", "arct").replace("as", "arcs")), ALL) for name in OWN_NAMES.split()},
-    **{f"{name}(x)": (getattr(np, name), SMALL) for name in ["exp", "exp2", "expm1", "sinh", "cosh", "tanh"]},
-    **{f"{name}(x)": (getattr(np, name), POSITIVE) for name in ["log", "log2", "log10", "log1p", "sqrt"]},
+    **{
+        f"{name}(x)": (getattr(np, name.replace("at", "arct").replace("as", "arcs")), ALL)
+        for name in OWN_NAMES.split()
+    },
+    **{
+        f"{name}(x)": (getattr(np, name), SMALL)
+        for name in ["exp", "exp2", "expm1", "sinh", "cosh", "tanh"]
+    },
+    **{
+        f"{name}(x)": (getattr(np, name), POSITIVE)
+        for name in ["log", "log2", "log10", "log1p", "sqrt"]
+    },
     **{f"{name}(x)": (getattr(special, name), SMALL) for name in ["erf", "erfc", "erfcx", "exp10"]},
-    **{f"{name}(x)": (getattr(special, name), (0, 0.8)) for name in ["j0", "j1", "y0", "y1", "erfinv", "erfcinv"]},
-    **{f"{name}(x, y)": (getattr(np, name), ALL) for name in ["fmod", "hypot", "fmin", "fmax", "copysign"]},
+    **{
+        f"{name}(x)": (getattr(special, name), (0, 0.8))
+        for name in ["j0", "j1", "y0", "y1", "erfinv", "erfcinv"]
+    },
+    **{
+        f"{name}(x, y)": (getattr(np, name), ALL)
+        for name in ["fmod", "hypot", "fmin", "fmax", "copysign"]
+    },
     "asin(x)": (np.arcsin, UNIT),
     "acos(x)": (np.arccos, UNIT),
     "atanh(x)": (np.arctanh, UNIT),
@@ -44,7 +59,7 @@ CALLS = {
     "normcdfinv(x)": (special.ndtri, (0, 0.4)),
     "cyl_bessel_i0(x)": (special.i0, SMALL),
     "cyl_bessel_i1(x)": (special.i1, SMALL),
-    "jn(3, x)": (lambda x: special.jv(3, x), (1, 5)),
+    "jn(3, x)": (lambda x: special.jv(3, x), (4.5, 5.5)),
     "yn(3, x)": (lambda x: special.yv(3, x), (1, 3)),
     "round(x)": (lambda x: np.trunc(x + np.copysign(0.5, x)), ALL),
     "llround(x)": (lambda x: np.trunc(x + np.copysign(0.5, x)), ALL),

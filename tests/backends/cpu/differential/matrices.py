@@ -31,7 +31,9 @@ def encode(kind, values):
 
 def to_bytes(kind, values):
     size = width(kind)
-    return np.frombuffer(join(encode(kind, values), size).to_bytes(len(values) * size // 8, "little"), np.uint8)
+    return np.frombuffer(
+        join(encode(kind, values), size).to_bytes(len(values) * size // 8, "little"), np.uint8
+    )
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ class Product:
         source = random.Random(f"{self} {seed}")
         bits, least = (1, 0) if self.given == "b1" else (3, 0 if self.given[0] == "u" else -4)
         a, b, c = (
-            np.array([[least + source.getrandbits(bits) for _ in range(columns)] for _ in range(rows)])
+            np.array(
+                [[least + source.getrandbits(bits) for _ in range(columns)] for _ in range(rows)]
+            )
             for rows, columns in ((self.m, self.k), (self.k, self.n), (self.m, self.n))
         )
         return a, b, c, c + ((a[:, :, None] ^ b).sum(axis=1) if self.given == "b1" else a @ b)
@@ -91,7 +95,9 @@ def run_wmma():
         types = [*CPP_TYPES[p.given], CPP_TYPES[p.result][0], *(f"{x}_major" for x in p.orders)]
         return f"product<{p.m}, {p.n}, {p.k}, {', '.join(types)}>"
 
-    module = cf.Module.from_file(Path(__file__).with_name("wmma.cu"), instantiate=[*map(instance, WMMA)])
+    module = cf.Module.from_file(
+        Path(__file__).with_name("wmma.cu"), instantiate=[*map(instance, WMMA)]
+    )
     found = {}
     for p in WMMA:
         orders = [*p.orders, p.orders[0]]
@@ -126,7 +132,9 @@ def own_elements(p, lane):
         if p.result == "f16":
             own = [matrix[low + high] for matrix in sums]
         else:
-            places = [((lane & 1) + (i & 2) + high, (i & 4) + (lane & 2) + (i & 1)) for i in range(8)]
+            places = [
+                ((lane & 1) + (i & 2) + high, (i & 4) + (lane & 2) + (i & 1)) for i in range(8)
+            ]
             own = [[matrix[place] for place in places] for matrix in sums]
         if p.orders == ("row", "col"):
             return a[low + high], b[:, low + high], *own
@@ -152,8 +160,13 @@ def mma_kernel(name, p, a, b, c):
     word, letter, size = ("double", "d", 8) if p.given == "f64" else ("unsigned", "r", 4)
     counts = [matrix.shape[1] // size for matrix in (c, a, b)]
     numbers = iter(range(sum(counts)))
-    sums, left, right = ("{" + ", ".join(f"%{next(numbers)}" for _ in range(n)) + "}" for n in counts)
-    values = [[f"{x}[threadIdx.x * {n} + {i}]" for i in range(n)] for x, n in zip("cab", counts, strict=True)]
+    sums, left, right = (
+        "{" + ", ".join(f"%{next(numbers)}" for _ in range(n)) + "}" for n in counts
+    )
+    values = [
+        [f"{x}[threadIdx.x * {n} + {i}]" for i in range(n)]
+        for x, n in zip("cab", counts, strict=True)
+    ]
     spelling = f"mma.sync.aligned.m{p.m}n{p.n}k{p.k}.{'.'.join(p.orders)}"
     spelling += f".{p.result}.{p.given}.{p.given}.{p.result}" + ".xor.popc" * (p.given == "b1")
     outputs = ", ".join(f'"+{letter}"({x})' for x in values[0])

@@ -87,7 +87,9 @@ def extreme(words, a, b):
     if len(numbers) < (2 if "NaN" in words else 1):
         return math.nan
     found = {"min": min, "max": max}[words[0]](numbers, key=lambda x: (x, math.copysign(1, x)))
-    return math.copysign(found, math.copysign(1, a) * math.copysign(1, b)) if "abs" in words else found
+    return (
+        math.copysign(found, math.copysign(1, a) * math.copysign(1, b)) if "abs" in words else found
+    )
 
 
 def quick_quotient(words, a, b):
@@ -104,7 +106,10 @@ MEANINGS = {
     "mul": (2, product),
     "fma": (3, lambda words, a, b, c: total(words, product(words, a, b), c)),
     "mad": (3, lambda words, a, b, c: total(words, product(words, a, b), c)),
-    "div": (2, lambda words, a, b: (quick_quotient if "approx" in words else quotient)(words, a, b)),
+    "div": (
+        2,
+        lambda words, a, b: (quick_quotient if "approx" in words else quotient)(words, a, b),
+    ),
     "rcp": (1, lambda words, a: quotient(words, 1.0, a)),
     "sqrt": (1, lambda words, a: square_root(a) if 0 < a < math.inf else ieee(np.sqrt, a)),
     "neg": (1, lambda words, a: -a),
@@ -142,7 +147,9 @@ def arithmetic_forms():
         *spellings(basic, "rn", ["sat.f32", "sat.f16", "sat.f16x2", "ftz.f16", "ftz.f16x2"]),
         *spellings("fma.rn", ["", "relu"], [*HALVES, *BRAINS]),
         *spellings("mad", ["rn.f32", "rz.f64"]),
-        *spellings(["neg", "abs", *extremes], ["f32", "ftz.f32", "f64", "ftz.f16", *HALVES, *BRAINS]),
+        *spellings(
+            ["neg", "abs", *extremes], ["f32", "ftz.f32", "f64", "ftz.f16", *HALVES, *BRAINS]
+        ),
         *spellings(extremes, ["NaN", "xorsign.abs", "NaN.xorsign.abs"], ["f32", "f16x2", "bf16"]),
         *spellings("copysign", ["f32", "f64"]),
     ]
@@ -161,6 +168,36 @@ def arithmetic_forms():
         yield from (arithmetic(name, bound) for name in names)
     for name in spellings(["sin", "cos"], "approx", singles):
         yield arithmetic(name, (0, 2**-20.5), "angle32")
+
+
+def contraction_forms():
+    """What ptxas makes of products and sums that name no rounding."""
+    for kind in ("f32", "ftz.f32", "f64", "f16", "bf16x2"):
+        yield from contractions(kind)
+
+
+def contractions(spelling):
+    kind = spelling.split(".")[-1]
+    mul, add, neg, fma = (
+        arithmetic(f"{name}.{spelling}").reference for name in ("mul", "add", "neg", "fma.rn")
+    )
+    # Each step is an opcode and its registers.
+    sequences = {
+        "mul t a b, add d t c": fma,
+        "mul t a b, sub d t c": lambda a, b, c: fma(a, b, neg(c)),
+        "mul t a b, sub d c t": lambda a, b, c: fma(neg(a), b, c),
+        "mul t a b, neg u t, add d c u": lambda a, b, c: fma(neg(a), b, c),
+        "mul u c c, mul t a b, add d t u": lambda a, b, c: fma(a, b, mul(c, c)),
+        "mul t a b, add u t c, add d u t": lambda a, b, c: fma(a, b, fma(a, b, c)),
+        "mul t a b, add u t c, mul d u t": lambda a, b, c: mul(add(mul(a, b), c), mul(a, b)),
+        "mul.rn t a b, add d t c": lambda a, b, c: add(mul(a, b), c),
+        "mul t a b, add.rn d t c": lambda a, b, c: add(mul(a, b), c),
+    }
+    for sequence, reference in sequences.items():
+        steps = [step.split() for step in sequence.split(", ")]
+        text = " ".join(f"{name}.{spelling} {', '.join(registers)};" for name, *registers in steps)
+        text = f".reg .b{width(kind)} t, u; {text}"
+        yield Form(text, kind, (kind,) * 3, reference, any_nan=kind == "f64")
 
 
 def conversion(spelling, count=1):
@@ -301,4 +338,4 @@ def comparison_forms():
     yield from map(selection, spellings("slct", ["u32.s32", "u64.f32", "ftz.u16.f32"]))
 
 
-FORMS = [*arithmetic_forms(), *conversion_forms(), *comparison_forms()]
+FORMS = [*arithmetic_forms(), *contraction_forms(), *conversion_forms(), *comparison_forms()]

@@ -7,7 +7,9 @@ from backends.cpu.differential.answers import FORMS, beyond_bound, results
 
 
 def opcode(text):
-    return text.split(";")[-2].split()[0].split(".")[0] if "selp" not in text else text.split(".")[0]
+    return (
+        text.split(";")[-2].split()[0].split(".")[0] if "selp" not in text else text.split(".")[0]
+    )
 
 
 def mistakes(form, found):

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "contraction.h"
+
 namespace cuferry::cpu {
 namespace {
 
@@ -34,6 +36,7 @@ Lowering::Lowering(KernelLowering& kernel, Function& function)
       body_(ptx::parse_body(*function.symbol->unit->syntax, heading)) {}
 
 void Lowering::run() {
+    contract(*function.symbol->unit->syntax, body_);
     for (auto* list : {&heading.results, &heading.parameters}) {
         for (const ptx::Variable& each : *list) body_.scopes[0].variables.emplace(each.name, &each);
     }

@@ -17,6 +17,7 @@ template <class T> T reciprocal_root(T a) { return canonical(1 / std::sqrt(a)); 
 template <class T> T negate(T a) { return canonical(-a); }
 template <class T> T absolute(T a) { return canonical(std::fabs(a)); }
 template <class T> T copy_sign(T a, T b) { return std::copysign(b, a); }
+template <class T> T flip(T a, T bits) { return a ^ bits; }
 // clang-format on
 
 // A number wins over a NaN, and -0 is less than +0.
@@ -86,6 +87,22 @@ const Operation& take_operation(Lowering& code) {
     code.lack();
 }
 
+// `contract` negates operands.
+Slots read_operands(Formula& formula, const Real& real, Size count) {
+    if (formula.code.operand_count() != count + 1) formula.code.lack();
+    Slots slots;
+    while (slots.size() < count) {
+        Operand operand = formula.code.operand(slots.size() + 1);
+        bool negated = std::exchange(operand.negated, false), wide = real.type.is_wide();
+        Slot value = formula.read(operand, real.type);
+        Word sign = Word(1) << (real.type.width - 1), signs = sign | sign >> (real.count - 1) * 16;
+        slots.push_back(negated ? formula.apply(wide ? step<flip<u64>> : step<flip<u32>>,
+                                                {value, formula.code.constant(signs, wide)})
+                                : value);
+    }
+    return slots;
+}
+
 void lower_arithmetic(Lowering& code) {
     Real real(code, code.take_type());
     const Operation& operation = take_operation(code);
@@ -107,7 +124,7 @@ void lower_arithmetic(Lowering& code) {
     bool by_size = is_extreme && code.has("abs") && code.take("xorsign") && code.take("abs");
 
     Formula formula(code);
-    Slots operands = formula.read_all(chosen.operands, real.type), results;
+    Slots operands = read_operands(formula, real, chosen.operands), results;
     for (unsigned element = 0; element < real.count; element++) {
         Slots values;
         for (Slot operand : operands) values.push_back(real.unpack(formula, operand, element));
