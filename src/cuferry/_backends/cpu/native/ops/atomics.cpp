@@ -1,7 +1,9 @@
 // Atomics and fences.
 #include <cmath>
+#include <mutex>
 
 #include "../run/team_memory.h"
+#include "formats.h"
 #include "lanewise.h"
 
 namespace cuferry::cpu {
@@ -30,6 +32,23 @@ Word add_singles(Word old, Word b, Word) {
     auto flush = [](u32 bits) { return flushes && !(bits & 0x7f800000) ? bits & 1u << 31 : bits; };
     float sum = from_bits<float>(flush(old)) + from_bits<float>(flush(b));
     return std::isnan(sum) ? 0x7fffffff : flush(to_bits(sum));
+}
+
+enum Kind { adds, ands, ors, xors, mins, maxes, exchanges, increments, decrements, compares };
+
+// For both halves of a word. An atomic of 16 bits drops the upper one.
+template <Kind kind, bool is_brain>
+Word update_halves(Word old, Word b, Word) {
+    auto half = [&](unsigned shift) {
+        auto widen = is_brain ? from_bf16 : from_f16;
+        float x = widen(u16(old >> shift)), y = widen(u16(b >> shift));
+        bool is_less = x == y ? std::signbit(x) : x < y;
+        float result = kind == adds                                      ? x + y
+                       : y != y || (x == x && is_less == (kind == mins)) ? x
+                                                                         : y;
+        return (is_brain ? to_bf16 : to_f16)(result) << shift;
+    };
+    return half(0) | half(16);
 }
 
 struct Atomic {
@@ -106,40 +125,112 @@ struct Greatest {
     static constexpr Update update = greatest<T>;
 };
 
-void lower_atomic(Lowering& code) {
-    enum { adds, ands, ors, xors, mins, maxes, exchanges, increments, decrements, compares };
-    int kind =
-        code.take_one({"add", "and", "or", "xor", "min", "max", "exch", "inc", "dec", "cas"});
-    Type type = code.take_type();
-    bool returns = code.opcode == "atom";
-    if (kind < 0 || type.width < 16 || type.width > 64) code.lack();
+// The operands are the address, then any value to compare with, and the new value, in halves.
+// A launch's teams take turns at such accesses, so the lock is only for other launches.
+const Op* run_long_exchange(Team& team, const Op* op) {
+    static std::mutex mutex;
+    const Access& access = *op->access;
+    Word seen[most_threads][2], digest = 0;
+    for (unsigned lane : team.active.list()) {
+        auto operand = [&](Size number) { return team.value(op->in[number], lane); };
+        Address address = TeamMemory::address(access, operand(0));
+        auto* target = reinterpret_cast<Word*>(team.memory->locate(op, access, lane, address));
+        Size last = op->in.size() - 1;
+        std::unique_lock lock(mutex);
+        Word low = seen[lane][0] = target[0], high = seen[lane][1] = target[1];
+        if (last == 2 || (low == operand(1) && high == operand(2)))
+            target[0] = operand(last - 1), target[1] = operand(last);
+        if (target[0] != low || target[1] != high) team.note_progress();
+        lock.unlock();
+        digest = digest * 31 + address + (low * 31 + high) * 0x9e3779b97f4a7c15;
+        team.memory->synchronise(access, lane, address);
+    }
+    for (Size half = 0; half < op->out.size(); half++) {
+        Register& out = team.target(team.registers[op->out[half]]);
+        for (unsigned lane : team.active.list()) out.put(lane, seen[lane][half]);
+    }
+    if (!op->out.empty()) team.note_poll(digest);
+    if (op->in.size() > 3 && count_bits(team.active.warps) > 1) team.note_contention();
+    return op + 1;
+}
+
+template <bool is_brain>
+Update for_halves(Kind kind) {
+    return kind == adds    ? update_halves<adds, is_brain>
+           : kind == mins  ? update_halves<mins, is_brain>
+           : kind == maxes ? update_halves<maxes, is_brain>
+                           : nullptr;
+}
+
+Atomic choose_atomic(Lowering& code, Kind kind, Type type) {
+    if (kind == adds && type.name == "f32") return {add_singles<true>, add_singles<false>};
     Update swaps = type.width == 16 ? swap_if<u16> : swap_if<u64>;
-    Update updates[] = {
+    Update for_integers[] = {
         add,     both,      either,    differ, by_type<Least>(type), by_type<Greatest>(type),
         replace, increment, decrement, swaps};
-    Atomic atomic{updates[kind], updates[kind], kind == compares};
-    if (kind == adds && type.name == "f32") {
-        atomic = {add_singles<true>, add_singles<false>};
-    } else if (kind == adds && type.name == "f64") {
-        atomic = {add_doubles, add_doubles};
-    } else if (!type.is_integer()) {
-        code.lack();
+    Update update = type.is_integer() ? for_integers[kind] : nullptr;
+    if (kind == adds && type.name == "f64") update = add_doubles;
+    if (code.take("noftz"))
+        update = type.name[0] == 'b' ? for_halves<true>(kind) : for_halves<false>(kind);
+    if (!update || type.width < 16) code.lack();
+    return {update, update, kind == compares};
+}
+
+Kind take_kind(Lowering& code) {
+    int kind =
+        code.take_one({"add", "and", "or", "xor", "min", "max", "exch", "inc", "dec", "cas"});
+    return kind < 0 ? code.lack(), adds : Kind(kind);
+}
+
+void lower_long_exchange(Lowering& code) {
+    Kind kind = take_kind(code);
+    if (!code.take("b128") || (kind != exchanges && kind != compares)) code.lack();
+    Access& access = code.access(16, true, true);
+    access.strong = access.is_atomic = true, access.needed_elements = kind == compares;
+    Slots in{code.address(code.operand(1), access)};
+    for (Size number = 2; number < 3u + (kind == compares); number++) {
+        for (Slot half : code.halves(code.operand(number))) in.push_back(half);
     }
-    Access& access = code.access(type.bytes(), true, true);
-    Slots in{code.address(code.operand(returns), access), code.read(returns + 1, type)};
-    if (kind == compares) in.push_back(code.read(returns + 2, type));
+    Slots out = code.operand(0).name == "_" ? Slots{} : code.halves(code.operand(0));
+    code.emit(run_long_exchange, out, in, Role::atomic).access = &access;
+}
+
+// Each element of a vector is an atomic of its own.
+void lower_atomic(Lowering& code) {
+    Kind kind = take_kind(code);
+    Type type = code.take_type();
+    Size count = 1 << (code.take_one({"v2", "v4", "v8"}) + 1);
+    bool returns = code.opcode == "atom";
+    auto values = code.elements(returns + 1), results = returns ? code.elements(0) : values;
+    if (type.width > 64 || values.size() != count || results.size() != count) code.lack();
+    Atomic atomic = choose_atomic(code, kind, type);
+    Access& first = code.access(type.bytes(), true, true);
+    Slot address = code.address(code.operand(returns), first);
+    Slots given, found;
+    for (const Operand* value : values) given.push_back(code.read(*value, type));
     bool counts = kind == increments || kind == decrements ||
-                  (kind == adds && code.value_of(in[1]).value_or(0));
-    access.is_ticket = !access.strong && counts;
-    access.strong = access.is_atomic = true;
-    access.commutes = type.is_integer() && kind <= maxes;
+                  (kind == adds && code.value_of(given[0]).value_or(0));
+    first.is_ticket = !first.strong && counts;
+    first.strong = first.is_atomic = true;
+    first.commutes = type.is_integer() && kind <= maxes;
     // An exchange whose result is not used may well be the first write.
-    access.needed_elements = kind != exchanges;
+    first.needed_elements = kind != exchanges;
     Run run = type.width == 64   ? run_atomic<u64>
               : type.width == 32 ? run_atomic<u32>
                                  : run_atomic<u16>;
-    code.emit(run, returns ? Slots{code.write(0, type)} : Slots{}, in, Role::atomic, atomic)
-        .access = &access;
+    for (Size i = 0; i < count; i++) {
+        Access& access = i ? code.access(first.space, first.size, true, true) : first;
+        unsigned site = access.site;
+        access = first, access.site = site, access.offset += i * first.size;
+        access.alignment = first.size * (i ? 1 : count);
+        Slots in{address, given[i]}, out;
+        if (kind == compares) in.push_back(code.read(returns + 2, type));
+        // A later element's operand may be in the register for this one's result.
+        if (returns) out = {count > 1 ? code.temporary(false) : code.write(*results[i], type)};
+        if (returns && count > 1) found.push_back(out[0]);
+        code.emit(run, out, in, Role::atomic, atomic).access = &access;
+    }
+    for (Size i = 0; i < found.size(); i++) code.copy(code.write(*results[i], type), found[i]);
 }
 
 const Op* run_fence(Team& team, const Op* op) {
@@ -163,6 +254,7 @@ void lower_fence(Lowering& code) {
 
 void add_atomics(Handlers& handlers) {
     handlers.add({"atom", "red"}, lower_atomic);
+    handlers.add({"atom"}, lower_long_exchange);
     handlers.add({"fence", "membar"}, lower_fence);
 }
 
