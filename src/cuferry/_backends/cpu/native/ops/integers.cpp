@@ -34,7 +34,8 @@ T shift_right(T a, u32 by) {
     return (a >> by % width) & -T(by < width);
 }
 
-// A double holds any quotient of 32 bits exactly enough, and divides in vector code.
+// A double holds any quotient of 32 bits exactly enough, and divides in vector code. For a
+// divisor of zero, the code from ptxas sets every bit of the quotient and of the remainder.
 template <class T, bool wants_remainder>
 T divide(T a, T b) {
     T quotient;
@@ -47,7 +48,7 @@ T divide(T a, T b) {
         auto real = [](u32 x) { return double(s32(x ^ 1u << 31)) + 0x1p31; };
         quotient = b == 0 ? -1 : b == 1 ? a : s32(real(a) / real(std::max(b, 2u)));
     }
-    return wants_remainder ? a - quotient * b : quotient;
+    return wants_remainder && b ? a - quotient * b : quotient;
 }
 
 const Register& operand(Team& team, const Op& op, Size number) {

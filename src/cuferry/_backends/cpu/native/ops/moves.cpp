@@ -198,6 +198,7 @@ constexpr Special specials[] = {
     {"%globaltimer_hi", run_uniform<high_nanoseconds>},
     {"%dynamic_smem_size", run_uniform<dynamic_shared>},
     {"%total_smem_size", run_uniform<all_shared>},
+    {"%aggr_smem_size", run_uniform<all_shared>},
     {"%envreg1", run_uniform<high_workspace>},
     {"%envreg2", run_uniform<workspace>},
 };
@@ -241,6 +242,13 @@ void add_moves(Handlers& handlers) {
     handlers.add({"mov"}, lower_move);
     handlers.add({"cvta"}, lower_space_conversion);
     handlers.add({"isspacep"}, lower_space_test);
+    // A cluster's only block has rank 0.
+    handlers.add({"mapa", "getctarank"}, [](Lowering& code) {
+        code.take("shared::cluster");
+        Type type = code.take_type();
+        code.opcode == "mapa" ? code.copy(code.write(0, type), code.read(1, type))
+                              : code.copy(code.write(0, types::b32), code.constant(0, false));
+    });
 }
 
 }  // namespace cuferry::cpu
