@@ -70,6 +70,42 @@ __global__ void two_stages(const int* in, int* out) {
     }
 }
 
+// While one tile is reversed, the next is on its way. Each thread copies what it reads.
+__device__ void overlap(const int* in, int* out, bool waits_enough) {
+    __shared__ int staged[2][threads];
+    auto pipeline = cuda::make_pipeline();
+    int own = threads - 1 - threadIdx.x;
+    for (int tile = -1; tile < tiles; tile++) {
+        if (tile + 1 < tiles) cuda::memcpy_async(&staged[(tile + 1) % 2][own], in + start(tile + 1) + own, sizeof(int), pipeline);
+        pipeline.producer_commit();
+        if (tile < 0) continue;
+        waits_enough || tile < 3 ? __pipeline_wait_prior(1) : __pipeline_wait_prior(2);
+        reverse(staged[tile % 2], out, tile);
+    }
+}
+
+__global__ void overlapped(const int* in, int* out) { overlap(in, out, true); }
+__global__ void waits_for_too_few(const int* in, int* out) { overlap(in, out, false); }
+
+__global__ void waits_after_the_barrier(const int* in, int* out) {
+    __shared__ int staged[threads];
+    __pipeline_memcpy_async(staged + threadIdx.x, in + threadIdx.x, sizeof(int));
+    __pipeline_commit(), __syncthreads(), __pipeline_wait_prior(0);
+    reverse(staged, out, 0);
+}
+
+template <int alignment>
+__global__ void ignores_its_barrier(const int* in, int* out) {
+    __shared__ alignas(16) int staged[threads];
+    __shared__ Barrier barrier;
+    auto block = cg::this_thread_block();
+    if (threadIdx.x == 0) init(&barrier, threads);
+    block.sync();
+    cuda::memcpy_async(block, staged, in, cuda::aligned_size_t<alignment>(sizeof staged), barrier);
+    block.sync();
+    reverse(staged, out, 0);
+}
+
 // The last warp only copies, and the others only read.
 __global__ void producer_and_consumers(const int* in, int* out) {
     __shared__ int staged[threads];

@@ -8,7 +8,10 @@ import cuferry as cf
 
 INSTANCES = ["with_barrier<4>", "with_barrier<16>"]
 HASTY = "with_barrier<4, false>"
-module = module_fixture(__file__, "staging.cu", instantiate=[*INSTANCES, HASTY], check="strict")
+EARLY = ["ignores_its_barrier<4>", "ignores_its_barrier<16>"]
+module = module_fixture(
+    __file__, "staging.cu", instantiate=[*INSTANCES, HASTY, *EARLY], check="strict"
+)
 THREADS, TILES = 128, 6
 on_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 
@@ -22,16 +25,32 @@ def reverse(kernel, blocks=3, missing=0):
 
 @pytest.mark.parametrize(
     "name",
-    ["primitives", "groups", *INSTANCES, "two_stages", "producer_and_consumers", "bulk_both_ways"],
+    [
+        "primitives",
+        "groups",
+        *INSTANCES,
+        "two_stages",
+        "overlapped",
+        "producer_and_consumers",
+        "bulk_both_ways",
+    ],
 )
 def test_correct_staging_gives_the_answer_and_no_report(module, name):
     np.testing.assert_array_equal(*reverse(module[name]))
 
 
 @on_cpu
-def test_a_copy_over_what_others_still_read_is_a_race(module):
+@pytest.mark.parametrize("name", [HASTY, "waits_after_the_barrier"])
+def test_a_copy_that_no_barrier_parts_from_its_readers_is_a_race(module, name):
     with pytest.raises(cf.KernelError, match=r"\[race\]"):
-        reverse(module[HASTY])
+        reverse(module[name])
+
+
+@on_cpu
+@pytest.mark.parametrize("name", ["waits_for_too_few", *EARLY])
+def test_a_missing_wait_is_found(module, name):
+    with pytest.raises(cf.KernelError, match=r"\[uninitialised\][\s\S]*Wait for the copy"):
+        reverse(module[name])
 
 
 @on_cpu

@@ -186,7 +186,7 @@ class Fault:
                 f"This is the padding after a row: rows are {memory.width:,} bytes wide, but their "
                 f"pitch is {memory.pitch:,}. Find each at `(char*)start + row * pitch`."
             )
-        if self.kind == "uninitialised" and memory.space.endswith("shared"):
+        if self.kind == "uninitialised" and memory.space.endswith("shared") and not self.remedy:
             return (
                 "Shared memory starts with leftovers. Write every element that is read, those of "
                 "idle threads too, and then call __syncthreads()."

@@ -1,5 +1,6 @@
 // Asynchronous copies, and the barriers in shared memory that count threads and copied bytes.
-// A copy is done when it is issued, by the thread that issues it.
+// A copy is done when it is issued, by the thread that issues it. To the checks, its bytes arrive
+// only when it is waited for.
 #include "../run/team_memory.h"
 #include "lanewise.h"
 
@@ -18,6 +19,28 @@ struct Change {
     s64 bytes = 0;
     bool drops = false;
 };
+
+using Copied = TeamMemory::Copied;
+
+// So that a loop that never waits does not take all memory. Shared memory has room for fewer.
+constexpr Size most_copies = 1 << 16;
+
+void deliver_all(TeamMemory& memory, Address owner) {
+    auto found = memory.copies.find(owner);
+    if (found == memory.copies.end()) return;
+    for (const Copied& copied : found->second) {
+        if (copied.op) memory.set_written(copied, true);
+    }
+    memory.copies.erase(found);
+}
+
+void note_copy(Team& team, Address owner, Copied copied) {
+    if (!team.launch.checked) return;
+    TeamMemory& memory = *team.memory;
+    if (memory.copies[owner].size() >= most_copies) deliver_all(memory, owner);
+    memory.copies[owner].push_back(copied);
+    if (copied.op) memory.set_written(copied, false);
+}
 
 Address address_in(Team& team, const Op* op, Size number, const Access& access, unsigned lane) {
     return TeamMemory::address(access, team.value(op->in[number], lane));
@@ -80,11 +103,11 @@ const Op* run_change(Team& team, const Op* op) {
     });
 }
 
-void emit_change(Lowering& code, Slots out, Slot arrivals, Slot bytes, Word flags, bool orders) {
+Op& emit_change(Lowering& code, Slots out, Slot arrivals, Slot bytes, Word flags, bool orders) {
     Access& access = barrier_access(code, true, orders);
     Slot barrier = code.address(code.operand(out.size()), access);
     Op& op = code.emit(run_change, std::move(out), {barrier, arrivals, bytes}, Role::other);
-    op.access = &access, op.immediate = flags;
+    return op.access = &access, op.immediate = flags, op;
 }
 
 // The second operand is a parity if `immediate` is set, and otherwise a token.
@@ -96,6 +119,7 @@ const Op* run_wait(Team& team, const Op* op) {
         Word awaited = team.value(op->in[1], lane);
         bool is_over =
             barrier.phase != (op->immediate ? awaited & 1 : bit_cast<Mbarrier>(awaited).phase);
+        if (is_over) deliver_all(*team.memory, address);
         is_over ? team.memory->synchronise(access, lane, address)
                 : team.note_poll(address + bit_cast<Word>(barrier));
         return is_over;
@@ -170,9 +194,52 @@ const Op* run_copy(Team& team, const Op* op) {
         source.size = std::min<Word>(team.value(op->in[2], lane), target.size);
         if (source.size)
             team.memory->read(op, source, lane, address_in(team, op, 1, source, lane), bytes);
-        team.memory->write(op, target, lane, address_in(team, op, 0, target, lane), bytes);
+        Address to = address_in(team, op, 0, target, lane);
+        team.memory->write(op, target, lane, to, bytes);
+        note_copy(team, lane, {op, {to, target.size}});
     }
     return op + 1;
+}
+
+const Op* run_commit(Team& team, const Op* op) {
+    for (unsigned lane : team.active.list()) note_copy(team, lane, {});
+    return op + 1;
+}
+
+// It leaves the newest `immediate` groups. The others' bytes are written again, since only a later
+// barrier orders them for other threads.
+const Op* run_wait_for_groups(Team& team, const Op* op) {
+    if (!team.launch.checked) return op + 1;
+    TeamMemory& memory = *team.memory;
+    for (unsigned lane : team.active.list()) {
+        std::vector<Copied>& copies = memory.copies[lane];
+        auto end = copies.end();
+        for (Word left = op->immediate; end != copies.begin() && (end[-1].op || left--);) --end;
+        for (auto copied = copies.begin(); copied != end; ++copied) {
+            if (!copied->op) continue;
+            char bytes[16];
+            std::memcpy(bytes, memory.set_written(*copied, true), copied->bytes.size);
+            memory.write(copied->op, *copied->op->access, lane, copied->bytes.start, bytes);
+        }
+        copies.erase(copies.begin(), end);
+    }
+    // Copies that were handed to a barrier may be among those that are waited for.
+    for (auto& [owner, copies] : memory.copies) {
+        if (owner < most_threads) continue;
+        for (const Copied& copied : std::exchange(copies, {})) memory.set_written(copied, true);
+    }
+    return op + 1;
+}
+
+// The barrier now stands for the lane's copies.
+const Op* run_arrive_after_copies(Team& team, const Op* op) {
+    for (unsigned lane : team.active.list()) {
+        if (!team.launch.checked) break;
+        for (const Copied& copied : std::exchange(team.memory->copies[lane], {})) {
+            if (copied.op) note_copy(team, address_in(team, op, 0, *op->access, lane), copied);
+        }
+    }
+    return run_change(team, op);
 }
 
 // The operands are the destination, the source, the size, and any barrier.
@@ -192,6 +259,9 @@ const Op* run_bulk_copy(Team& team, const Op* op) {
         for (Word at = 0; at < size; at += sizeof bytes) {
             team.memory->read(op, *source, lane, from + at, bytes);
             team.memory->write(op, target, lane, to + at, bytes);
+            if (barrier && target.space == Access::shared)
+                note_copy(team, address_in(team, op, 3, *barrier, lane),
+                          {op, {to + at, sizeof bytes}});
         }
         if (barrier) change_barrier(team, op, 3, *barrier, lane, {0, -s64(size)});
     }
@@ -216,17 +286,29 @@ Slot bytes_to_read(Lowering& code, Word size, bool has_policy) {
 
 void lower_cp(Lowering& code) {
     if (!code.take("async") || code.has("tensor")) code.lack();
-    if (code.take_one({"commit_group", "wait_group", "wait_all", "prefetch"}) >= 0)
-        return code.take_all();
+    bool is_bulk = code.take("bulk");
+    enum { commit_group, wait_group, wait_all, prefetch };
+    if (int kind = code.take_one({"commit_group", "wait_group", "wait_all", "prefetch"});
+        kind >= 0) {
+        if (is_bulk) return code.take_all();
+        if (kind != wait_group) code.emit(run_commit, {}, {}, Role::other);
+        Word left = kind == wait_group ? code.operand(0).value : 0;
+        if (kind != commit_group)
+            code.emit(run_wait_for_groups, {}, {}, Role::other).immediate = left;
+        return;
+    }
     if (code.take("mbarrier")) {
         if (!code.take("arrive") || !code.take("b64")) code.lack();
-        return emit_change(code, {}, code.constant(code.take("noinc"), false),
-                           code.constant(0, false), 0, true);
+        Slot arrivals = code.constant(code.take("noinc"), false);
+        emit_change(code, {}, arrivals, code.constant(0, false), 0, true).run =
+            run_arrive_after_copies;
+        return;
     }
-    bool is_bulk = code.take("bulk"), has_policy = code.take("L2::cache_hint");
+    bool has_policy = code.take("L2::cache_hint");
     Word size = is_bulk ? 16 : code.value_of(code.read(2, types::b32)).value_or(0);
     if (size != 4 && size != 8 && size != 16) code.lack();
     Access &target = copy_access(code, size, true), &source = copy_access(code, size, false);
+    if (!is_bulk && target.space != Access::shared) code.lack();
     Slots in{code.address(code.operand(0), target), code.address(code.operand(1), source)};
     in.push_back(is_bulk ? code.read(2, types::b32) : bytes_to_read(code, size, has_policy));
     Access* barrier = nullptr;

@@ -174,6 +174,11 @@ void TeamMemory::report_unwritten(const Op* op, const Access& access, unsigned l
     team_.execution.warn(team_.number, "uninitialised", access.place, nullptr, [&] {
         Record record = describe_access("uninitialised", op, access, lane, address);
         record.number("size", access.size / access.elements);
+        auto fills = [&](const Copied& copied) { return copied.bytes.holds(address); };
+        if (std::any_of(copies.begin(), copies.end(), [&](auto& entry) {
+                return std::any_of(entry.second.begin(), entry.second.end(), fills);
+            }))
+            record.text("remedy", "An asynchronous copy to it has begun. Wait for the copy first.");
         std::optional<Record> memory = describe(access, address);
         return memory ? record.record("memory", *memory) : record;
     });

@@ -79,6 +79,7 @@ void TeamMemory::start() {
         std::memset(area.host(area.bytes.start), 0, area.bytes.size);
     }
     local_.clear();
+    if (!copies.empty()) copies.clear();
     if (shared_written_) shared_written_->clear();
     if (order) order->start(team_.number);
 }
@@ -101,6 +102,15 @@ Area TeamMemory::shared_area(Size number, bool is_lenient) {
     if (is_lenient)
         area.bytes = {area.bytes.start - shared_slack, area.bytes.size + 2 * shared_slack};
     return area;
+}
+
+const char* TeamMemory::set_written(const Copied& copied, bool is_written) {
+    Range bytes = copied.bytes;
+    Area area = shared_area(shared_near(*copied.op->access, bytes.start), false);
+    Size offset = bytes.start - area.origin;
+    is_written ? shared_written_->mark_alone(offset, bytes.size)
+               : shared_written_->unmark(offset, bytes.size);
+    return area.host(bytes.start);
 }
 
 Size TeamMemory::shared_near(const Access& access, Address address) const {

@@ -55,6 +55,15 @@ public:
     // then turns them into the host's, and `locate` is not needed.
     bool is_unwatched(const Op* op, Address* to_host);
 
+    // With checks, the shared memory that asynchronous copies have filled counts as unwritten until
+    // they are waited for. They are listed by lane, or by the address of their barrier.
+    struct Copied {
+        const Op* op;  // null at the end of a group
+        Range bytes;
+    };
+    std::unordered_map<Address, std::vector<Copied>> copies;
+    const char* set_written(const Copied& copied, bool is_written);  // returns the bytes
+
     // Local memory holds the lanes' words side by side.
     char* local(unsigned lane, Address offset) {
         return reinterpret_cast<char*>(
