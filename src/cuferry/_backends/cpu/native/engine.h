@@ -80,6 +80,7 @@ struct Launch {
     Index grid{}, block{};  // the caller has checked these and `shared_bytes`
     Size shared_bytes = 0;
     bool checked = true;
+    bool cooperative = true;  // else synchronising the grid traps, as on a GPU
     Size stack_limit = 1024;
     // The memory for which `Outcome::touches` is wanted.
     enum Footprint { none, host_visible, all } footprint = none;

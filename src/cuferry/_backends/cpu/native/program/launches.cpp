@@ -39,9 +39,18 @@ Record names_shadow(const HostShadow& shadow, Address address, const Work& work)
     return record.trace("trace", work.origin).record("memory", shadow.describe());
 }
 
-bool writes_for_host(const Touch& touch) {
-    auto space = space_of(reinterpret_cast<void*>(touch.bytes.start));
-    return is_write(touch.use) && (is_pinned(space) || is_managed(space));
+// Only the trap shows it, since a kernel may synchronise its grid in just some of its launches.
+bool is_refused_grid_sync(const Kernel& kernel, const Record& fault) {
+    auto says = [facts = fault.json()](const char* text) { return facts.find(text) != facts.npos; };
+    return kernel.needs().synchronises_grid && says("\"trap\"") && says("cooperative_groups");
+}
+
+Record needs_cooperative_launch(const Work& work) {
+    return Record()
+        .text("kind", "bad-launch")
+        .text("detail", "`" + work.name + "` synchronises its grid, but its launch is a plain one")
+        .text("remedy", "Launch it with cudaLaunchCooperativeKernel.")
+        .trace("trace", work.origin);
 }
 
 Progress progress_of_launches() {
@@ -161,6 +170,7 @@ Effects KernelLaunch::run(Size stack_bytes) const {
     Launch launch{kernel, bytes_.data(), index_of(parameters.gridDim),
                   index_of(parameters.blockDim), parameters.sharedMemBytes};
     launch.checked = checking() != Checking::off;
+    launch.cooperative = cooperative_;
     launch.stack_limit = stack_bytes;
     launch.footprint = wanted_footprint();
     launch.run_parallel = run_on_own_pool;
@@ -176,12 +186,12 @@ Effects KernelLaunch::run(Size stack_bytes) const {
     for (Finding& finding : outcome.findings)
         finding.record.trace("launch", work_.origin), report(finding);
     if (outcome.fault) {
+        if (!cooperative_ && is_refused_grid_sync(*kernel, *outcome.fault))
+            fail(needs_cooperative_launch(work_));
         if (auto shadow = symbol_behind(stray)) fail(names_shadow(*shadow, stray, work_));
         fail(outcome.fault->trace("launch", work_.origin));
     }
-    const std::vector<Touch>& touches = outcome.touches;
-    bool signals = kernel->needs().signals_host &&
-                   std::any_of(touches.begin(), touches.end(), writes_for_host);
+    bool signals = signals_host(*kernel, outcome.touches);
     return {std::move(outcome.touches), std::move(outcome.output), signals};
 }
 

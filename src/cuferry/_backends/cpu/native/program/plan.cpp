@@ -11,7 +11,7 @@ namespace {
 struct Instance {
     std::shared_ptr<Plan> plan;
     unsigned long long flags;
-    Clock last_launch;
+    StreamClock last_launch;
 };
 
 using Instances = Handles<cudaGraphExec_t, Instance>;
@@ -21,7 +21,7 @@ struct InstanceLaunch : Operation {
     explicit InstanceLaunch(Instance& instance) : instance(instance) {}
 
     cudaError_t start(Stream& stream) const override {
-        order_after(stream, (LockedGraphs(), Clock(instance.last_launch)));
+        order_after(stream, (LockedGraphs(), StreamClock(instance.last_launch)));
         cudaError_t error = instance.plan->start(stream);
         LockedGraphs lock;
         return instance.last_launch = position_of(stream), error;
@@ -84,7 +84,7 @@ cudaError_t Plan::start(Stream& stream) const {
     std::deque<Stream> others;
     for (Size i = 1; i < branches; i++)
         order_after(others.emplace_back(Stream::non_blocking), position_of(stream));
-    std::vector<Clock> after(others.empty() ? 0 : steps.size());
+    std::vector<StreamClock> after(others.empty() ? 0 : steps.size());
     cudaError_t error = cudaSuccess;
     for (Size i = 0; i < steps.size() && !error; i++) {
         const Step& step = steps[i];

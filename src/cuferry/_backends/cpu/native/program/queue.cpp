@@ -26,7 +26,7 @@ public:
 
     void add(Text text) { by_slot_[text.work->slot].push_back(std::move(text)); }
 
-    void print(const Clock& finished) {
+    void print(const StreamClock& finished) {
         std::map<u64, std::string> in_order;
         for (auto slot = by_slot_.begin(); slot != by_slot_.end();) {
             std::deque<Text>& texts = slot->second;
@@ -79,7 +79,7 @@ public:
         changed_.notify_all();
     }
 
-    bool wait(const Clock& clock, bool may_give_up) {
+    bool wait(const StreamClock& clock, bool may_give_up) {
         Lock lock(mutex);
         return await(lock, clock, tasks_.end(), may_give_up) && (finish(clock), true);
     }
@@ -87,7 +87,7 @@ public:
 private:
     using Position = std::list<Task>::iterator;
 
-    Task* first_in_the_way(const Clock& clock, Position end) {
+    Task* first_in_the_way(const StreamClock& clock, Position end) {
         auto found = std::find_if(tasks_.begin(), end, [&](const Task& task) {
             return clock.covers(*task.enqueued.work);
         });
@@ -95,7 +95,7 @@ private:
     }
 
     // Until the tasks before `end` that `clock` covers are done.
-    bool await(Lock& lock, const Clock& clock, Position end, bool may_give_up) {
+    bool await(Lock& lock, const StreamClock& clock, Position end, bool may_give_up) {
         while (Task* task = first_in_the_way(clock, end)) {
             if (hurried_ < task->enqueued.work->number) {
                 hurried_ = task->enqueued.work->number;
@@ -112,7 +112,7 @@ private:
         return true;
     }
 
-    void finish(const Clock& clock) { ordering.finish(clock), output.print(clock); }
+    void finish(const StreamClock& clock) { ordering.finish(clock), output.print(clock); }
 
     void perform(Lock& lock, Position task, bool finishes) {
         lock.unlock();
@@ -127,7 +127,9 @@ private:
         if (effects.signals_host) ordering.finish(done.clock);
         if (finishes) finish(done.clock);
         lock.unlock();
-        for (const Conflict& each : conflicts) report(describe_race(*done.work, each));
+        for (const Conflict& each : conflicts) {
+            if (auto race = describe_race(*done.work, each)) report(*race);
+        }
         lock.lock();
     }
 
@@ -183,18 +185,20 @@ void enqueue_host_function(Stream& stream, std::function<void()> function) {
 
 bool in_host_function() { return is_host_thread; }
 
-Clock position_of(Stream& stream) { return LockedOrdering()->position(stream); }
+StreamClock position_of(Stream& stream) { return LockedOrdering()->position(stream); }
 
-void order_after(Stream& stream, const Clock& clock) { LockedOrdering()->wait(stream, clock); }
+void order_after(Stream& stream, const StreamClock& clock) {
+    LockedOrdering()->wait(stream, clock);
+}
 
-void wait_for(const Clock& clock) { queue().wait(clock, false); }
+void wait_for(const StreamClock& clock) { queue().wait(clock, false); }
 
 void wait_for_device() {
-    Clock everything = LockedOrdering()->everything();
+    StreamClock everything = LockedOrdering()->everything();
     wait_for(everything);
 }
 
-bool poll(const Clock& clock) { return queue().wait(clock, true); }
+bool poll(const StreamClock& clock) { return queue().wait(clock, true); }
 
 void print_all_output() {
     LockedOrdering ordering;

@@ -41,13 +41,13 @@ void enqueue(Stream& stream, Work work, Job job, Progress progress = Progress::e
 void enqueue_host_function(Stream& stream, std::function<void()> function);
 bool in_host_function();
 
-Clock position_of(Stream& stream);
-void order_after(Stream& stream, const Clock& clock);
+StreamClock position_of(Stream& stream);
+void order_after(Stream& stream, const StreamClock& clock);
 
-void wait_for(const Clock& clock);
+void wait_for(const StreamClock& clock);
 void wait_for_device();
 // As `wait_for`, but false if a host function is in the way.
-bool poll(const Clock& clock);
+bool poll(const StreamClock& clock);
 
 // Before a report that ends the program.
 void print_all_output();

@@ -24,7 +24,7 @@ cudaError_t with_event(cudaEvent_t handle, Use use) {
     return event ? use(*event) : refuse(cudaErrorInvalidResourceHandle);
 }
 
-cudaError_t find_position(cudaStream_t handle, Clock* clock) {
+cudaError_t find_position(cudaStream_t handle, StreamClock* clock) {
     return with_stream(handle, [&](ProgramStream& stream) {
         return *clock = position_of(stream.order), check_not_captured(stream);
     });
@@ -39,7 +39,9 @@ cudaError_t copy_event(cudaEvent_t handle, Event* copy) {
 cudaError_t check_may_wait() { return require(!in_host_function(), cudaErrorNotPermitted); }
 
 // `cudaErrorNotReady` never becomes the last error.
-cudaError_t query(const Clock& clock) { return poll(clock) ? cudaSuccess : cudaErrorNotReady; }
+cudaError_t query(const StreamClock& clock) {
+    return poll(clock) ? cudaSuccess : cudaErrorNotReady;
+}
 
 }  // namespace
 
@@ -96,7 +98,7 @@ bool is_capturing(cudaStream_t handle) {
 
 cudaError_t EventOperation::start(Stream& stream) const {
     return with_event(event, [&](Event& found) {
-        order_after(stream, type == cudaGraphNodeTypeWaitEvent ? found.clock : Clock());
+        order_after(stream, type == cudaGraphNodeTypeWaitEvent ? found.clock : StreamClock());
         if (type == cudaGraphNodeTypeEventRecord) {
             found = {found.timed, std::chrono::steady_clock::now(), position_of(stream)};
         }
@@ -131,12 +133,12 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
-    Clock clock;
+    StreamClock clock;
     return check_may_wait() ?: find_position(handle, &clock) ?: (wait_for(clock), cudaSuccess);
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
-    Clock clock;
+    StreamClock clock;
     return find_position(handle, &clock) ?: query(clock);
 }
 

@@ -26,7 +26,7 @@ struct ProgramStream {
 struct Event {
     bool timed = true;
     std::optional<std::chrono::steady_clock::time_point> time;  // once it has been recorded
-    Clock clock;
+    StreamClock clock;
     CapturePoint captured;
 };
 

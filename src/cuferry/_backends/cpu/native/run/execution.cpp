@@ -52,7 +52,7 @@ Execution::Execution(const Launch& launch)
       next_poll_(Time::now() + between_polls) {}
 
 Outcome Execution::run() {
-    if (code.needs.synchronises_grid) {
+    if (code.needs.synchronises_grid && launch.cooperative) {
         LockedMemory memory;
         Allocation* workspace = memory->allocate(8, Space::symbol);
         if (!workspace) throw std::bad_alloc();

@@ -33,13 +33,13 @@ Stream::Stream(Kind kind) : kind(kind), slot_(take_slot()) {}
 
 Stream::~Stream() { slot_users[slot_]--; }
 
-const Clock& Ordering::position(Stream& stream) {
+const StreamClock& Ordering::position(Stream& stream) {
     if (stream.kind == Stream::legacy_default) stream.clock_.advance(blocking_);
     if (stream.kind == Stream::blocking) stream.clock_.advance(default_);
     return stream.clock_;
 }
 
-void Ordering::wait(Stream& stream, const Clock& clock) {
+void Ordering::wait(Stream& stream, const StreamClock& clock) {
     position(stream);
     stream.clock_.advance(clock);
     if (stream.kind == Stream::legacy_default) default_.advance(stream.clock_);
@@ -58,50 +58,54 @@ Enqueued Ordering::enqueue(Stream& stream, Work work) {
 }
 
 // Kernels may wait for each other through a flag or a lock, with no help from their streams.
-void Ordering::follow_signals(const Enqueued& enqueued, const std::vector<Touch>& touches,
-                              Clock& before) {
-    for (const Touch& touch : touches) {
+void Ordering::follow_signals(const Enqueued& enqueued, const std::vector<Footprint>& touches,
+                              StreamClock& before) {
+    for (const Footprint& touch : touches) {
         bool may_lock = touch.use == Use::strong_write && enqueued.work->has_fences;
         if (touch.use != Use::strong_read && !may_lock) continue;
-        touches_.for_each(touch.bytes, [&](Range, const PendingTouches::User& user) {
+        touches_.for_each(touch.hull, [&](Range hull, const PendingTouches::User& user) {
             if (user.use != Use::strong_write || before.covers(*user.work)) return;
-            before.advance(latest_[user.work->slot]);
+            if (first_common(hull, touch.pieces, user.pieces))
+                before.advance(latest_[user.work->slot]);
         });
     }
 }
 
-std::vector<Conflict> Ordering::touch(const Enqueued& enqueued, const std::vector<Touch>& touches) {
+std::vector<Conflict> Ordering::touch(const Enqueued& enqueued, const std::vector<Touch>& given) {
     std::vector<Conflict> conflicts;
-    if (touches.empty()) return conflicts;
-    Clock before = enqueued.clock;
+    if (given.empty()) return conflicts;
+    std::vector<Footprint> touches = footprints_of(given);
+    StreamClock before = enqueued.clock;
     before.advance(finished_);
     if (!before.covers(everything_)) {
-        Clock excused = before;
+        StreamClock excused = before;
         follow_signals(enqueued, touches, excused);
-        for (const Touch& touch : touches) {
-            touches_.for_each(touch.bytes, [&](Range bytes, const PendingTouches::User& user) {
+        for (const Footprint& touch : touches) {
+            touches_.for_each(touch.hull, [&](Range hull, const PendingTouches::User& user) {
                 if (excused.covers(*user.work) || !conflict(touch.use, user.use)) return;
-                note(conflicts, {bytes, touch.use, user.use, user.work});
+                auto bytes = first_common(hull, touch.pieces, user.pieces);
+                if (bytes) note(conflicts, {*bytes, touch.use, user.use, user.work});
             });
         }
     }
-    for (const Touch& touch : touches)
-        touches_.add(touch.bytes, {enqueued.work, touch.use}, before);
+    for (const Footprint& touch : touches)
+        touches_.add(touch.hull, {enqueued.work, touch.use, touch.pieces}, before);
     Memory::generation++;
     return conflicts;
 }
 
 std::vector<Conflict> Ordering::conflicts_with_host(Range bytes, bool write) const {
     std::vector<Conflict> conflicts;
-    touches_.for_each(bytes, [&](Range common, const PendingTouches::User& user) {
+    touches_.for_each(bytes, [&](Range hull, const PendingTouches::User& user) {
         bool races = write ? user.use != Use::strong_read : is_write(user.use);
         if (!races || finished_.covers(*user.work)) return;
-        note(conflicts, {common, write ? Use::write : Use::read, user.use, user.work});
+        auto common = first_common(hull, user.pieces);
+        if (common) note(conflicts, {*common, write ? Use::write : Use::read, user.use, user.work});
     });
     return conflicts;
 }
 
-void Ordering::finish(const Clock& clock) {
+void Ordering::finish(const StreamClock& clock) {
     finished_.advance(clock);
     finished_.covers(everything_) ? touches_.clear() : touches_.drop_finished(finished_);
 }
@@ -114,7 +118,17 @@ std::string describe_other(const Conflict& conflict) {
     return ", which `" + other.name + "` " + state;
 }
 
-Finding describe_race(const Work& work, const Conflict& conflict) {
+bool signals_host(const Kernel& kernel, const std::vector<Touch>& touches) {
+    if (!kernel.needs().signals_host) return false;
+    LockedMemory memory;
+    return std::any_of(touches.begin(), touches.end(), [&](const Touch& touch) {
+        const Allocation* found = is_write(touch.use) ? memory->find(touch.bytes.start) : nullptr;
+        return found && found->space != Space::device && found->space != Space::heap &&
+               found->space != Space::symbol;
+    });
+}
+
+std::optional<Finding> describe_race(const Work& work, const Conflict& conflict) {
     const Work& other = *conflict.other;
     Record record;
     record.text("kind", "stream-race")
@@ -128,11 +142,13 @@ Finding describe_race(const Work& work, const Conflict& conflict) {
         .trace("trace", work.origin)
         .trace("launch", other.origin);
     if (LockedMemory memory; Allocation* allocation = memory->find(conflict.bytes.start)) {
+        // Kernels reuse the heap's addresses unseen, so the two may have meant different objects.
+        if (allocation->space == Space::heap) return {};
         record.record("memory", allocation->describe(conflict.bytes.start));
     }
     auto [first, second] =
         std::minmax({work.name + key_of(work.origin), other.name + key_of(other.origin)});
-    return {"stream-race " + first + second, record};
+    return Finding{"stream-race " + first + second, record};
 }
 
 }  // namespace cuferry::cpu

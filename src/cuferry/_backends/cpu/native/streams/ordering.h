@@ -25,13 +25,13 @@ private:
     // Clocks stay short because slots are used again, and shared among hundreds of streams. That
     // can hide a race, but never invents one.
     unsigned slot_;
-    Clock clock_;
+    StreamClock clock_;
 };
 
 // Work that has its place in a stream.
 struct Enqueued {
     std::shared_ptr<Work> work;
-    Clock clock;  // covers it and all that comes before it
+    StreamClock clock;  // covers it and all that comes before it
 };
 
 struct Conflict {
@@ -44,8 +44,8 @@ struct Conflict {
 class CUFERRY_EXPORT Ordering {
 public:
     // What the stream's next work would come after. An event holds one of these.
-    const Clock& position(Stream& stream);
-    void wait(Stream& stream, const Clock& clock);
+    const StreamClock& position(Stream& stream);
+    void wait(Stream& stream, const StreamClock& clock);
     Enqueued enqueue(Stream& stream, Work work);
 
     // Notes what the work has used. Returns its races, with a few other works at most.
@@ -59,23 +59,27 @@ public:
     Range stretch_around(Address address) const { return touches_.stretch_around(address); }
 
     // The host has waited for this.
-    void finish(const Clock& clock);
-    const Clock& everything() const { return everything_; }
+    void finish(const StreamClock& clock);
+    const StreamClock& everything() const { return everything_; }
 
 private:
-    void follow_signals(const Enqueued& enqueued, const std::vector<Touch>& touches, Clock& before);
+    void follow_signals(const Enqueued& enqueued, const std::vector<Footprint>& touches,
+                        StreamClock& before);
 
     PendingTouches touches_;
-    Clock everything_, finished_;
-    Clock default_, blocking_;   // all the work of the default stream, and of blocking streams
-    std::vector<Clock> latest_;  // for each slot
+    StreamClock everything_, finished_;
+    StreamClock default_, blocking_;  // all the work of the default stream, and of blocking streams
+    std::vector<StreamClock> latest_;  // for each slot
     u64 count_ = 0;
 };
 
+// Whether the host may learn by polling that a launch with these touches is done.
+CUFERRY_EXPORT bool signals_host(const Kernel& kernel, const std::vector<Touch>& touches);
+
 // Such as ", which `fill` may still be writing".
 CUFERRY_EXPORT std::string describe_other(const Conflict& conflict);
-// The facts of a `stream-race` between two works.
-CUFERRY_EXPORT Finding describe_race(const Work& work, const Conflict& conflict);
+// The facts of a `stream-race` between two works, unless it cannot be trusted.
+CUFERRY_EXPORT std::optional<Finding> describe_race(const Work& work, const Conflict& conflict);
 
 // The same whenever the same calls are in progress.
 template <int depth>

@@ -13,6 +13,22 @@ inline bool conflict(Use a, Use b) {
     return (is_write(a) || is_write(b)) && std::min(a, b) < Use::strong_read;
 }
 
+// Many small ranges in order, such as one member of each struct. Null stands for all bytes.
+using Pieces = std::shared_ptr<const std::vector<Range>>;
+
+// The first bytes within `range` that are in both.
+std::optional<Range> first_common(Range range, const Pieces& a, const Pieces& b = nullptr);
+
+// One use of `pieces` within `hull`.
+struct Footprint {
+    Range hull;
+    Use use;
+    Pieces pieces;
+};
+
+// Joins long runs of neighbours, which would cost too much as entries of their own.
+std::vector<Footprint> footprints_of(const std::vector<Touch>& touches);
+
 // Disjoint stretches of memory, each with its users. A use is dropped when a later one is ordered
 // after it and conflicts with all that it does, so the table does not grow with the amount of work.
 class CUFERRY_EXPORT PendingTouches {
@@ -20,11 +36,14 @@ public:
     struct User {
         std::shared_ptr<Work> work;
         Use use;
+        Pieces pieces;
 
-        bool operator==(const User& other) const { return work == other.work && use == other.use; }
+        bool operator==(const User& other) const {
+            return work == other.work && use == other.use && pieces == other.pieces;
+        }
     };
 
-    // Calls `visit(bytes, user)` for each use of a part of `range`.
+    // Calls `visit(bytes, user)` for each user of a stretch that lies partly in `range`.
     template <class Visit>
     void for_each(Range range, Visit visit) const {
         for (auto at = stretches_.upper_bound(range.start); at != stretches_.end(); ++at) {
@@ -39,10 +58,10 @@ public:
     Range stretch_around(Address address) const;
 
     // `before` covers the work that is finished or ordered before this user.
-    void add(Range range, const User& user, const Clock& before);
+    void add(Range range, const User& user, const StreamClock& before);
     void forget(Range range);
     // Takes time only in proportion to what has been added.
-    void drop_finished(const Clock& finished);
+    void drop_finished(const StreamClock& finished);
     void clear() { stretches_.clear(), kept_ = 0; }
 
 private:

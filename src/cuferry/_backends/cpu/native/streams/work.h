@@ -20,11 +20,11 @@ struct Work {
 };
 
 // For each slot, the number of the last work that is sure to come before some point.
-class Clock {
+class StreamClock {
 public:
     bool covers(const Work& work) const { return work.number <= at(work.slot); }
 
-    bool covers(const Clock& other) const {
+    bool covers(const StreamClock& other) const {
         for (unsigned slot = 0; slot < other.numbers_.size(); slot++) {
             if (other.numbers_[slot] > at(slot)) return false;
         }
@@ -36,7 +36,7 @@ public:
         numbers_[work.slot] = std::max(numbers_[work.slot], work.number);
     }
 
-    void advance(const Clock& other) {
+    void advance(const StreamClock& other) {
         if (numbers_.size() < other.numbers_.size()) numbers_.resize(other.numbers_.size());
         u64* own = numbers_.data();
         for (u64 number : other.numbers_) *own = std::max(*own, number), own++;
