@@ -18,6 +18,7 @@ Limit: TypeAlias = Literal["stack", "heap", "printf"]
 Extent: TypeAlias = tuple[int, int, int]
 
 BLOCK_ALIGNMENT = 256
+MOST_ENQUEUED_BYTES = 512 << 10  # see `enqueue_write`
 PER_THREAD_STREAM = 2  # the handle that means another stream in each thread
 
 
@@ -287,6 +288,12 @@ class Backend(Protocol):
         source_stride: int = 0,
     ) -> None:
         """Enqueues a copy of `count` runs of `width` bytes. Strides are at least `width`."""
+
+    def mark_spare(self, vectors: int, element_bytes: int, count: int = 1, stride: int = 0) -> None:
+        """Tells a checker that the room beyond the size of each of these vectors is unwritten."""
+
+    def mark_written(self, address: int, nbytes: int, like: int = 0) -> None:
+        """Tells a checker that the host writes these bytes: all, or those written at `like`."""
 
     def open_to_host(self, memory: Memory) -> None:
         """Waits for the whole device if the host may not touch `memory` while any kernel runs."""

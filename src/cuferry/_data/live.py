@@ -57,6 +57,7 @@ def _numbers(selection: Selection, node: Node) -> Any:
     before = -sum(span for span in spans if span < 0)
     nbytes = sum(map(abs, spans)) + leaves.layout.size
     memory = copies.host_bytes(leaves.address - before, nbytes, selection.arena)
+    selection.arena.backend.mark_written(leaves.address - before, nbytes)
     return np.ndarray(leaves.shape, node.dtype, memory, before, leaves.strides)
 
 

@@ -13,6 +13,7 @@ from cuferry._data.arena import Arena
 from cuferry._data.moving import copy_regions
 from cuferry._data.row_headers import HeaderBuilder
 from cuferry._data.selection import Selection, packed_strides
+from cuferry._data.spare_room import mark_spare_room
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.packer import Packer
 from cuferry._packing.plan.errors import BadValue
@@ -62,6 +63,8 @@ class Upload:
                 self.borrower.build(arena, packer.image)
             except BadValue as bad:
                 raise packer.explained(bad) from None
+        if packer.plan.vectors:
+            mark_spare_room(arena)
         if packer.separate:
             arena = self._separated(arena)
             address = arena.contents.regions[0].address

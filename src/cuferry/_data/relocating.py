@@ -130,6 +130,8 @@ def copy_shifting(
         data = copies.read(source, region.address + first, min(step, region.nbytes - first))
         shift.shift_pointers(region, first, data, borrowing=borrowing)
         target.backend.write(address + first, HostBytes.of(data), target.memory)
+    if source.backend is target.backend:
+        target.backend.mark_written(address, region.nbytes, like=region.address)
 
 
 def copy_bytes(source: Arena, region: Region, target: Arena, address: int) -> None:

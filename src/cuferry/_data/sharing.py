@@ -86,6 +86,11 @@ def export_dlpack(
     elif stream != NO_ORDERING:
         hand_over(arena, arena.backend.foreign_queue(stream or 1, None))
     lend(arena)
+    if numbers.count:
+        steps = zip(numbers.shape, numbers.strides, strict=True)
+        arena.backend.mark_written(
+            numbers.address, sum((n - 1) * s for n, s in steps) + scalar.size
+        )
     strides = tuple(stride // scalar.size for stride in numbers.strides)
     dtype = TYPE_CODES[scalar.kind], 8 * scalar.size
     address = numbers.address if numbers.count else 0

@@ -13,6 +13,7 @@ from cuferry._data.kernels import NO_FIELD, Integers, Job, NeedsHost, Pointers, 
 from cuferry._data.placement import Destination
 from cuferry._data.pools import Pools
 from cuferry._data.selection import Selection
+from cuferry._data.spare_room import mark_spare_room
 from cuferry._schema.layouts import Layout, Scalar
 from cuferry._schema.limits import MOST_BYTES
 from cuferry._schema.slots import Integer, Slot, slots_of
@@ -78,7 +79,9 @@ def zeros(
                     waiting.append((slot.element, pool, total, path))
         if lengths or capacities:
             raise NeedsHost
-    return pools.finish(shape, frozenset())
+    made = pools.finish(shape, frozenset())
+    mark_spare_room(made.arena)
+    return made
 
 
 def _add_pool(

@@ -58,6 +58,7 @@ class Vector(Comparable):
     def _set_header(self, header: VectorHeader, wanted: int) -> None:
         self._header, self._lock, self._header_selection = header, header.lock, header.select()
         self._publish(wanted)
+        header.mark_spare()
 
     @property
     def dtype(self) -> Any:
@@ -156,6 +157,7 @@ class Vector(Comparable):
                 self._storage = self._allocate(self._capacity)
                 self._storage.kept, self._pools = old.kept - self._pools, set()
             self._publish(0)
+            self._header.mark_spare()
             if old is not self._storage:
                 old.mark_outgrown()
 
@@ -250,6 +252,7 @@ class Vector(Comparable):
         new.kept, new.contents.hints = set(old.kept), old.contents.hints
         self._storage, self._capacity = new, capacity
         self._publish(wanted | INCOMPLETE if overflowed else wanted)
+        self._header.mark_spare()
         old.mark_outgrown()
 
 

@@ -52,11 +52,16 @@ class VectorHeader(Arena):
         self.kept, self._writes_seen = {storage}, self.row_writes
         self._storage, self._words = storage, words
 
+    def mark_spare(self) -> None:
+        """It takes time for all of the room, so it is not for each append."""
+        self.backend.mark_spare(self._address, self._layout.element.size)
+
     def adopt_copy(self) -> None:
         """Takes its state from words that were copied into it, and from the one arena it keeps."""
         _, wanted, capacity = _WORDS.unpack(copies.read(self, self._address, _WORDS.size).tobytes())
         (storage,) = self.kept
         self.publish(storage, wanted, capacity)
+        self.mark_spare()
 
     def appends(self) -> int:
         """How many there have been, refused ones included. Waits for kernels that may append."""

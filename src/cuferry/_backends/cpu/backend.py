@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,9 @@ from numpy.typing import NDArray
 from cuferry._backends.cpu import modelled_gpu, runtime
 from cuferry._backends.cpu.blocks import Allocator
 from cuferry._backends.cpu.program import CpuProgram
+from cuferry._backends.cpu.queues import CpuQueue, races
 from cuferry._backends.protocol import (
+    MOST_ENQUEUED_BYTES,
     Advice,
     Backend,
     Capture,
@@ -23,51 +24,10 @@ from cuferry._backends.protocol import (
     Memory,
     Queue,
     Step,
-    Timestamp,
 )
 from cuferry._compiler.model import Recipe, Reflection
 from cuferry._host import pages
 from cuferry._host.source import HostBytes, Source
-
-
-class CpuQueue:
-    """A queue that is always empty, and so is its own marker."""
-
-    handle = 1
-
-    @property
-    def queue(self) -> CpuQueue:
-        return self
-
-    def mark(self) -> CpuQueue:
-        return self
-
-    def done(self) -> bool:
-        return True
-
-    def wait(self) -> None: ...
-
-    def hold(self, owner: object) -> None: ...
-
-    def timestamp(self) -> CpuTimestamp:
-        return CpuTimestamp()
-
-    def wait_for(self, marker: Marker) -> None:
-        marker.wait()
-
-    def is_capturing(self) -> bool:
-        return False
-
-    def synchronize(self) -> None: ...
-
-
-class CpuTimestamp(CpuQueue):
-    def __init__(self) -> None:
-        self._seconds = time.perf_counter()
-
-    def milliseconds_until(self, later: Timestamp) -> float:
-        assert isinstance(later, CpuTimestamp)
-        return 1000 * (later._seconds - self._seconds)
 
 
 @dataclass(frozen=True)
@@ -77,6 +37,14 @@ class CpuGraph:
     def launch(self, queue: Queue) -> None:
         for kernel, grid, block, shared_bytes, parameters in self.steps:
             kernel.launch(grid, block, shared_bytes, queue, parameters)
+
+
+def _note_copy(queue: Queue, name: bytes, target: int, source: int, *runs: int) -> None:
+    """Tells the checks. `runs` is the width, and then perhaps the count and both strides."""
+    assert isinstance(queue, CpuQueue)
+    runtime.mark_written(target, source, *runs)
+    if stream := queue.checked_stream:
+        races.report(stream.note_copy(races.site(), name, target, source, *runs))
 
 
 class CpuBackend(Allocator):
@@ -89,7 +57,8 @@ class CpuBackend(Allocator):
     multiprocessors = modelled_gpu.MULTIPROCESSORS
 
     def __init__(self) -> None:
-        self.default_queue = self.service_queue = CpuQueue()
+        self.default_queue, self.service_queue = CpuQueue(), CpuQueue()
+        self._foreign_queue = CpuQueue(is_foreign=True)
         # A GPU's defaults. The CPU warns past the first, and prints all output.
         self._limits: dict[Limit, int] = {"stack": 1024, "printf": 1 << 20}
 
@@ -98,10 +67,11 @@ class CpuBackend(Allocator):
         return f"{os.uname().machine} CPU, {runtime.cores()} threads"
 
     def new_queue(self) -> CpuQueue:
+        races.is_on = True
         return CpuQueue()
 
     def foreign_queue(self, handle: int, owner: object) -> CpuQueue:
-        return self.default_queue
+        return self._foreign_queue
 
     def gpu_of(self, address: int) -> None:
         return None
@@ -129,14 +99,30 @@ class CpuBackend(Allocator):
 
     def write(self, address: int, source: Source, memory: Memory) -> None:
         source.copy_to(address)
+        runtime.mark_written(address, 0, source.nbytes)
+        if races.is_on:
+            found = runtime.races_of_transfer(
+                races.site(), b"transfer", address, source.nbytes, True
+            )
+            races.report(found)
 
     def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:
-        source.copy_to(address)
+        if source.nbytes > MOST_ENQUEUED_BYTES:
+            queue.synchronize()
+            self.write(address, source, memory)
+        else:
+            source.copy_to(address)
+            _note_copy(queue, b"transfer", address, 0, source.nbytes)
 
     def read(
         self, address: int, out: NDArray[Any], memory: Memory, pending: Sequence[Marker] = ()
     ) -> None:
         HostBytes(address, out.nbytes).copy_to(out.ctypes.data)
+        if races.is_on:
+            for marker in pending:
+                marker.wait()
+            found = runtime.races_of_transfer(races.site(), b"transfer", address, out.nbytes, False)
+            races.report(found)
 
     def host_buffer(self, nbytes: int) -> NDArray[np.uint8]:
         return pages.empty(nbytes)
@@ -152,6 +138,7 @@ class CpuBackend(Allocator):
 
     def zero(self, address: int, nbytes: int, queue: Queue) -> None:
         runtime.zero(address, nbytes)
+        _note_copy(queue, b"fill", address, 0, nbytes)
 
     def copy(
         self,
@@ -168,6 +155,13 @@ class CpuBackend(Allocator):
             HostBytes(source, width).copy_to(target)
         else:
             runtime.copy_runs(target, source, width, count, target_stride, source_stride)
+        _note_copy(queue, b"copy", target, source, width, count, target_stride, source_stride)
+
+    def mark_spare(self, vectors: int, element_bytes: int, count: int = 1, stride: int = 0) -> None:
+        runtime.mark_spare(vectors, element_bytes, count, stride)
+
+    def mark_written(self, address: int, nbytes: int, like: int = 0) -> None:
+        runtime.mark_written(address, like, nbytes)
 
     def open_to_host(self, memory: Memory) -> None: ...
 
@@ -178,9 +172,11 @@ class CpuBackend(Allocator):
     ) -> None: ...
 
     def load(self, recipe: Recipe, reflection: Reflection) -> CpuProgram:
+        self.synchronize()  # as a GPU's driver does
         return CpuProgram(recipe, reflection, self._limits)
 
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        runtime.after_everything().finish()
 
     def pooled_bytes(self, memory: Memory) -> int:
         return 0

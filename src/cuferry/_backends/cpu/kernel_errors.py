@@ -12,12 +12,18 @@ _KEEP = (
     "An array lives while Python refers to it: if a kernel stores a pointer to one array in "
     "another, say so with `.keep`."
 )
+_NO_TEXTURES = (
+    "Run it on a GPU or under `cuferry check`: the CPU has textures only in whole programs."
+)
 _REMEDIES = REMEDIES | {
     "use-after-free": _KEEP,
     "host-pointer-on-device": f"A kernel can use only live arrays on its device. {_KEEP}",
     "uninitialised": "Write it before it is read. A vector's room beyond its size holds leftovers.",
     "stack-limit": 'Raise the limit before the launch with `cuferry.Device().limits["stack"] = '
     "bytes`, or replace the recursion with a loop.",
+    "stream-race": "cuferry orders work by the arrays that it is given or told of with `.keep`, "
+    "and trusts `const`. For other memory, such as a module's variables, use one stream, or make "
+    "the later wait for a `cuferry.Event`.",
     "unsupported": "Run it on a GPU, or give it another way under `#ifdef CUFERRY_CPU`.",
 }
 
@@ -25,6 +31,15 @@ _REMEDIES = REMEDIES | {
 def is_mistake(record: bytes) -> bool:
     """False for a notice that a check has reached its limit."""
     return Fault.read(record).kind != "unchecked"
+
+
+def stream_race(fault: Fault, place: str, other_place: str) -> KernelError:
+    """The places are those of the two calls in Python."""
+    who = f"kernel `{fault.kernel}`" if fault.kernel else f"a {fault.call}"
+    return KernelError(
+        f"{place}: {who} {fault.event} [{fault.kind}].\n"
+        f"  {other_place}: that work was started here\n{_REMEDIES[fault.kind]}"
+    )
 
 
 def kernel_error(record: bytes, kernel: KernelInfo, checked: bool) -> Error:
@@ -42,7 +57,9 @@ def kernel_error(record: bytes, kernel: KernelInfo, checked: bool) -> Error:
         lines.append(f"  {(other.own_places or [place])[0]}: {other.position} {other.action} it")
     # No Python object owns what a kernel allocated, so `keep` would not help.
     remedies = REMEDIES if fault.memory and fault.memory.space == "heap" else _REMEDIES
-    if remedy := fault.cause or fault.remedy or remedies.get(fault.kind):
+    if fault.remedy.startswith("Pass what cudaCreate"):  # which Python cannot call
+        lines.append(_NO_TEXTURES)
+    elif remedy := fault.cause or fault.remedy or remedies.get(fault.kind):
         lines.append(remedy)
     if not checked and fault.action:
         lines.append("With check=True, the module stops at the first bad access.")

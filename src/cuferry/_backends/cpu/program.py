@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from cuferry._backends import cubin
 from cuferry._backends.cpu import modelled_gpu, runtime
+from cuferry._backends.cpu.queues import CpuQueue, races
 from cuferry._backends.protocol import Attributes, Extent, Limit, Queue
 from cuferry._compiler import build
 from cuferry._compiler.model import GlobalInfo, KernelInfo, Recipe, Reflection
 from cuferry._errors import CompileError, KernelWarning, OutOfMemoryError, warn
+
+_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 
 
 @contextmanager
@@ -39,6 +44,8 @@ class CpuProgram:
         # Only a kernel that reads these registers can synchronise its grid.
         self._may_cooperate = any(b"%envreg" in unit for unit in units)
         self._reported: set[bytes] = set()
+        # Our own kernels have no checks either, but never fill a vector's spare room.
+        self.is_users = not all(str(source).startswith(_PACKAGE) for source in recipe.sources)
 
     def kernel(self, info: KernelInfo) -> CpuKernel:
         with _reading_ptx():
@@ -90,11 +97,16 @@ class CpuKernel:
     def launch(
         self, grid: Extent, block: Extent, shared_bytes: int, queue: Queue, parameters: bytes
     ) -> None:
-        program = self._program
-        output, fault, findings = self._native.launch(
-            grid, block, shared_bytes, parameters, program.recipe.check, program.limits["stack"]
+        assert isinstance(queue, CpuQueue)
+        program, recipe = self._program, self._program.recipe
+        stream = queue.checked_stream if recipe.check else None
+        output, fault, findings, unordered = self._native.launch(
+            *(grid, block, shared_bytes, parameters, recipe.check, program.limits["stack"]),
+            *(program.is_users, stream, races.site(recipe.strict) if stream else 0),
         )
         if output:
             print(output.decode(errors="replace"), end="", flush=True)
         if fault or findings:
             program.report(self._info, fault, findings)
+        if unordered:
+            races.report(unordered)

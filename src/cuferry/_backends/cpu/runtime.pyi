@@ -1,4 +1,7 @@
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+_Findings: TypeAlias = list[tuple[bytes, bytes]]  # each one's key and record
 
 MOST_SHARED_BYTES: int
 
@@ -15,6 +18,42 @@ def zero(address: int, nbytes: int) -> None: ...
 def copy_runs(
     target: int, source: int, width: int, count: int, target_stride: int, source_stride: int
 ) -> None: ...
+def mark_spare(vectors: int, element: int, count: int, stride: int) -> None: ...
+def mark_written(
+    target: int,
+    source: int,
+    width: int,
+    count: int = 1,
+    target_stride: int = 0,
+    source_stride: int = 0,
+) -> None:
+    """As far as the source is. One of 0 is all written."""
+
+class Position:
+    """The work that is sure to come before a point in a stream."""
+
+    def finish(self) -> None:
+        """The host has waited for it."""
+
+def after_everything() -> Position: ...
+def races_of_transfer(site: int, name: bytes, address: int, nbytes: int, write: bool) -> _Findings:
+    """`site` comes back as the record's `trace`, or as the `launch` of a later one."""
+
+class Stream:
+    def position(self) -> Position: ...
+    def wait(self, position: Position) -> None: ...
+    def note_copy(
+        self,
+        site: int,
+        name: bytes,
+        target: int,
+        source: int,
+        width: int,
+        count: int = 1,
+        target_stride: int = 0,
+        source_stride: int = 0,
+    ) -> _Findings:
+        """Its races. A source of 0 lies on the host."""
 
 class Image:
     """Units of PTX, linked. What is no PTX is a RuntimeError."""
@@ -35,5 +74,8 @@ class Kernel:
         parameters: bytes,
         checked: bool,
         stack: int,
-    ) -> tuple[bytes, bytes, list[tuple[bytes, bytes]]]:
-        """What it printed, the record of its fault if any, and each finding's key and record."""
+        is_users: bool,
+        stream: Stream | None,
+        site: int,
+    ) -> tuple[bytes, bytes, _Findings, _Findings]:
+        """What it printed, the record of its fault if any, its findings, and its stream's races."""

@@ -48,7 +48,14 @@ cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu
         const NativeKernel* kernel(size_t unit, string symbol) except +
         Range variable(size_t unit, string symbol)
 
+    cdef enum Footprint "cuferry::cpu::Launch::Footprint":
+        all_memory "cuferry::cpu::Launch::all"
+
+    cdef cppclass Touch:
+        pass
+
     cdef cppclass Launch:
+        Footprint footprint
         const NativeKernel* kernel
         const void* parameters
         Index grid, block
@@ -65,7 +72,24 @@ cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu
         optional[Record] fault
         vector[Finding] findings
         string output
+        vector[Touch] touches
         bint stopped
+
+    cdef struct Runs:
+        uintptr_t start
+        size_t width, count, stride
+
+    cdef cppclass StreamClock:
+        pass
+
+    cdef cppclass NativeStream "cuferry::cpu::Stream":
+        pass
+
+    cdef cppclass Ordering:
+        const StreamClock& position(NativeStream&)
+        const StreamClock& everything()
+        void wait(NativeStream&, const StreamClock&) except +
+        void finish(const StreamClock&) except +
 
     const size_t most_shared_bytes
 
@@ -78,6 +102,14 @@ cdef extern from "cuferry/_backends/cpu/native/python.h" namespace "cuferry::cpu
     size_t native_heap_limit "cuferry::cpu::heap_limit"()
     void native_set_heap_limit "cuferry::cpu::set_heap_limit"(size_t)
     void native_trim "cuferry::cpu::trim"()
+    void native_mark_spare "cuferry::cpu::mark_spare"(Runs vectors, size_t element) except +
+    void follow_written(Runs target, Runs source) except +
+    void note_users_launch(bint checked)
+    Ordering& ordering()
+    NativeStream* new_stream() except +
+    vector[Finding] enqueue_launch(NativeStream&, uintptr_t, NativeKernel&, vector[Touch]&) except +
+    vector[Finding] enqueue_copy(NativeStream&, uintptr_t, string, Runs, Runs) except +
+    vector[Finding] check_transfer(uintptr_t, string, uintptr_t, size_t, bint) except +
     int usable_cores "cuferry::usable_cores"()
 
 
@@ -144,6 +176,78 @@ def copy_runs(
             memmove(<char*>target + i * target_stride, <char*>source + i * source_stride, width)
 
 
+def mark_spare(uintptr_t vectors, size_t element, size_t count, size_t stride):
+    native_mark_spare(Runs(vectors, 0, count, stride), element)
+
+
+def mark_written(
+    uintptr_t target,
+    uintptr_t source,
+    size_t width,
+    size_t count=1,
+    size_t target_stride=0,
+    size_t source_stride=0,
+):
+    follow_written(
+        Runs(target, width, count, target_stride), Runs(source, width, count, source_stride)
+    )
+
+
+cdef list listed(vector[Finding]& findings):
+    return [(each.key, each.record.json()) for each in findings]
+
+
+@cython.final
+cdef class Position:
+    cdef StreamClock clock
+
+    def finish(self):
+        ordering().finish(self.clock)
+
+
+cdef Position position_at(const StreamClock& clock):
+    cdef Position position = Position.__new__(Position)
+    position.clock = clock
+    return position
+
+
+def after_everything():
+    return position_at(ordering().everything())
+
+
+def races_of_transfer(uintptr_t site, bytes name, uintptr_t address, size_t nbytes, bint write):
+    return listed(check_transfer(site, name, address, nbytes, write))
+
+
+@cython.final
+cdef class Stream:
+    cdef unique_ptr[NativeStream] native
+
+    def __cinit__(self):
+        self.native.reset(new_stream())
+
+    def position(self):
+        return position_at(ordering().position(self.native.get()[0]))
+
+    def wait(self, Position position not None):
+        ordering().wait(self.native.get()[0], position.clock)
+
+    def note_copy(
+        self,
+        uintptr_t site,
+        bytes name,
+        uintptr_t target,
+        uintptr_t source,
+        size_t width,
+        size_t count=1,
+        size_t target_stride=0,
+        size_t source_stride=0,
+    ):
+        cdef Runs to = Runs(target, width, count, target_stride)
+        cdef Runs origin = Runs(source, width, count, source_stride)
+        return listed(enqueue_copy(self.native.get()[0], site, name, to, origin))
+
+
 @cython.final
 cdef class Image:
     cdef unique_ptr[NativeImage] native
@@ -182,7 +286,16 @@ cdef class Kernel:
         return self.native.needs().synchronises_grid
 
     def launch(
-        self, grid, block, size_t shared_bytes, const char* parameters, bint checked, size_t stack
+        self,
+        grid,
+        block,
+        size_t shared_bytes,
+        const char* parameters,
+        bint checked,
+        size_t stack,
+        bint is_users,
+        Stream stream,
+        uintptr_t site,
     ):
         cdef Launch launch
         cdef Outcome outcome
@@ -191,11 +304,20 @@ cdef class Kernel:
         launch.block.x, launch.block.y, launch.block.z = block
         launch.shared_bytes, launch.checked, launch.stack_limit = shared_bytes, checked, stack
         launch.run_parallel = run_parallel
+        if stream is not None:
+            launch.footprint = all_memory
         if threading.current_thread() is threading.main_thread():  # which alone handles signals
             launch.should_stop = has_handler_raised
         with nogil:
             outcome = execute(launch)
+        if is_users:
+            note_users_launch(checked)
         if outcome.stopped:
             raise_what_is_set()
         fault = outcome.fault.value().json() if outcome.fault.has_value() else b""
-        return outcome.output, fault, [(each.key, each.record.json()) for each in outcome.findings]
+        races = []
+        if stream is not None and not fault:
+            races = listed(
+                enqueue_launch(stream.native.get()[0], site, self.native[0], outcome.touches)
+            )
+        return outcome.output, fault, listed(outcome.findings), races

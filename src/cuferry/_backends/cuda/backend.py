@@ -216,6 +216,12 @@ class CudaBackend(Allocator):
             for run in range(count):
                 self.copy(target + run * target_stride, source + run * source_stride, width, queue)
 
+    def mark_spare(self, vectors: int, element_bytes: int, count: int = 1, stride: int = 0) -> None:
+        pass
+
+    def mark_written(self, address: int, nbytes: int, like: int = 0) -> None:
+        pass
+
     def open_to_host(self, memory: Memory) -> None:
         self._context.require_usable()
         if memory == "managed" and not self._concurrent:

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "engine.h"
+#include "python/spare_room.h"
+#include "python/timeline.h"
 
 namespace cuferry::cpu {
 
@@ -31,11 +33,13 @@ inline Address allocate(Size size, int space, std::vector<Part>& parts) {
     Allocation* allocation = memory->allocate(size, static_cast<Space>(space));
     if (!allocation) return 0;
     allocation->parts = std::move(parts);
+    ordering().forget(allocation->bytes);
     return allocation->bytes.start;
 }
 
 inline void release(Address address) {
     LockedMemory memory;
+    SpareRoom::instance().forget(address);
     memory->release(*memory->find(address));
 }
 
