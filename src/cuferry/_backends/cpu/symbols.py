@@ -13,7 +13,7 @@ from typing import NamedTuple
 _PACKAGE = os.path.realpath(os.path.join(os.path.dirname(__file__), "../.."))
 _SYSTEM_OR_GENERATED = re.compile(
     r"^/usr/include/|/include/c\+\+/|/lib/gcc/|^/dev/null|^\?|<generated>|\.cudafe1\.|/link\.stub$"
-    r"|nvcc_internal_"
+    r"|nvcc_internal_|__nv_nvrtc_builtin_header"
 )
 # A folder that has one of these holds NVIDIA's headers.
 _LANDMARKS = ("cuda_runtime_api.h", "thrust/version.h", "curand_kernel.h")

@@ -149,7 +149,7 @@ def _fill(root: Path, nvcc: str) -> None:
     _link_entries(root / "include", includes, without={"thrust", "cub", "cuda", HOST_HEADER})
     (root / "include" / HOST_HEADER).symlink_to(_HERE / "host_code.h")
 
-    exported = re.findall(r"(?m) T (\w+)$", run_tool("nm", "-D", "--defined-only", _RUNTIME))
+    exported = re.findall(r"(?m) [Ti] (\w+)$", run_tool("nm", "-D", "--defined-only", _RUNTIME))
     supplied = [name for name in exported if not name.startswith(("_Z", "_init", "_fini"))]
     _write_libraries(root, supplied)
     sources = [nvcc, programs / "nvcc", _RUNTIME, *wheels, *includes, *_HERE.glob("*.*")]
