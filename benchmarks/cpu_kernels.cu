@@ -32,6 +32,18 @@ WORK float blurred(const float* in, int i, int side) {
     return (in[i - 1] + in[i + 1] + in[i - side] + in[i + side]) / 4;
 }
 
+// Neighbouring threads take very different numbers of steps.
+WORK int steps_to_one(unsigned long value) {
+    int steps = 0;
+    for (; value != 1; steps++) value = value % 2 ? 3 * value + 1 : value / 2;
+    return steps;
+}
+
+WORK void running_maximum(float* out, const float* in, int n) {
+    float most = 0;
+    for (int i = 0; i < n; i++) out[i] = most = in[i] > most ? in[i] : most - 1;
+}
+
 #ifdef __CUDACC__
 
 __global__ void saxpy(float* out, const float* in, int n) {
@@ -42,6 +54,16 @@ __global__ void saxpy(float* out, const float* in, int n) {
 __global__ void grid_stride(float* out, const float* in, int n) {
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
         out[i] = 2 * in[i] + out[i];
+    }
+}
+
+// The same with a `while`, wide indices and a count that is carried from pass to pass.
+__global__ void grid_stride_while(float* out, const float* in, int n) {
+    size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x, passes = 0;
+    while (i < n) {
+        out[i] = 2 * in[i] + out[i];
+        i += size_t(gridDim.x) * blockDim.x;
+        if (++passes > n) break;
     }
 }
 
@@ -60,6 +82,40 @@ __global__ void ragged(float* out, const Row* rows, int n) {
 __global__ void mandelbrot(float* out, const float*, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) out[i] = escape_time(i, n);
+}
+
+__global__ void histogram(float* out, const float* in, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) atomicAdd(reinterpret_cast<int*>(out) + int(in[i]), 1);
+}
+
+__global__ void collatz(float* out, const float*, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = steps_to_one(i + 1);
+}
+
+__global__ void one_thread(float* out, const float* in, int n) { running_maximum(out, in, n); }
+
+__global__ void matrix_product(float* out, const float* in, int side) {
+    __shared__ float a[16][16], b[16][16];
+    int x = threadIdx.x, y = threadIdx.y, column = blockIdx.x * 16 + x, row = blockIdx.y * 16 + y;
+    float sum = 0;
+    for (int start = 0; start < side; start += 16) {
+        a[y][x] = in[row * side + start + x];
+        b[y][x] = in[(start + y) * side + column];
+        __syncthreads();
+        for (int k = 0; k < 16; k++) sum += a[y][k] * b[k][x];
+        __syncthreads();
+    }
+    out[row * side + column] = sum;
+}
+
+// Sums of 32 values.
+__global__ void shuffles(float* out, const float* in, int) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    float sum = in[i];
+    for (int step = 16; step; step /= 2) sum += __shfl_down_sync(~0u, sum, step);
+    if (i % 32 == 0) out[i / 32] = sum;
 }
 
 // Sums of 256 values, with eight barriers for each thread.
@@ -82,6 +138,43 @@ void saxpy(float* out, const float* in, int n) {
 }
 
 void grid_stride(float* out, const float* in, int n) { saxpy(out, in, n); }
+
+void grid_stride_while(float* out, const float* in, int n) { saxpy(out, in, n); }
+
+void histogram(float* out, const float* in, int n) {
+    int* counts = reinterpret_cast<int*>(out);
+#pragma omp parallel for reduction(+ : counts[ : 100])
+    for (int i = 0; i < n; i++) counts[int(in[i])]++;
+}
+
+void collatz(float* out, const float*, int n) {
+#pragma omp parallel for schedule(dynamic, 1024)
+    for (int i = 0; i < n; i++) out[i] = steps_to_one(i + 1);
+}
+
+void one_thread(float* out, const float* in, int n) { running_maximum(out, in, n); }
+
+void matrix_product(float* __restrict out, const float* in, int side) {
+#pragma omp parallel for
+    for (int row = 0; row < side; row++) {
+        float* sums = out + row * side;
+        for (int column = 0; column < side; column++) sums[column] = 0;
+        for (int k = 0; k < side; k++) {
+            for (int column = 0; column < side; column++) {
+                sums[column] += in[row * side + k] * in[k * side + column];
+            }
+        }
+    }
+}
+
+void shuffles(float* out, const float* in, int n) {
+#pragma omp parallel for
+    for (int warp = 0; warp < n / 32; warp++) {
+        float sum = 0;
+        for (int i = 0; i < 32; i++) sum += in[warp * 32 + i];
+        out[warp] = sum;
+    }
+}
 
 void stencil(float* out, const float* in, int side) {
 #pragma omp parallel for

@@ -42,9 +42,15 @@ def workloads(side, row_type):
     return {
         "saxpy": ((n // 256, 256), values, uploaded, n),
         "grid_stride": ((min(n // 256, 1024), 256), values, uploaded, n),
+        "grid_stride_while": ((min(n // 256, 1024), 256), values, uploaded, n),
         "stencil": (((side // 32, side // 8), (32, 8)), values, uploaded, side),
         "ragged": ((n // 8192, 256), rows, cf.upload(columns, row_type, device="cpu"), len(rows)),
         "mandelbrot": ((n // 4096, 256), values, uploaded, n // 16),
+        "collatz": ((n // 65536, 256), values, uploaded, n // 256),
+        "histogram": ((n // 4096, 256), values, uploaded, n // 16),
+        "one_thread": ((1, 1), values, uploaded, n // 256),
+        "shuffles": ((n // 4096, 256), values, uploaded, n // 16),
+        "matrix_product": (((side // 256,) * 2, (16, 16)), values, uploaded, side // 16),
         "reduction": ((n // 4096, 256), values, uploaded, n // 16),
     }
 

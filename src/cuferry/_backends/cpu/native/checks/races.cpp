@@ -54,8 +54,9 @@ bool is_ordered_by_look_back(const Code& code, const Access& earlier, const Acce
 void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
                          bool is_shared) {
     const Access& access = lanes.access;
-    Sweep sweep{order_.stamp(lanes.first, access.site), u16(offset), u16(lanes.count), u8(shift),
-                access.use()};
+    Stamp first =
+        lanes.when ? lanes.when + lanes.first * next_lane : order_.stamp(lanes.first, access.site);
+    Sweep sweep{first, u16(offset), u16(lanes.count), u8(shift), access.use()};
     if (!page.has_cells) {
         if (!is_shared && add_sweep(page, sweep)) return;
         make_cells(page, shift);

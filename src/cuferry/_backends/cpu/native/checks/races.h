@@ -12,6 +12,7 @@ struct Lanes {
     Address address;      // of the first lane's, as the kernel knows it
     const char* memory;   // the same bytes
     const char* storing;  // what a plain store is about to put there
+    Stamp when = 0;       // for a read that is noted late: the stamp that lane 0 had
 };
 
 class RaceDetector {

@@ -120,19 +120,18 @@ private:
         }
     }
 
-    // Each register is followed once, since the code's list has what all earlier stores reached.
-    void note_written(Slot address) {
-        if (!provenance_[address].kind) code_.written.push_back(unknown);
+    // Each register is followed once for each use, since the list has what earlier ones reached.
+    void note_bases(Slot address, Use use) {
+        std::vector<Provenance>& bases = code_.bases[int(use)];
+        if (!provenance_[address].kind) bases.push_back(unknown);
         for (Slots pending{address}; !pending.empty();) {
             Slot slot = pending.back();
             pending.pop_back();
-            if (seen_[slot]) continue;
-            seen_[slot] = true;
-            if (Provenance own = draft_.registers[slot].provenance; own.kind)
-                code_.written.push_back(own);
+            if (seen_[slot] >> int(use) & 1) continue;
+            seen_[slot] |= 1 << int(use);
+            if (Provenance own = draft_.registers[slot].provenance; own.kind) bases.push_back(own);
             for (const Op* op : writers_[slot]) {
-                if (Provenance own = own_provenance(*op, slot); own.kind)
-                    code_.written.push_back(own);
+                if (Provenance own = own_provenance(*op, slot); own.kind) bases.push_back(own);
                 for (auto [i, end] = carried(*op); i < std::min(end, op->in.size()); i++) {
                     pending.push_back(op->in[i]);
                 }
@@ -153,7 +152,8 @@ private:
         if (int budget = 64;
             op.role == Role::load && op.out.size() == 1 && from.kind != Provenance::local)
             access.strong |= is_guess(op.out[0], budget);
-        if (!on_chip && access.writes) note_written(op.in[0]);
+        if (!on_chip)
+            note_bases(op.in[0], access.scope == Scope::block ? Use(access.writes) : access.use());
         if (!on_chip && access.strong) {
             code_.order_matters |= !access.commutes || returns || access.releases;
             code_.needs.signals_host |= access.writes && access.scope == Scope::system;
@@ -237,7 +237,7 @@ private:
     Code& code_;
     std::vector<std::vector<const Op*>> readers_, writers_;
     std::vector<Provenance> provenance_;
-    std::vector<bool> seen_;
+    std::vector<u8> seen_;
     std::set<Word> arrays_;  // where each local one starts
 };
 

@@ -160,7 +160,9 @@ struct Code {
     bool has_fences = false;
     // No compiler can bound its stack, so a GPU gives it only what the limit says.
     bool stack_is_unbounded = false;
-    std::vector<Provenance> written;  // all that its stores to global memory are based on
+    // By `Use`, all that its accesses to global memory are based on. An atomic with the scope of a
+    // block counts as plain.
+    std::vector<Provenance> bases[4];
 
     // Once blocks have raced, they run one by one, so that the result does not depend on timing.
     mutable std::atomic<bool> blocks_race{false};

@@ -81,6 +81,32 @@ const Op* run_store(Team& team, const Op* op) {
     return team.memory->store(op, packed, is_uniform), op + 1;
 }
 
+// Most accesses of a thread that runs alone take these ways.
+template <class T>
+const Op* run_load_one(Team& team, const Op* op) {
+    const Register& pointer = team.registers[op->in[0]];
+    const char* from = pointer.form ? nullptr : team.memory->if_simple(*op->access, pointer.base);
+    if (!from) return run_load(team, op);
+    return team.assign(team.registers[op->out[0]], {*reinterpret_cast<const T*>(from)}), op + 1;
+}
+
+template <class T>
+const Op* run_store_one(Team& team, const Op* op) {
+    const Register &pointer = team.registers[op->in[0]], &value = team.registers[op->in[1]];
+    char* to =
+        pointer.form | value.form ? nullptr : team.memory->if_simple(*op->access, pointer.base);
+    if (!to) return run_store(team, op);
+    return *reinterpret_cast<T*>(to) = value.base, op + 1;
+}
+
+Run run_for(const Access& access) {
+    constexpr Run runs[2][5] = {
+        {run_load_one<u8>, run_load_one<u16>, run_load_one<u32>, run_load_one<u64>, run_load},
+        {run_store_one<u8>, run_store_one<u16>, run_store_one<u32>, run_store_one<u64>, run_store},
+    };
+    return runs[access.writes][access.elements == 1 ? lowest(access.size) : 4];
+}
+
 template <Size size>
 const Op* run_kernel_parameter(Team& team, const Op* op) {
     Word value = element_at(static_cast<const char*>(team.launch.parameters) + op->immediate, size);
@@ -167,7 +193,7 @@ void lower_access(Lowering& code) {
     access.elements = slots.size(), access.used_bytes = loads ? code.statement->used_bytes : 0;
     Slots in{code.address(code.operand(loads), access)};
     if (!loads) in.insert(in.end(), slots.begin(), slots.end());
-    (loads ? code.emit(run_load, slots, in, Role::load) : code.emit(run_store, {}, in, Role::store))
+    code.emit(run_for(access), loads ? slots : Slots{}, in, loads ? Role::load : Role::store)
         .access = &access;
 }
 

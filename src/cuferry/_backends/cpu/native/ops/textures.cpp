@@ -246,7 +246,7 @@ void lower_transfer(Lowering& code) {
            : write_all(code, code.operand(0), count, type, out);
     Access& access = code.access(Access::global, count * type.bytes(), !writes, writes);
     access.alignment = 1;  // it is the offset in a row that must be aligned
-    if (writes) code.code.written.push_back({Provenance::unknown});
+    if (writes) code.code.bases[int(Use::write)].push_back({Provenance::unknown});
     code.emit(run, out, in, Role::other,
               Instruction{true, Transfer{geometry, boundary, count, type.bytes(), &access}});
 }

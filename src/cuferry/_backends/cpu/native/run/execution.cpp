@@ -46,7 +46,8 @@ Execution::Execution(const Launch& launch)
       code(launch.kernel->code()),
       shape(launch.grid, launch.block, code),
       stamps(shape.teams),
-      finds_races(launch.checked && stamps.fits(shape.teams, code.accesses.size())),
+      finds_races(launch.checked && shape.teams * shape.lanes > 1 &&
+                  stamps.fits(shape.teams, code.accesses.size())),
       global(launch, code, finds_races),
       turns_(shape.teams, resident_teams(shape)),
       next_poll_(Time::now() + between_polls) {}
@@ -63,7 +64,7 @@ Outcome Execution::run() {
     if (Worker first; !work(first, fuel_alone)) work_in_parallel(first);
     if (grid_workspace) LockedMemory()->release(*Memory::instance().find(grid_workspace));
 
-    if (launch.checked && !finds_races)
+    if (launch.checked && !stamps.fits(shape.teams, code.accesses.size()))
         warn_unchecked("races are not looked for, since it has too many blocks or instructions");
     if (global.ran_out_of_shadow()) {
         warn_unchecked(

@@ -8,11 +8,20 @@ GlobalMemory::GlobalMemory(const Launch& launch, const Code& code, bool finds_ra
     : launch_(launch), finds_races_(finds_races) {
     if (!finds_races) return;
     LockedMemory memory;
-    for (Provenance provenance : code.written) {
-        may_write_anywhere_ |= provenance.kind == Provenance::unknown;
-        if (Allocation* found = memory->find(base_of(provenance)))
-            may_write_.insert(found->bytes.start);
+    for (int use = 0; use < 4; use++) {
+        for (Provenance provenance : code.bases[use]) {
+            if (provenance.kind == Provenance::unknown) uses_anywhere_ |= 1 << use;
+            if (Allocation* found = memory->find(base_of(provenance)))
+                uses_[found->bytes.start] |= 1 << use;
+        }
     }
+}
+
+bool GlobalMemory::may_race(const Allocation& allocation) {
+    unsigned uses =
+        uses_anywhere_ | (uses_.count(allocation.bytes.start) ? uses_[allocation.bytes.start] : 0);
+    auto has = [&](Use use) { return uses >> int(use) & 1; };
+    return has(Use::write) || (has(Use::strong_write) && has(Use::read));
 }
 
 Address GlobalMemory::base_of(Provenance provenance) const {
@@ -36,8 +45,7 @@ GlobalMemory::Watch& GlobalMemory::watch(const Allocation& allocation) {
     Space space = allocation.space;
     bool on_device = space == Space::device || space == Space::heap || space == Space::symbol;
     Watch made{allocation.written};
-    made.finds_races =
-        finds_races_ && (may_write_anywhere_ || may_write_.count(allocation.bytes.start));
+    made.finds_races = finds_races_ && may_race(allocation);
     made.notes_touches = launch_.footprint == Launch::all ||
                          (launch_.footprint == Launch::host_visible && !on_device);
     if (made.finds_races || made.notes_touches) {

@@ -1,8 +1,6 @@
 // The memory that one launch may use, and the shadows that it keeps of it.
 #pragma once
 
-#include <set>
-
 #include "team_memory.h"
 
 namespace cuferry::cpu {
@@ -34,14 +32,15 @@ private:
         bool finds_races, notes_touches;
     };
 
+    bool may_race(const Allocation& allocation);
     Watch& watch(const Allocation& allocation);
     std::optional<Area> find_mapping(Address address);
 
     const Launch& launch_;
     const bool finds_races_;
-    // Memory that the kernel only reads has no races, and needs no shadow.
-    bool may_write_anywhere_ = false;
-    std::set<Address> may_write_;
+    // A bit for each `Use`. Memory that is only read, or only used by atomics, needs no shadow.
+    unsigned uses_anywhere_ = 0;
+    std::map<Address, unsigned> uses_;
     std::map<Address, Watch> watches_;  // Memory's mutex guards these
     std::vector<Watch> released_;
     std::deque<ShadowArena> arenas_;

@@ -27,14 +27,30 @@ private:
     u32 bits_;
 };
 
+// The lanes of a warp whose predicates hold.
+inline u32 true_lanes(const u32* predicates) {
+    u32 lanes = 0;
+#ifdef __AVX2__
+    for (unsigned i = 0; i < warp_size; i += 8) {
+        __m256i eight = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(predicates + i));
+        lanes |= u32(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32(eight, 31)))) << i;
+    }
+#else
+    for (unsigned i = 0; i < warp_size; i++) lanes |= (predicates[i] & 1) << i;
+#endif
+    return lanes;
+}
+
 struct Mask {
     u32 words[most_warps] = {};
     u32 warps = 0;  // those whose words are not zero
 
     static Mask first(unsigned count) {
         Mask mask;
-        for (unsigned w = 0; w * warp_size < count; w++)
-            mask.add(w, low_bits(count - w * warp_size));
+        unsigned whole = count / warp_size;
+        for (unsigned w = 0; w < most_warps; w++) mask.words[w] = -u32(w < whole);
+        mask.warps = low_bits(whole);
+        if (count % warp_size) mask.set(whole, low_bits(count % warp_size));
         return mask;
     }
 
@@ -45,7 +61,8 @@ struct Mask {
 
     unsigned count() const {
         unsigned total = 0;
-        for (unsigned w : Bits(warps)) total += count_bits(words[w]);
+        for (unsigned w = 0; w < most_warps; w += 2)
+            total += count_bits(words[w] | Word(words[w + 1]) << 32);
         return total;
     }
 
@@ -62,13 +79,20 @@ struct Mask {
     }
 
     void operator-=(const Mask& other) {
-        for (unsigned w : Bits(warps & other.warps)) set(w, words[w] & ~other.words[w]);
+        for (unsigned w = 0; w < most_warps; w++) words[w] &= ~other.words[w];
+        find_warps();
     }
 
     Mask operator&(const Mask& other) const {
         Mask both;
-        for (unsigned w : Bits(warps & other.warps)) both.set(w, words[w] & other.words[w]);
-        return both;
+        for (unsigned w = 0; w < most_warps; w++) both.words[w] = words[w] & other.words[w];
+        return both.find_warps(), both;
+    }
+
+    void find_warps() {
+        u32 used[most_warps];
+        for (unsigned w = 0; w < most_warps; w++) used[w] = words[w] != 0;
+        warps = true_lanes(used);
     }
 
     template <class Visit>
@@ -192,20 +216,6 @@ struct Source {
         return reinterpret_cast<const T*>(data) + (lane & mask);
     }
 };
-
-// The lanes of a warp whose predicates hold.
-inline u32 true_lanes(const u32* predicates) {
-    u32 lanes = 0;
-#ifdef __AVX2__
-    for (unsigned i = 0; i < warp_size; i += 8) {
-        __m256i eight = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(predicates + i));
-        lanes |= u32(_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32(eight, 31)))) << i;
-    }
-#else
-    for (unsigned i = 0; i < warp_size; i++) lanes |= (predicates[i] & 1) << i;
-#endif
-    return lanes;
-}
 
 // Each lane's bit, so that a loop over a warp can test a mask with no shift.
 template <class T>

@@ -4,7 +4,7 @@ namespace cuferry::cpu {
 namespace {
 
 // Unchecked, or for a library's reads, a near miss of shared memory is as harmless as on a GPU.
-constexpr Size shared_slack = 512, nearby_areas = 1024;
+constexpr Size shared_slack = 512, nearby_areas = 1024, most_deferred = 256;
 
 template <class Visit>
 [[gnu::always_inline]] inline void each_lane(Active& active, Visit visit) {
@@ -30,27 +30,50 @@ template <class Visit>
     // clang-format on
 }
 
-[[gnu::always_inline]] inline void copy_run(char* to, const char* from, Size size) {
-    if (size % 64 || size > 256) return void(std::memcpy(to, from, size));
-    std::memcpy(to, from, 64);
-    if (size > 64) std::memcpy(to + size - 64, from + size - 64, 64);
-    if (size > 128)
-        std::memcpy(to + 64, from + 64, 64), std::memcpy(to + size - 128, from + size - 128, 64);
+using Eight [[gnu::aligned(1)]] = u32 __attribute__((vector_size(32)));
+
+// For words, in rows whose width is a multiple of 16.
+template <class Load>
+void each_sixteen(char* to, const char* row, Word dy, Size width, Size lanes, Load load) {
+    Eight *target = reinterpret_cast<Eight*>(to), *end = target + lanes / 8;
+    for (Size column = 0; target < end; target += 2) {
+        target[0] = load(row, column), target[1] = load(row, column + 8);
+        if ((column += 16) == width) column = 0, row += s64(dy);
+    }
+}
+
+void copy_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
+    each_sixteen(to, first, dy, width, lanes, [](const char* row, Size column) {
+        return *reinterpret_cast<const Eight*>(row + 4 * column);
+    });
+}
+
+void fill_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
+    each_sixteen(to, first, dy, width, lanes, [](const char* row, Size) {
+        return Eight{} + *reinterpret_cast<const u32*>(row);
+    });
+}
+
+// Meanwhile it asks for the memory that lies `ahead` of the source, which the next pass will load.
+[[gnu::always_inline]] inline void copy_run(char* to, const char* from, Size size, Word ahead = 0) {
+    if (size < 64) return void(std::memcpy(to, from, size));
+    auto copy_line = [&](Size at) {
+        __builtin_prefetch(reinterpret_cast<char*>(address_of(from) + at + ahead), 0, 2);
+        auto* source = reinterpret_cast<const Eight*>(from + at);
+        auto* target = reinterpret_cast<Eight*>(to + at);
+        target[0] = source[0], target[1] = source[1];
+    };
+    for (Size at = 0; at + 64 < size; at += 64) copy_line(at);
+    copy_line(size - 64);
 }
 
 }  // namespace
 
-// The active lanes' generic addresses: affine, or else `lanes[lane] + base`.
-struct TeamMemory::Pattern : Affine {
-    const Access& access;
-    const Address* lanes;
-    const Area* area;  // null unless they are aligned and it holds them all
-    Range hull;
-};
-
 TeamMemory::TeamMemory(Team& team)
     : team_(team),
       areas_(team.code.accesses.size()),
+      last_loaded_(team.code.accesses.size()),
+      frees_(team.execution.global.generation),
       warned_(team.code.accesses.size()),
       stride_(round_up(team.shape.lanes, warp_size)),
       arena_(team.execution.global.new_arena()) {
@@ -66,6 +89,7 @@ TeamMemory::TeamMemory(Team& team)
     if (team.code.uses_shared) shared_written_ = std::make_unique<Written>(total);
     if (!team.execution.finds_races) return;
     if (team.code.uses_shared) shared_shadow_ = std::make_unique<Shadow>(Range{0, total});
+    last_written_.resize(team.code.shared.size());
     order = std::make_unique<Order>(team.execution.stamps, team.execution.releases);
     auto report = [this](auto&&... facts) { report_race(facts...); };
     races_ = std::make_unique<RaceDetector>(team.code, *order, arena_, report);
@@ -98,7 +122,7 @@ Area TeamMemory::shared_area(Size number, bool is_lenient) {
     // Only cooperative groups use the part that has no name, and they rely on a warp's lockstep.
     if (!number || !team_.code.shared[number].name.empty())
         area.written = shared_written_.get(), area.shadow = shared_shadow_.get();
-    area.finds_races = area.shadow;
+    area.finds_races = area.shadow, area.variable = number;
     if (is_lenient)
         area.bytes = {area.bytes.start - shared_slack, area.bytes.size + 2 * shared_slack};
     return area;
@@ -146,8 +170,7 @@ std::optional<Area> TeamMemory::find_area(const Access& access, Address address)
 }
 
 const Area* TeamMemory::area_for(const Access& access, Address first, Size size) {
-    if (Word now = team_.execution.global.generation.load(std::memory_order_relaxed);
-        now != generation_) {
+    if (Word now = frees_.load(std::memory_order_relaxed); now != generation_) {
         generation_ = now;
         for (auto* list : {&areas_, &nearby_}) {
             for (Area& area : *list) area.bytes.size = 0;
@@ -219,9 +242,10 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
 
 // Calls `visit(first, count, address)` for lanes of an affine pattern that lie `dx` apart.
 template <class Visit>
-[[gnu::always_inline]] inline void TeamMemory::for_each_run(const Pattern& pattern, Visit visit) {
+[[gnu::always_inline]] inline void TeamMemory::for_each_run(const Pattern& pattern, Active& active,
+                                                            Visit visit) {
     unsigned width = team_.is_linear(pattern) ? most_threads : team_.shape.width;
-    for (auto stretch : team_.active.stretches()) {
+    for (auto stretch : active.stretches()) {
         unsigned first = stretch.first, end = first + stretch.count;
         unsigned column = width == most_threads ? 0 : team_.column(first);
         for (Address row = team_.affine_at(pattern, first) - column * pattern.dx; first < end;
@@ -236,9 +260,9 @@ template <class Visit>
 // The same for any pattern, with elements that follow each other. Of many lanes that use one
 // address, the first and the last show any race that all would.
 template <class Visit>
-void TeamMemory::for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit visit) {
+void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool ends_suffice,
+                                Visit visit) {
     Size size = pattern.access.size;
-    Active& active = team_.active;
     if (pattern.lanes) {
         for (auto [first, count] : active.stretches()) {
             for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
@@ -257,7 +281,7 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit
     }
     unsigned width = team_.shape.width;
     bool rows_repeat = ends_suffice && !pattern.dy && active.is_unbroken();
-    for_each_run(pattern, [&](unsigned first, unsigned count, Address address) {
+    for_each_run(pattern, active, [&](unsigned first, unsigned count, Address address) {
         if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1)
             return;
         if (pattern.dx == size) return visit(first, count, address);
@@ -276,20 +300,26 @@ void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) 
                                 size);
                 });
             }
-            Word step = pattern.dx;
+            Word step = pattern.dx,
+                 ahead =
+                     pattern.base - std::exchange(last_loaded_[pattern.access.site], pattern.base);
+            // The rows of a tile are short, so that it pays to know their length.
+            Active& active = team_.active;
+            unsigned width = team_.shape.width;
+            if (size == 4 && step <= 4 && width % 16 == 0 && active.size == team_.shape.lanes &&
+                !team_.is_linear(pattern)) {
+                const char* row = area.host(pattern.base);
+                return step ? copy_rows(packed, row, pattern.dy, width, active.size)
+                            : fill_rows(packed, row, pattern.dy, width, active.size);
+            }
             for_each_run(
-                pattern, [&](Size first, Size count, Address address)
-                             __attribute__((always_inline)) {
-                                 char *to = packed + first * size, *from = area.host(address);
-                                 if (step == size) return copy_run(to, from, count * size);
-                                 if (size == 4 && step == 0) {
-                                     u32 value, *words = reinterpret_cast<u32*>(to);
-                                     std::memcpy(&value, from, 4);
-                                     return void(std::fill_n(words, count, value));
-                                 }
-                                 for (Size i = 0; i < count; i++)
-                                     std::memcpy(to + i * size, from + s64(i * step), size);
-                             });
+                pattern, team_.active,
+                [&](Size first, Size count, Address address) __attribute__((always_inline)) {
+                    char *to = packed + first * size, *from = area.host(address);
+                    if (step == size) return copy_run(to, from, count * size, ahead);
+                    for (Size i = 0; i < count; i++)
+                        std::memcpy(to + i * size, from + s64(i * step), size);
+                });
         });
 }
 
@@ -305,14 +335,14 @@ void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* p
             }
             Word step = pattern.dx;
             for_each_run(
-                pattern, [&](Size first, Size count, Address address)
-                             __attribute__((always_inline)) {
-                                 const char* from = packed + first * size;
-                                 char* to = area.host(address);
-                                 if (step == size) return copy_run(to, from, count * size);
-                                 for (Size i = 0; i < count; i++)
-                                     std::memcpy(to + s64(i * step), from + i * size, size);
-                             });
+                pattern, team_.active,
+                [&](Size first, Size count, Address address) __attribute__((always_inline)) {
+                    const char* from = packed + first * size;
+                    char* to = area.host(address);
+                    if (step == size) return copy_run(to, from, count * size);
+                    for (Size i = 0; i < count; i++)
+                        std::memcpy(to + s64(i * step), from + i * size, size);
+                });
         });
 }
 
@@ -392,9 +422,14 @@ bool TeamMemory::load(const Op* op, char* packed) {
             area.written->all(found.hull.start - area.origin, found.hull.size)) {
             watched.written = nullptr;
         }
-        for_each_sweep(found, true, [&](unsigned first, unsigned count, Address address) {
-            observe(op, watched, {access, first, count, address, area.host(address)});
-        });
+        if (warned_[access.site]) watched.written = nullptr;
+        if (area.kind == Area::shared && defer(op, found)) watched.shadow = nullptr;
+        if (watched.shadow || watched.written) {
+            for_each_sweep(
+                found, team_.active, true, [&](unsigned first, unsigned count, Address address) {
+                    observe(op, watched, {access, first, count, address, area.host(address)});
+                });
+        }
     }
     if (access.strong) {
         Word digest = 0;
@@ -428,10 +463,11 @@ void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, const_cast<char*>(packed), true);
     if (!is_watched(access, area, found.hull)) return scatter(found, area, packed);
-    for_each_sweep(found, is_uniform, [&](unsigned first, unsigned count, Address address) {
-        observe(op, area,
-                {access, first, count, address, area.host(address), packed + first * size});
-    });
+    for_each_sweep(
+        found, team_.active, is_uniform, [&](unsigned first, unsigned count, Address address) {
+            observe(op, area,
+                    {access, first, count, address, area.host(address), packed + first * size});
+        });
 }
 
 void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address address,
@@ -469,6 +505,36 @@ char* TeamMemory::locate(const Op* op, const Access& access, unsigned lane, Addr
     return area.host(address);
 }
 
+bool TeamMemory::defer(const Op* op, const Pattern& pattern) {
+    if (!order || last_written_[pattern.area->variable] >= order->settled()) return false;
+    if (!deferred_.empty() && deferred_.back().when < order->settled())
+        deferred_.clear(), deferred_addresses_.clear();
+    if (deferred_.size() >= most_deferred) return false;
+    Size listed_at = pattern.lanes ? deferred_addresses_.size() : ~Size(0);
+    if (pattern.lanes)
+        deferred_addresses_.insert(deferred_addresses_.end(), pattern.lanes,
+                                   pattern.lanes + team_.active.high + 1);
+    deferred_.push_back({op, pattern, listed_at, *pattern.area, team_.active,
+                         order->stamp(0, pattern.access.site)});
+    return true;
+}
+
+void TeamMemory::note_shared_write(const Area& area) {
+    if (std::exchange(last_written_[area.variable], order->stamp(0, 0)) >= order->settled()) return;
+    for (Deferred& read : deferred_) {
+        if (read.when < order->settled() || read.area.variable != area.variable) continue;
+        const Access& access = *read.op->access;
+        Active lanes;
+        lanes = read.lanes, read.area.written = nullptr;
+        Pattern pattern{read.addresses, access,
+                        ~read.listed_at ? &deferred_addresses_[read.listed_at] : nullptr};
+        for_each_sweep(pattern, lanes, true, [&](unsigned first, unsigned count, Address address) {
+            observe(read.op, read.area,
+                    {access, first, count, address, read.area.host(address), nullptr, read.when});
+        });
+    }
+}
+
 // It also does the store, if there is one: another team must not come between the two.
 void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
     const Access& access = lanes.access;
@@ -484,6 +550,7 @@ void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
         if (lanes.storing) std::memcpy(area.host(lanes.address), lanes.storing, total);
         return;
     }
+    if (is_shared && access.writes) note_shared_write(area);
     current_ = op;
     // The pieces are aligned elements within a page.
     auto check = [&](Size at, unsigned shift, unsigned first, unsigned count) {
@@ -497,7 +564,8 @@ void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
                     count,
                     lanes.address + at,
                     lanes.memory + at,
-                    lanes.storing ? lanes.storing + at : nullptr};
+                    lanes.storing ? lanes.storing + at : nullptr,
+                    lanes.when};
         if (area.finds_races)
             (is_shared ? shared_races_ : races_)->check(page, in_page, shift, piece, is_shared);
         if (area.notes_touches) {

@@ -16,6 +16,7 @@ struct Area {
     Address origin = 0;   // where `written` and `shadow` start
     Written* written = nullptr;
     Shadow* shadow = nullptr;
+    unsigned variable = 0;  // its number, in shared memory
     bool finds_races = false, notes_touches = false, is_read_only = false;
 
     char* host(Address address) const { return reinterpret_cast<char*>(address + to_host); }
@@ -64,6 +65,17 @@ public:
     std::unordered_map<Address, std::vector<Copied>> copies;
     const char* set_written(const Copied& copied, bool is_written);  // returns the bytes
 
+    // A short cut for one address: the host's, if the access is plain, good and unwatched.
+    char* if_simple(const Access& access, Word value) const {
+        const Area& area = areas_[access.site];
+        Address at = address(access, value);
+        bool is_simple = area.bytes.holds(at, access.size) && !(at & (access.alignment - 1)) &&
+                         area.kind != Area::local && !access.strong && !area.shadow &&
+                         frees_.load(std::memory_order_relaxed) == generation_ &&
+                         (!area.written || area.written->surely_all(at - area.origin, access.size));
+        return is_simple ? area.host(at) : nullptr;
+    }
+
     // Local memory holds the lanes' words side by side.
     char* local(unsigned lane, Address offset) {
         return reinterpret_cast<char*>(
@@ -75,7 +87,24 @@ public:
     [[noreturn]] void reject_free(const Op* op, unsigned lane, Address address);
 
 private:
-    struct Pattern;
+    // The active lanes' generic addresses: affine, or else `lanes[lane] + base`.
+    struct Pattern : Affine {
+        const Access& access;
+        const Address* lanes;
+        const Area* area;  // null unless they are aligned and it holds them all
+        Range hull;
+    };
+
+    // A read of shared memory that can race only with a write before the next barrier. Mostly none
+    // comes, and then the shadow need never hear of it.
+    struct Deferred {
+        const Op* op;
+        Affine addresses;
+        Size listed_at;  // or else they lie there in `deferred_addresses_`
+        Area area;
+        Mask lanes;
+        Stamp when;
+    };
 
     Pattern pattern(const Op* op);
     Area shared_area(Size number, bool is_lenient);
@@ -86,11 +115,13 @@ private:
     Size shared_near(const Access& access, Address address) const;
     bool is_watched(const Access& access, const Area& area, Range hull) const;
     template <class Visit>
-    void for_each_run(const Pattern& pattern, Visit visit);
+    void for_each_run(const Pattern& pattern, Active& active, Visit visit);
     template <class Visit>
-    void for_each_sweep(const Pattern& pattern, bool ends_suffice, Visit visit);
+    void for_each_sweep(const Pattern& pattern, Active& active, bool ends_suffice, Visit visit);
     void gather(const Pattern& pattern, const Area& area, char* packed);
     void scatter(const Pattern& pattern, const Area& area, const char* packed);
+    bool defer(const Op* op, const Pattern& pattern);
+    void note_shared_write(const Area& area);
     void observe(const Op* op, const Area& area, Lanes lanes);
     bool has_hidden_writes(const Area& area, Address address);
     void check_written(const Op* op, const Area& area, const Lanes& lanes);
@@ -107,8 +138,10 @@ private:
 
     Team& team_;
     const Op* current_ = nullptr;
-    std::vector<Area> areas_;   // that each site used last
-    std::vector<Area> nearby_;  // by address, for sites that use many
+    std::vector<Area> areas_;           // that each site used last
+    std::vector<Area> nearby_;          // by address, for sites that use many
+    std::vector<Address> last_loaded_;  // for each site
+    const std::atomic<Word>& frees_;
     Word generation_ = 0;
     std::vector<bool> warned_;  // for each site, of unwritten memory
 
@@ -124,6 +157,9 @@ private:
     ShadowArena& arena_;
     ShadowArena shared_arena_{own_shadow_bytes_};
     std::unique_ptr<RaceDetector> races_, shared_races_;
+    std::vector<Stamp> last_written_;  // for each shared variable
+    std::vector<Deferred> deferred_;
+    std::vector<Address> deferred_addresses_;
     Address addresses_[most_threads];
 };
 
