@@ -65,7 +65,7 @@ def test_a_type_that_is_asked_for_later():
     assert cf.zeros(1, cf.Module(text).types["Many<3>"])["items"].download().dtype == np.float32
 
 
-def test_a_branch_that_one_compiler_cannot_read_is_no_obstacle():
+def test_a_branch_for_the_cpu_need_not_say_device():
     module = cf.Module("""
         #ifdef CUFERRY_CPU
         int on_host() { return 7; }
@@ -85,42 +85,21 @@ def test_a_branch_that_one_compiler_cannot_read_is_no_obstacle():
     assert fetch(out) == [7, 8]
 
 
-@pytest.mark.parametrize("other", ["double", "int"])
-@pytest.mark.parametrize(
-    "use",
-    [
-        "__global__ void put(T value) {}",
-        'extern "C" __global__ void put(int n, const T* const* rows) {}',
-        "__global__ void put(cf::span<T> values) {}",
-        "__device__ T put;",
-    ],
-)
-def test_types_that_only_the_host_compiler_would_choose_are_refused(use, other):
-    with raises(cf.CompileError, "put", "other types"):
-        cf.Module(CHOICE.format(condition="defined(__GNUC__)", other=other) + use)
-
-
-@pytest.mark.parametrize(
-    "members",
-    [
-        ("float a; float b;", "float b; float a;"),
-        ("float a;", "int a;"),
-        ("float a[2];", "int a[2];"),
-        ("struct { float* a; } inner; S* next;", "struct { double* a; } inner; S* next;"),
-    ],
-)
-def test_members_that_only_the_host_compiler_would_choose_are_refused(members):
-    struct = "struct S {{\n#ifdef __GNUC__\n{}\n#else\n{}\n#endif\n}};".format(*members)
-    with raises(cf.CompileError, "put", "other types"):
-        cf.Module(struct + "__global__ void put(const S* rows) {}")
-
-
-def test_members_that_cannot_be_compared_are_no_obstacle():
-    module = cf.Module("""
-        struct Base { int hidden; };
-        class Odd : public Base { int secret; public: float hidden; int bits : 3; int& other; };
-        struct Twice : Base { double hidden; union { int i; float f; }; };
-        __global__ void put(Odd* odd, Twice* twice, int* out) { *out = 1; }""")
+def test_a_branch_that_is_no_device_code_gives_way_with_a_warning():
+    source = """
+        __global__ void put(int* out) {
+        #ifdef CUFERRY_CPU
+            try { *out = 1; } catch (...) {}
+        #else
+            *out = 2;
+        #endif
+        }"""
+    with pytest.warns(UserWarning, match="branch for CUFERRY_CPU"):
+        module = cf.Module(source)
     out = cf.zeros(1, np.int32)
-    module.put[1, 1](None, None, out)
-    assert fetch(out) == [1]
+    module.put[1, 1](out)
+    assert fetch(out) == [2]
+
+
+def test_the_macros_of_the_hosts_compiler_mean_nothing(device):
+    assert_runs_with(cf.Module(source("defined(__GNUC__)")), np.float64)

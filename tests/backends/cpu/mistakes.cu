@@ -127,3 +127,14 @@ __global__ void converge_after_work(int* out, int rounds) {
     for (int i = 0; i < rounds && threadIdx.x == 3; i++) atomicMax(out + 32, i);
     out[threadIdx.x] = __activemask();
 }
+
+__global__ void count_for_long(unsigned* out) {
+    unsigned value = threadIdx.x;
+    for (long i = 0; i < 1L << 36; i++) value = value * value + 1;
+    out[blockIdx.x * blockDim.x + threadIdx.x] = value;
+}
+
+__global__ void wait_for_long(volatile int* flag) {
+    for (long i = 0; i < 1L << 36 && !*flag; i++) {
+    }
+}

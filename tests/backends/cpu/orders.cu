@@ -141,10 +141,6 @@ __global__ void rotate_rows(int* out, int n) {
     for (int i = FIRST; i < n; i += STRIDE) out[i] = __shfl_sync(~0u, out[i], threadIdx.x + 1);
 }
 
-__global__ void take_tickets(int* tickets, int n, int* next) {
-    for (int i = FIRST; i < n; i += STRIDE) tickets[i] = (*next)++;
-}
-
 __global__ void divide_by_block(int* out, int block) {
     out[blockIdx.x] = 100 / (block - int(blockIdx.x));
 }

@@ -4,6 +4,7 @@ import ctypes
 import faulthandler
 import os
 import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -44,8 +45,25 @@ def address_space_cap():
 
 def threads_used():
     before = len(os.listdir("/proc/self/task"))
-    filled()
+    module.fill[4096, 256](cf.zeros(1 << 20, np.int32))
     print(len(os.listdir("/proc/self/task")) - before + 1)
+
+
+def interrupt(launch, *arguments):
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    try:
+        launch(*arguments)
+    except KeyboardInterrupt:
+        print("stopped", filled())
+
+
+def interrupt_computing():
+    interrupt(module.count_for_long[64, 64], cf.zeros(4096, np.uint32))
+
+
+def interrupt_polling():
+    interrupt(module.wait_for_long[64, 64], cf.zeros(1, np.int32))
 
 
 def crash_outside_a_kernel():

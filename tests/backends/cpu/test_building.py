@@ -1,4 +1,4 @@
-"""What the CPU back end refuses, and how it finds and uses the host compiler."""
+"""What the CPU back end refuses, and how it builds a module."""
 
 from pathlib import Path
 
@@ -8,13 +8,10 @@ import pytest
 import cuferry as cf
 from cuferry._compiler.nvcc import find_nvcc, toolkit_include_dirs
 
-REFUSED = {
-    "inline PTX": '__global__ void k(int* x) { asm volatile("mov.u32 %0, %%laneid;" : "=r"(*x)); }',
-    "textures": "__global__ void k(cudaTextureObject_t t, int* x) { *x = tex2D<int>(t, 0, 0); }",
-    "grid-wide synchronisation": "#include <cooperative_groups.h>\n"
-    "__global__ void k() { cooperative_groups::this_grid().sync(); }",
-    "tensor cores": "#include <mma.h>\nusing namespace nvcuda::wmma;\n"
-    "__global__ void k() { fragment<accumulator, 16, 16, 16, float> c; fill_fragment(c, 0); }",
+LACKING = {
+    "the PTX instruction `wgmma.fence.sync.aligned`": 'asm volatile("wgmma.fence.sync.aligned;");',
+    "launches from kernels": "answer<<<1, 1>>>(nullptr);",
+    "a call of `elsewhere`, which no file defines": "extern __device__ int elsewhere(); elsewhere();",
 }
 ANSWER = "__global__ void answer(int* out) { *out = ANSWER; }"
 
@@ -25,24 +22,17 @@ def answer(module):
     return out.download()[0]
 
 
-@pytest.mark.parametrize("feature", REFUSED)
-def test_what_the_cpu_cannot_run_is_refused_by_name(feature):
-    with pytest.raises(cf.CompileError, match=f"CPU back end cannot run {feature}"):
-        cf.Module(REFUSED[feature])
+@pytest.mark.parametrize("what", LACKING)
+def test_what_the_cpu_lacks_is_named_with_its_line_only_when_it_is_run(what):
+    source = f"{ANSWER}\n__global__ void other() {{\n{LACKING[what]} }}"
+    options = ["-arch=compute_90a" if "PTX" in what else "-rdc=true"]
+    module = cf.Module(source, defines={"ANSWER": 3}, options=options)
+    assert answer(module) == 3
+    with pytest.raises(cf.CompileError, match=rf"^<source>:3: other\(\).* cannot run {what}"):
+        module.other[1, 1]()
 
 
-def test_launches_from_kernels_are_refused_by_name():
-    source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }"
-    with pytest.raises(cf.CompileError, match=r":\n.*:2: error: the CPU .* launches from kernels$"):
-        cf.Module(source, options=["-rdc=true"])
-
-
-def test_ptx_that_no_kernel_reaches_is_no_obstacle():
-    unused = '__device__ void unused() { asm volatile("exit;"); }\n'
-    assert answer(cf.Module(unused + ANSWER, defines={"ANSWER": 3})) == 3
-
-
-def test_options_for_nvidias_compilers_are_left_out_but_macros_and_paths_count(tmp_path):
+def test_options_reach_the_compiler(tmp_path):
     (tmp_path / "six.h").write_text("consteval int six() { return 6; }")
     options = ["--use_fast_math", "-std=c++20", f"--include-path={tmp_path}", "-DANSWER=six()"]
     assert answer(cf.Module(f'#include "six.h"\n{ANSWER}', options=options)) == 6
@@ -60,10 +50,9 @@ def test_names_of_the_c_library_are_free_to_use():
     assert answer(cf.Module(source + ANSWER, defines={"ANSWER": "gamma * random()"})) == 8
 
 
-def test_a_missing_compiler_is_one_sentence_with_the_remedy(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    with pytest.raises(cf.CompileError, match=r"^[^\n]*`no-such-compiler`.*install g\+\+[^\n]*$"):
-        cf.Module(ANSWER, defines={"ANSWER": 1})
+def test_a_module_needs_no_compiler_for_the_host(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert answer(cf.Module(ANSWER, defines={"ANSWER": 1})) == 1
 
 
 def test_host_code_may_have_device_lambdas(device):

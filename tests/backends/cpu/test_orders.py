@@ -1,4 +1,4 @@
-"""Without checks the CPU reorders threads that never wait, and every result stays a GPU's."""
+"""The CPU runs threads of several blocks together, and every result stays a GPU's."""
 
 import numpy as np
 import pytest
@@ -68,13 +68,6 @@ def test_lanes_still_meet_within_a_strided_loop(module):
     out = cf.upload(values)
     module.rotate_rows[64, 32](out, len(values))
     assert out.download().tolist() == np.roll(values.reshape(-1, 32), -1, axis=1).ravel().tolist()
-
-
-@on_the_cpu
-def test_neighbouring_threads_make_a_pass_before_any_makes_the_next(module):
-    tickets = cf.zeros(96, np.int32)
-    module.take_tickets[1, 16](tickets, 96, cf.zeros(1, np.int32))
-    assert tickets.download().tolist() == list(range(96))
 
 
 @on_the_cpu

@@ -35,24 +35,18 @@ def test_python_threads_launch_and_fail_independently():
         assert all(pool.map(work, range(24)))
 
 
-def test_a_collected_module_is_unloaded():
-    def loaded():
+def test_a_collected_module_gives_back_its_variables():
+    def size():
         gc.collect()
-        return Path("/proc/self/maps").read_text().count("cuferry module")
+        cf.trim()
+        return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGESIZE")
 
-    before = loaded()
-    module = cf.Module.from_file(HERE / "mistakes.cu")
-    module.index_shared[8, 1](0, cf.zeros(1, np.int32))
-    assert loaded() > before
-    del module
-    assert loaded() == before
-
-
-def test_it_works_on_a_python_that_was_built_for_an_old_c_library(monkeypatch):
-    monkeypatch.delattr(os, "memfd_create", raising=False)  # as on conda-forge
-    module = cf.Module.from_file(HERE / "mistakes.cu")
-    with pytest.raises(cf.KernelError, match=r"mistakes\.cu:\d+: fill"):
-        module.fill[1, 2](cf.zeros(1, np.int32))
+    source = "__device__ char large[256 << 20]; __global__ void touch() { large[5] = 1; }"
+    cf.Module(source).touch[1, 1]()
+    before = size()
+    for _ in range(4):
+        cf.Module(source).touch[1, 1]()
+    assert size() - before < 256 << 20
 
 
 def test_modules_of_one_source_have_their_own_globals():
@@ -79,6 +73,11 @@ def test_it_works_under_an_address_space_cap():
 def test_the_number_of_threads_can_be_limited(monkeypatch, limit):
     monkeypatch.setenv("CUFERRY_THREADS", str(limit))
     assert int(scenario("threads_used").stdout) == min(limit, len(os.sched_getaffinity(0)))
+
+
+@pytest.mark.parametrize("how", ["computing", "polling"])
+def test_ctrl_c_stops_a_kernel_that_loops(how):
+    assert scenario(f"interrupt_{how}").stdout == "stopped True\n"
 
 
 def test_other_signal_handlers_still_see_other_crashes():

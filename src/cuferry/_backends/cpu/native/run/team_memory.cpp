@@ -30,27 +30,29 @@ template <class Visit>
     // clang-format on
 }
 
-using Eight [[gnu::aligned(1)]] = u32 __attribute__((vector_size(32)));
+struct [[gnu::packed]] Eight {
+    u32 __attribute__((vector_size(32))) words;
+};
 
 // For words, in rows whose width is a multiple of 16.
 template <class Load>
 void each_sixteen(char* to, const char* row, Word dy, Size width, Size lanes, Load load) {
     Eight *target = reinterpret_cast<Eight*>(to), *end = target + lanes / 8;
     for (Size column = 0; target < end; target += 2) {
-        target[0] = load(row, column), target[1] = load(row, column + 8);
+        target[0].words = load(row, column).words, target[1].words = load(row, column + 8).words;
         if ((column += 16) == width) column = 0, row += s64(dy);
     }
 }
 
 void copy_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
     each_sixteen(to, first, dy, width, lanes, [](const char* row, Size column) {
-        return *reinterpret_cast<const Eight*>(row + 4 * column);
+        return Eight{reinterpret_cast<const Eight*>(row + 4 * column)->words};
     });
 }
 
 void fill_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
     each_sixteen(to, first, dy, width, lanes, [](const char* row, Size) {
-        return Eight{} + *reinterpret_cast<const u32*>(row);
+        return Eight{Eight{}.words + *reinterpret_cast<const u32*>(row)};
     });
 }
 
@@ -61,7 +63,7 @@ void fill_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
         __builtin_prefetch(reinterpret_cast<char*>(address_of(from) + at + ahead), 0, 2);
         auto* source = reinterpret_cast<const Eight*>(from + at);
         auto* target = reinterpret_cast<Eight*>(to + at);
-        target[0] = source[0], target[1] = source[1];
+        target[0].words = source[0].words, target[1].words = source[1].words;
     };
     for (Size at = 0; at + 64 < size; at += 64) copy_line(at);
     copy_line(size - 64);

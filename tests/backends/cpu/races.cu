@@ -1,0 +1,175 @@
+// Each kernel is correct if `fixed`, and otherwise has the one mistake whose lines are marked.
+#include <cuda/atomic>
+
+#define THREAD (blockIdx.x * blockDim.x + threadIdx.x)
+
+template <bool fixed>
+__global__ void between_warps(int* out) {
+    __shared__ int tile[64];
+    tile[threadIdx.x] = THREAD + 1;  // between_warps: other
+    if (fixed) __syncthreads();
+    out[THREAD] = tile[threadIdx.x ^ 32];  // between_warps
+}
+
+template <bool fixed>
+__global__ void within_a_warp(int* out) {
+    __shared__ int tile[64];
+    tile[threadIdx.x] = THREAD + 1;  // within_a_warp: other
+    if (fixed) __syncwarp();
+    out[THREAD] = tile[threadIdx.x ^ 1];  // within_a_warp
+}
+
+template <bool fixed>
+__global__ void too_narrow_a_mask(int* out) {
+    __shared__ int tile[64];
+    tile[threadIdx.x] = THREAD + 1;  // too_narrow_a_mask: other
+    __syncwarp(threadIdx.x & 16 ? 0xffff0000 : 0xffff);
+    out[THREAD] = tile[threadIdx.x ^ (fixed ? 8 : 16)];  // too_narrow_a_mask
+}
+
+template <bool fixed>
+__global__ void overwritten_too_soon(int* out) {
+    __shared__ int tile[64];
+    tile[threadIdx.x] = THREAD + 1;
+    __syncthreads();
+    int seen = tile[(threadIdx.x * 5 + 1) % 64];  // overwritten_too_soon: other
+    if (fixed) __syncthreads();
+    tile[threadIdx.x] = -seen;  // overwritten_too_soon
+    __syncthreads();
+    out[THREAD] = tile[63 - threadIdx.x];
+}
+
+template <bool fixed>
+__global__ void between_blocks(int* out) {
+    out[THREAD] = THREAD + 1;  // between_blocks: other
+    __syncthreads();
+    out[512 + THREAD] = out[THREAD ^ (fixed ? 32 : 64)];  // between_blocks
+}
+
+template <bool fixed>
+__global__ void parts_of_a_word(int* out) {
+    if (THREAD == 70) out[0] = -1;  // parts_of_a_word: other
+    if (THREAD == 200) reinterpret_cast<char*>(out)[fixed ? 4 : 3] = 1;  // parts_of_a_word
+}
+
+template <bool fixed>
+__global__ void read_beside_atomics(int* out) {
+    atomicAdd(out, 1);  // read_beside_atomics: other
+    if (THREAD == 255) out[1] = fixed ? atomicAdd(out, 0) : out[0];  // read_beside_atomics
+}
+
+template <bool fixed>
+__global__ void too_narrow_a_scope(int* out) {
+    fixed ? atomicAdd(out, 1) : atomicAdd_block(out, 1);  // too_narrow_a_scope
+}
+
+template <bool fixed>
+__global__ void different_values(int* out) {
+    out[0] = fixed ? 7 : THREAD;  // different_values
+}
+
+template <bool fixed>
+__global__ void lock(int* out) {
+    for (bool done = false; !done;) {
+        if (atomicCAS(out, 0, 1) != 0) continue;
+        if (fixed) __threadfence();
+        out[1] += 1;  // lock
+        if (fixed) __threadfence();
+        done = atomicExch(out, 0);
+    }
+}
+
+template <bool fixed>
+__global__ void last_block(int* out) {
+    if (threadIdx.x) return;
+    out[2 + blockIdx.x] = blockIdx.x + 1;  // last_block: other
+    if (fixed) __threadfence();
+    if (atomicAdd(out, 1) != gridDim.x - 1) return;
+    out[1] = out[2] + out[3] + out[4] + out[5];  // last_block
+}
+
+template <bool fixed>
+__global__ void message(int* out) {
+    cuda::atomic_ref<int, cuda::thread_scope_device> flag(out[0]);
+    if (THREAD == 255) {
+        out[1] = 42;  // message: other
+        flag.store(1, fixed ? cuda::memory_order_release : cuda::memory_order_relaxed);
+    } else if (THREAD == 0) {
+        while (!flag.load(cuda::memory_order_acquire)) {
+        }
+        out[2] = out[1];  // message
+    }
+}
+
+// What one thread has acquired, a barrier passes on to the others.
+template <bool fixed>
+__global__ void passed_on(int* out) {
+    if (blockIdx.x == 3) {
+        out[64 + threadIdx.x] = threadIdx.x + 1;  // passed_on: other
+        __syncthreads();
+        if (threadIdx.x == 0) __threadfence(), atomicExch(out, 1);
+        return;
+    }
+    if (threadIdx.x == 0) {
+        while (!atomicOr(out, 0)) {
+        }
+        __threadfence();
+    }
+    if (fixed) __syncthreads();
+    out[128 + THREAD] = out[64 + threadIdx.x];  // passed_on
+}
+
+struct Padded {
+    char tag;
+    double value;
+};
+
+template <bool fixed>
+__global__ void shared_never_written(int* out) {
+    __shared__ int tile[64];
+    if (fixed || threadIdx.x < 40) tile[threadIdx.x] = 1;
+    __syncthreads();
+    out[THREAD] = 2 * tile[63 - threadIdx.x];  // shared_never_written
+}
+
+template <bool fixed>
+__global__ void heap_never_written(int* out) {
+    int* own = new int[8];
+    for (int i = 0; i < 7 + fixed; i++) own[i] = i;
+    out[THREAD] = 2 * own[(THREAD + out[THREAD]) % 8];  // heap_never_written
+    delete[] own;
+}
+
+__global__ void copy_with_padding(Padded* out) {
+    __shared__ Padded tile[64];
+    tile[threadIdx.x].tag = 1, tile[threadIdx.x].value = threadIdx.x;
+    __syncthreads();
+    out[threadIdx.x] = tile[63 - threadIdx.x];
+}
+
+__device__ __noinline__ int descend(int levels) {
+    volatile int frame[16];
+    frame[levels % 16] = levels;
+    return levels ? descend(levels - 1) + frame[levels % 16] : 0;  // recurse
+}
+
+__global__ void recurse(int* out, int levels) { *out = descend(levels); }
+
+// A GPU's driver makes room for a stack whose size the compiler knows.
+__global__ void large_frame(int* out, int at) {
+    volatile int frame[2048];
+    frame[at] = 5;
+    *out = frame[at];
+}
+
+__global__ void far_in_shared(int* out, int at) {
+    __shared__ int tile[64];
+    tile[at] = 1;
+    __syncthreads();
+    *out = tile[0];
+}
+
+// Each thread writes a page of its own, in too many pieces for a summary of the page.
+__global__ void dot_pages(char* out) {
+    for (int i = 0; i < 16; i++) out[THREAD * size_t(4096) + 3 * i] = i;
+}
