@@ -129,6 +129,7 @@ constexpr BuiltIn built_ins[] = {
     {"vprintf", run<print>, 2},
     {"malloc", run<allocate>, 1},
     {"__nv_aligned_device_malloc_impl", run<allocate_aligned>, 2},
+    {"__cuda_syscall_aligned_malloc", run<allocate_aligned>, 2},
     {"free", run<release>, 1},
     {"__assertfail", run<fail_assertion>, 1},
     {"__cxa_pure_virtual", run<fail_pure_call>, 0},

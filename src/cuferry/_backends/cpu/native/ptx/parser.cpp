@@ -95,7 +95,7 @@ private:
             if (integer() != 64) fail("expected an address size of 64 before this");
         } else if (accept_directive("file")) {
             unsigned number = integer(~0u);
-            unit.files[number] = string();
+            unit.files[number] = unescaped(string());
             while (accept(',')) integer();
         } else if (accept_directive("section")) {
             word(), braces();
@@ -108,6 +108,25 @@ private:
         } else {
             fail("expected a variable or a function");
         }
+    }
+
+    // Compilers write a path's unusual bytes as C does.
+    static std::string unescaped(Text text) {
+        std::string plain;
+        for (Size at = 0; at < text.size();) {
+            char c = text[at++];
+            if (c == '\\' && at < text.size()) {
+                Size end = std::min({text.find_first_not_of("01234567", at), at + 3, text.size()});
+                if (end == at) {
+                    Size named = Text("bfnrt").find(c = text[at++]);
+                    if (named != Text::npos) c = "\b\f\n\r\t"[named];
+                } else {
+                    for (c = 0; at < end; at++) c = c * 8 + (text[at] - '0');
+                }
+            }
+            plain += c;
+        }
+        return plain;
     }
 
     void pragma() {

@@ -69,7 +69,8 @@ public:
 
     Text string() {
         if (peek() != '"') fail("expected a string");
-        const char* end = std::find(at_ + 1, end_, '"');
+        const char* end = at_ + 1;
+        while (end < end_ && *end != '"') end += *end == '\\' && end + 1 < end_ ? 2 : 1;
         if (end == end_) fail("expected the string to end");
         Text quoted = take(end + 1);
         return quoted.substr(1, quoted.size() - 2);
