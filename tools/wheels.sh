@@ -18,6 +18,8 @@ for python in "$@"; do
     "$tools/wheel" unpack --dest "$work/unpacked" "$work"/built/*.whl
     # Some Pythons and compilers link with a search path into their own installation.
     find "$work/unpacked" -name '*.so' -exec "$tools/patchelf" --remove-rpath {} \;
+    # The CPU back end finds its engine beside itself.
+    "$tools/patchelf" --set-rpath '$ORIGIN' "$work"/unpacked/*/cuferry/_backends/cpu/*runtime*.so
     "$tools/wheel" pack --dest-dir "$work/built" "$work"/unpacked/*
     PATH="$tools:$PATH" auditwheel repair --strip --wheel-dir dist "$work"/built/*.whl
     rm -r "$work/built" "$work/unpacked"

@@ -85,14 +85,13 @@ def _with_own_headers(argument: Argument) -> Argument:
 def _for_the_cpu(line: CommandLine) -> CommandLine:
     """With one architecture: the newest of those asked for that the modelled GPU could run."""
     asked = re.findall(r"(?:sm|compute|lto)_(\d+)(a?)", " ".join(line.values("arch", "gencode")))
-    if asked and line.has(*_DEVICE_OUTPUT):
-        return line
+    if line.has(*_DEVICE_OUTPUT):
+        ours = [f"-arch=sm_{MODELLED_ARCH}"]
+        return line if asked else CommandLine.read([*ours, *line.without(*_ARCHITECTURE).words])
     usable = [(int(number), suffix) for number, suffix in asked if int(number) <= MODELLED_ARCH]
     number, suffix = max(usable, default=(MODELLED_ARCH, ""))
     arch = f"{max(number, _OLDEST_ARCH)}{suffix}"
     ours = device_code_options(arch, debug=line.has("G"))
-    if line.has(*_DEVICE_OUTPUT):
-        ours = [f"-arch=sm_{arch}"]
     return CommandLine.read([*ours, *line.without(*_ARCHITECTURE, *_PACKAGING).words])
 
 

@@ -40,6 +40,7 @@ _STRICTER = ("--diag-error=20208", "--diag-error=20044")
 _RELOCATABLE, _OPENMP = "-rdc=true", "-Xcompiler=-fopenmp"
 _NEEDS_LINKING = re.compile(
     r"treated as a static definition|Unresolved extern function|requires separate compilation"
+    r"|previously declared here\n.*\bextern\b"
 )
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _OPTION_VARIABLES = ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
@@ -159,15 +160,16 @@ class _Build:
             return str(link)
 
         searched = (f"-rpath={path}" for path in (*folders, *map(os.path.dirname, shared)))
-        _write_options(scratch / "link", ["--no-as-needed", *shared, *searched])
+        direct = ("--no-as-needed", *shared, *searched)
+        _write_options(scratch / "link", (word for each in direct for word in ("-Xlinker", each)))
         result = self.compiler.link(
             [
                 *(*self.options, *device_code_options(str(MODELLED_ARCH)), *map(str, objects)),
                 *(alias(path) for path in binaries if path not in shared),
                 *(f"-L{alias(folder)}" for folder in folders),
                 *(f"-l{name}" for name in linking.libraries),
-                *(f"-Xlinker={option}" for option in (f"@{scratch}/link", *linking.linker_options)),
-                *("-o", str(scratch / "program")),
+                *(f"-Xlinker={option}" for option in linking.linker_options),
+                *("-Xcompiler", f"@{scratch}/link", "-o", str(scratch / "program")),
             ]
         )
         if result.status:
