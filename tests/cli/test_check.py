@@ -7,10 +7,12 @@ lines are the output.
 
 import codecs
 import json
+import os
 import re
 import resource
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,45 @@ def check(capfd, monkeypatch, tmp_path):
     return run
 
 
+def can_share_a_file(path):
+    """Other headers, macros, and variables on the device would affect the other programs."""
+    alone = (
+        r"(?m)^#(?!include <(cstdio|vector)>|pragma unroll)|^__(device|constant|managed)__[^(]*[;=]"
+    )
+    text = path.read_text()
+    return "int main() {" in text and not re.search(alone, text)
+
+
+@pytest.fixture(scope="module")
+def shared_program(tmp_path_factory):
+    """Most of a small program's compile goes to CUDA's headers, so these share one."""
+    folder, parts, calls = tmp_path_factory.mktemp("programs"), [], []
+    for number, path in enumerate(filter(can_share_a_file, BROKEN + CORRECT)):
+        body = re.sub("#include.*", "", path.read_text()).rstrip().removesuffix("}")
+        parts.append(f'namespace p{number} {{\n#line 1 "{path}"\n{body} return 0; }} }}\n')
+        calls.append(f'if (!strcmp(words[1], "{path}")) return p{number}::main();\n')
+    (folder / "all.cu").write_text(
+        f"#include <cstdio>\n#include <vector>\n{''.join(parts)}"
+        f'#line 1 "<generated>"\nint main(int, char** words) {{ {"".join(calls)} abort(); }}\n'
+    )
+    command = [sys.executable, "-m", "cuferry_nvcc", "--extended-lambda", "all.cu", "-o", "all"]
+    subprocess.run(command, cwd=folder, check=True)
+    return folder / "all"
+
+
+@pytest.fixture
+def strictly(check, request):
+    def run(path):
+        if not can_share_a_file(path):
+            return check(path, "--strict")
+        command = [request.getfixturevalue("shared_program"), path]
+        environment = os.environ | {"CUFERRY_CHECK": "strict"}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        return done.returncode, done.stdout, done.stderr
+
+    return run
+
+
 def write(name, text):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(text)
@@ -55,9 +96,9 @@ def mistake(path):
 
 
 @pytest.mark.parametrize("path", BROKEN, ids=lambda path: path.stem)
-def test_a_mistake_is_reported_at_its_line(check, path):
+def test_a_mistake_is_reported_at_its_line(strictly, path):
     line, kind = mistake(path)
-    status, _, report = check(path, "--strict")
+    status, _, report = strictly(path)
     assert status == 1
     assert re.match(rf"{re.escape(str(path))}:{line}: error: .* \[{kind}\]\n", report)
     assert "\n  fix: " in report
@@ -67,8 +108,8 @@ def test_a_mistake_is_reported_at_its_line(check, path):
 
 
 @pytest.mark.parametrize("path", CORRECT, ids=lambda path: path.stem)
-def test_a_correct_program_runs_in_silence(check, path):
-    assert check(path, "--strict") == (*behaviour(path), "")
+def test_a_correct_program_runs_in_silence(strictly, path):
+    assert strictly(path) == (*behaviour(path), "")
 
 
 def on_gpu(path):
@@ -151,7 +192,7 @@ def test_libraries_objects_and_other_suffixes(check):
     subprocess.run(["gcc", "-c", "six.c"], check=True)
     write(
         "main.cc",
-        '#include <omp.h>\nextern "C" int five(), six();\n__global__ void k() {}\n'
+        '#include <omp.h>\nextern "C" { int five(), six(); }\n__global__ void k() {}\n'
         "int main() { int threads = 0; k<<<1, 1>>>();\n#pragma omp parallel num_threads(3)\n"
         "#pragma omp atomic\nthreads++;\nreturn five() * six() + threads; }",
     )
@@ -207,6 +248,16 @@ def test_an_index_that_overflowed_is_named(check):
         "int main() { char* p; cudaMalloc(&p, 64); k<<<1, 1>>>(p, 50000, 50000); }"
     )
     assert "overflowed `int`" in check(write("wide.cu", source))[2]
+
+
+def test_a_containers_index_is_checked_on_the_host(check):
+    source = (
+        "#include <cuferry/containers.h>\nint main(int n, char**) {\n"
+        "  int four[4] = {}; cf::span<int> two{four, 2};\n  return two[n + 1]; }"
+    )
+    status, _, report = check(write("x.cpp", source))
+    assert status == 1
+    assert report.startswith("x.cpp:4: error: index 2 is outside a container of size 2 [out-of")
 
 
 def test_a_struct_returned_into_device_memory_is_found(check):

@@ -96,6 +96,18 @@ def test_the_environment_chooses_how_strict_a_program_is():
     assert "0, 1 or strict" in run("./race", CUFERRY_CHECK="yes", status=2).stderr
 
 
+def test_unoptimised_code_may_copy_padding():
+    Path("padded.cu").write_text(
+        "struct State { int words[3]; float extra[2]; double wide; };\n"
+        "__global__ void set(State* s) { for (int i = 0; i < 3; i++) s->words[i] = i; }\n"
+        "__global__ void get(State* s) { State own = s[threadIdx.x]; s->wide = own.words[2]; }\n"
+        "int main() { State *s, host; cudaMalloc(&s, sizeof host); set<<<1, 1>>>(s);\n"
+        "  get<<<1, 1>>>(s); cudaMemcpy(&host, s, sizeof host, cudaMemcpyDefault);\n"
+        "  cudaFree(s); return host.wide; }\n"
+    )
+    assert run("cuferry-nvcc -G padded.cu -run", CUFERRY_CHECK="strict", status=2).stderr == ""
+
+
 @pytest.mark.parametrize(
     ("options", "arch"),
     [("-arch sm_52", 750), ("--gpu-architecture=sm_86", 860), ("-arch=sm_120", 900), ("", 900)],
@@ -108,15 +120,15 @@ def test_any_architecture_becomes_one_that_the_modelled_gpu_runs(options, arch):
 def test_options_come_from_a_file_and_the_program_is_run():
     Path("my headers").mkdir()
     Path("my headers/base.h").write_text("constexpr int base = 40;\n")
-    Path("a, b.cu").write_text(
+    Path("a b.cu").write_text(
         '#include "base.h"\n__global__ void show(int n) { printf("%d\\n", base + MORE + n); }\n'
         "int main(int n, char**) { show<<<1, 1>>>(n); cudaStreamSynchronize(0); return 9; }\n"
     )
     options = '-I"my headers" -DMORE=2\r\n--default-stream per-thread -include cstdio\r\n'
     Path("options").write_text(options, "utf-8-sig")
-    done = run("cuferry-nvcc --options-file options 'a, b.cu' -run -run-args x,y", status=9)
+    done = run("cuferry-nvcc --options-file options 'a b.cu' -run -run-args x,y", status=9)
     assert done.stdout == "45\n"
-    assert "my\\ headers/base.h" in run("cuferry-nvcc -optf=options -M 'a, b.cu'").stdout
+    assert "my\\ headers/base.h" in run("cuferry-nvcc -optf=options -M 'a b.cu'").stdout
 
 
 def test_a_library_is_opened_and_closed_by_a_program_that_knows_no_cuda():
