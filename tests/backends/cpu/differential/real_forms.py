@@ -120,8 +120,8 @@ MEANINGS = {
     "rsqrt": by_numpy(lambda a: 1 / np.sqrt(a)),
     "ex2": by_numpy(np.exp2),
     "lg2": by_numpy(np.log2),
-    "sin": by_numpy(np.sin),
-    "cos": by_numpy(np.cos),
+    "sin": (1, lambda words, a: ieee(np.sin, a * (math.tau if "2pi" in words else 1))),
+    "cos": (1, lambda words, a: ieee(np.cos, a * (math.tau if "2pi" in words else 1))),
     "tanh": by_numpy(np.tanh),
 }
 
@@ -166,7 +166,7 @@ def arithmetic_forms():
         (["rsqrt.approx.f64"], (2**-50, 0)),
     ]:
         yield from (arithmetic(name, bound) for name in names)
-    for name in spellings(["sin", "cos"], "approx", singles):
+    for name in spellings(["sin", "cos"], "approx", [*singles, "2pi.ftz.f32"]):
         yield arithmetic(name, (0, 2**-20.5), "angle32")
 
 
@@ -189,6 +189,9 @@ def contractions(spelling):
         "mul t a b, neg u t, add d c u": lambda a, b, c: fma(neg(a), b, c),
         "mul u c c, mul t a b, add d t u": lambda a, b, c: fma(a, b, mul(c, c)),
         "mul t a b, add u t c, add d u t": lambda a, b, c: fma(a, b, fma(a, b, c)),
+        "mul t a b, mul u c c, add v t u, add d v t": lambda a, b, c: add(
+            fma(c, c, mul(a, b)), mul(a, b)
+        ),
         "mul t a b, add u t c, mul d u t": lambda a, b, c: mul(add(mul(a, b), c), mul(a, b)),
         "mul.rn t a b, add d t c": lambda a, b, c: add(mul(a, b), c),
         "mul t a b, add.rn d t c": lambda a, b, c: add(mul(a, b), c),
@@ -196,7 +199,7 @@ def contractions(spelling):
     for sequence, reference in sequences.items():
         steps = [step.split() for step in sequence.split(", ")]
         text = " ".join(f"{name}.{spelling} {', '.join(registers)};" for name, *registers in steps)
-        text = f".reg .b{width(kind)} t, u; {text}"
+        text = f".reg .b{width(kind)} t, u, v; {text}"
         yield Form(text, kind, (kind,) * 3, reference, any_nan=kind == "f64")
 
 

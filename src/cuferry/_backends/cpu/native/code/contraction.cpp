@@ -1,5 +1,6 @@
 // The rules come from the machine code that ptxas 13 makes for sm_90. A product is fused only if
-// all its uses are sums in its own basic block. Where a sum has two products, the first wins.
+// all its uses are sums in its own basic block. Where a sum has two products, the one with fewer
+// uses wins, or else the first.
 #include "contraction.h"
 
 #include <algorithm>
@@ -54,6 +55,9 @@ public:
                 s, [&](Name& name, bool is_result) { (is_result ? name.writes : name.reads)++; });
         }
         for (Size at = 0; at < body_.statements.size(); at++) visit(at);
+        std::stable_sort(uses_.begin(), uses_.end(), [](const Use& a, const Use& b) {
+            return a.product->sums.size() < b.product->sums.size();
+        });
         for (const Use& use : uses_) fuse(*use.product);
     }
 

@@ -46,9 +46,10 @@ inline float lg2(float x) {
     return x >= 0 ? result : bit_cast<float>(single_nan);
 }
 
-template <bool is_cosine>
+template <bool is_cosine, bool in_turns = false>
 float sine(float angle) {
-    double half_turns = angle * (1 / pi), whole = std::rint(half_turns) + 0.0;  // never -0
+    double half_turns = angle * (in_turns ? 2 : 1 / pi);
+    double whole = std::rint(half_turns) + 0.0;  // never -0
     double rest = half_turns - whole, x = (is_cosine ? 0.5 - std::fabs(rest) : rest) * pi;
     double sign = 1 - 2 * std::fabs(whole - 2 * std::rint(whole / 2));
     double series = polynomial(x * x, 1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,

@@ -73,12 +73,15 @@ constexpr Operation operations[] = {
     {"lg2", Operation::approximate, step<approximate::lg2>},
     {"sin", Operation::approximate, step<approximate::sine<false>>},
     {"cos", Operation::approximate, step<approximate::sine<true>>},
+    {"sin.2pi", Operation::approximate, step<approximate::sine<false, true>>},
+    {"cos.2pi", Operation::approximate, step<approximate::sine<true, true>>},
     {"tanh", Operation::approximate, step<approximate::tanh>},
 };
 
 const Operation& take_operation(Lowering& code) {
     bool is_approximate = code.take("approx");
-    Text opcode = code.opcode == "mad" ? "fma" : code.opcode;
+    std::string opcode(code.opcode == "mad" ? "fma" : code.opcode);
+    if (code.take("2pi")) opcode += ".2pi";
     if (opcode == "div") code.take("full");
     for (const Operation& each : operations) {
         if (each.opcode == opcode && (each.kind == Operation::approximate) == is_approximate)
