@@ -207,7 +207,7 @@ constexpr Special specials[] = {
 constexpr std::pair<Text, Word> fixed_specials[] = {
     {"%nwarpid", 64},         {"%nsmid", multiprocessors}, {"%gridid", 1},
     {"%cluster_ctaid", 0},    {"%cluster_nctaid", 1},      {"%cluster_ctarank", 0},
-    {"%cluster_nctarank", 1}, {"%is_explicit_cluster", 0},
+    {"%cluster_nctarank", 1}, {"%is_explicit_cluster", 0}, {"%current_graph_exec", 0},
 };
 
 }  // namespace
@@ -220,6 +220,8 @@ std::optional<Slot> lower_special(Lowering& code, Text name) {
     for (auto [known, value] : fixed_specials) {
         if (stem == known) return code.constant(value, false);
     }
+    // No profiler has given the performance counters anything to count.
+    if (stem.substr(0, 3) == "%pm") return code.constant(0, false);
     // Cooperative groups keep their scratch space in what the driver reserves of shared memory.
     if (stem == "%reserved_smem_offset_1" || stem == "%reserved_smem_offset_0") {
         static const ptx::Variable reserved{"",   "shared", types::b32, ptx::Linkage::internal,
