@@ -152,8 +152,18 @@ void check_host_access(Address address, Size size, bool write, Address site) {
         Allowed allowed;
         Word generation;
     };
-    static thread_local Remembered remembered[128][2];
-    auto& [allowed, generation] = remembered[site / 4 % std::size(remembered)][write];
+    constexpr Size sites = 128;
+    // In a library that dlopen loads, `thread_local` takes several times as long as this.
+    static const pthread_key_t key = [](pthread_key_t made = 0) {
+        return pthread_key_create(&made, std::free), made;
+    }();
+    auto* remembered = static_cast<Remembered*>(pthread_getspecific(key));
+    if (!remembered) {
+        remembered = static_cast<Remembered*>(std::calloc(2 * sites, sizeof(Remembered)));
+        if (!remembered) return;
+        pthread_setspecific(key, remembered);
+    }
+    auto& [allowed, generation] = remembered[site / 4 % sites * 2 + write];
     Word now = Memory::generation.load(std::memory_order_relaxed);
     if (generation != now || !allowed.bytes.holds(address, size)) {
         allowed = check(address, size, write, "");
