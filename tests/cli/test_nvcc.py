@@ -121,6 +121,7 @@ def test_options_come_from_a_file_and_the_program_is_run():
     Path("my headers").mkdir()
     Path("my headers/base.h").write_text("constexpr int base = 40;\n")
     Path("a b.cu").write_text(
+        "#include <cuda_profiler_api.h>\nint started = cudaProfilerStart();\n"
         '#include "base.h"\n__global__ void show(int n) { printf("%d\\n", base + MORE + n); }\n'
         "int main(int n, char**) { show<<<1, 1>>>(n); cudaStreamSynchronize(0); return 9; }\n"
     )

@@ -59,6 +59,8 @@ def test_an_installation_runs_the_readmes_example(clone, tmp_path, monkeypatch, 
     (tmp_path / "example.py").write_text(f"{example}\nprint(cells['total'].download().tolist())")
     assert output_of(programs / "python", "example.py", cwd=tmp_path).endswith("[6.0, 0.0]\n")
     assert cf.__version__ in output_of(programs / "cuferry", "--version", cwd=tmp_path)
-    assert "NVIDIA" in output_of(programs / "cuferry-nvcc", "--version", cwd=tmp_path)
+    program = clone / "tests/cli/programs/correct/shallow_copy.cu"
+    assert output_of(programs / "cuferry", "check", program, cwd=tmp_path) == "6\n"
+    assert output_of(programs / "cuferry-nvcc", "-run", program, cwd=tmp_path) == "6\n"
     (installed,) = tmp_path.glob("venv/lib/*/site-packages/cuferry")
     assert needed_files(installed) == needed_files(clone / "src/cuferry")

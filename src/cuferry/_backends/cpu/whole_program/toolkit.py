@@ -30,6 +30,7 @@ _LAUNCHER = _HERE.parents[3] / "cuferry_nvcc.py"
 _RECORD = "cuferry.json"
 _PROBING = "CUFERRY_PROBING_NVCC"
 HOST_HEADER = "cuferry_host_code.h"
+_OWN_HEADERS = {HOST_HEADER: "host_code.h", "cuda_profiler_api.h": "cuda_profiler_api.h"}
 
 
 class Toolkit:
@@ -146,8 +147,9 @@ def _fill(root: Path, nvcc: str) -> None:
     ]
     includes = [path for path in includes if not (path.parent / _RECORD).exists()]
     # An older toolkit has these outside cccl/, where they would hide the newer ones.
-    _link_entries(root / "include", includes, without={"thrust", "cub", "cuda", HOST_HEADER})
-    (root / "include" / HOST_HEADER).symlink_to(_HERE / "host_code.h")
+    _link_entries(root / "include", includes, without={"thrust", "cub", "cuda", *_OWN_HEADERS})
+    for name, file in _OWN_HEADERS.items():
+        (root / "include" / name).symlink_to(_HERE / file)
 
     exported = re.findall(r"(?m) [Ti] (\w+)$", run_tool("nm", "-D", "--defined-only", _RUNTIME))
     supplied = [name for name in exported if not name.startswith(("_Z", "_init", "_fini"))]

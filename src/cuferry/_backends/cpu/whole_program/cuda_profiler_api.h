@@ -1,0 +1,13 @@
+// NVIDIA ships this header apart from the runtime's, so a plain installation lacks it.
+#pragma once
+
+#include <driver_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+cudaError_t cudaProfilerStart(void);
+cudaError_t cudaProfilerStop(void);
+#ifdef __cplusplus
+}
+#endif
