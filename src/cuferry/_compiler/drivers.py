@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from cuferry._compiler import nvcc
 from cuferry._compiler.model import Reflection
 from cuferry._compiler.nvrtc import Nvrtc
@@ -31,7 +33,8 @@ def build_cubin(job: Job, reflection: Reflection) -> bytes:
 def build_ptx(job: Job, reflection: Reflection) -> list[bytes]:
     units = compiler_for(job, reflection).optimised_ptx(_units(reflection))
     _require_kernels(reflection, b"".join(units), ".entry {}(")
-    return units
+    # The compilers take a label such as "<source>" for a file in the working folder.
+    return [re.sub(rb'(?m)^(\s*\.file\s+\d+ ").*/(<[^/\n]*>")', rb"\1\2", unit) for unit in units]
 
 
 def _units(reflection: Reflection) -> list[tuple[Unit, list[str]]]:

@@ -200,8 +200,7 @@ class Job:
         self.launch("scan_chunks", chunks, values, count, starts, self.status)
 
     def copy(self, runs: Runs, target: int, elements: int, word: int) -> None:
-        # A GPU is fastest when a warp takes neighbouring words, and a CPU when a thread does.
-        lanes, steps = (1, 1024) if self.backend.is_host else (32, 16)
+        lanes, steps = 32, 16  # a warp takes neighbouring words
         nbytes = elements * runs.size
         threads = -(-nbytes // (word * lanes * steps)) * lanes
         self.launch("copy_runs", threads, runs, target, nbytes, word, lanes, steps)

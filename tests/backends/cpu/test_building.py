@@ -11,7 +11,7 @@ from cuferry._compiler.nvcc import find_nvcc, toolkit_include_dirs
 LACKING = {
     "the PTX instruction `wgmma.fence.sync.aligned`": 'asm volatile("wgmma.fence.sync.aligned;");',
     "launches from kernels": "answer<<<1, 1>>>(nullptr);",
-    "a call of `elsewhere`, which no file defines": "extern __device__ int elsewhere(); elsewhere();",
+    "a call of `absent`, which no file defines": "extern __device__ int absent(); absent();",
 }
 ANSWER = "__global__ void answer(int* out) { *out = ANSWER; }"
 
