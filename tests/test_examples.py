@@ -22,6 +22,7 @@ NEIGHBOURS = [[1, 2], [0, 2, 3], [0, 1, 3], [1, 2, 5], [], [3]]
 def output_of(*arguments):
     done = run_python(*arguments)
     assert done.returncode == 0, done.stderr
+    assert "KernelWarning" not in done.stderr
     return done.stdout
 
 
