@@ -47,7 +47,7 @@ class Region:
             case "registered":
                 return f"{sized} of registered host memory"
             case _ if self.name and not self.origin:
-                name = self.name if self.name.startswith("an ") else f"`{self.name}`"
+                name = self.name if self.name.startswith(("a ", "an ")) else f"`{self.name}`"
                 return f"{name} ({sized} of {self.space} memory)"
         return f"{sized} of {self.space} memory"
 

@@ -49,6 +49,13 @@ bool is_ordered_by_look_back(const Code& code, const Access& earlier, const Acce
                        [&](const Access& each) { return each.strong && in_library(each); });
 }
 
+// A cf::vector reads its count, if only to check an index, while other threads append. An atomic
+// load would say so, but would make the blocks of every such kernel take turns.
+bool reads_count_beside_append(const Access& read, const Access& append) {
+    return !read.writes && append.is_atomic && read.place &&
+           read.place->file->find("cuferry/containers.h") != std::string::npos;
+}
+
 }  // namespace
 
 void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
@@ -173,6 +180,9 @@ void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, co
         reported_[lanes.access.site] = true;
         const Access& earlier = code_.accesses[StampFormat::site(cells[i])];
         if (lanes.address < shared_window && is_ordered_by_look_back(code_, earlier, lanes.access))
+            return;
+        if (reads_count_beside_append(earlier, lanes.access) ||
+            reads_count_beside_append(lanes.access, earlier))
             return;
         report_(lanes.access, lanes.first + number, lanes.address + at, cells[i]);
         return;
