@@ -111,9 +111,9 @@ class Discovery:
             if core.size and library_types.leaf_layout(core, self._compiler.library_dirs):
                 continue
             question = questions.get(core, f"cuferry_probe::core_of<{path}>")
-            if core.size and library_types.container_kind(core):  # only its element is unknown
-                first = core.members[0]
-                paths.appendleft((first.type, f"decltype({question}::{first.name})"))
+            if core.size and library_types.container_kind(core):  # only its elements are unknown
+                for member, member_type in library_types.container_members(core):
+                    paths.appendleft((member_type, f"decltype({question}::{member})"))
                 continue
             if core not in questions:
                 attempts[core] += 1

@@ -27,6 +27,7 @@ _VECTOR = re.compile(
     r"(?:u?(?:char|short|int|long|longlong)|float|double|dim|__half|__nv_bfloat16)"
     r"[1-4](?:_(16|32)a)?"
 )
+_CONTAINERS = ("span", "vector", "ndspan", "optional", "variant", "tuple", "map", "map_entry")
 _HOST_ONLY = re.compile(r"(?:device_|host_|universal_)?vector<")
 _PLAIN_STANDARD = re.compile(r"(?:array|pair|complex)<")
 _STANDARD_HOME = "/include/c++/"
@@ -52,10 +53,25 @@ def is_library(name: str, file: str, library_dirs: Collection[str]) -> bool:
 
 
 def container_kind(record: Entry) -> str:
-    """Which of span, vector and optional it is an instance of; empty for any other struct."""
+    """Which template of containers.h it is an instance of; empty for any other struct."""
     template = record.name.partition("<")[0]
     is_ours = record.file.endswith(os.path.join("cuferry", "containers.h"))
-    return template if is_ours and template in ("span", "vector", "optional") else ""
+    return template if is_ours and template in _CONTAINERS else ""
+
+
+def container_members(record: Entry) -> list[tuple[str, Entry]]:
+    """The members whose types show a container's arguments, each with the path to it."""
+    kind, first = container_kind(record), record.members[0]
+    if kind in ("tuple", "map_entry"):
+        return [(member.name, member.type) for member in record.members]
+    if kind != "variant":
+        return [(first.name, first.type)]
+    found, path, union = [], first.name, first.type.unqualified()
+    while union:
+        held, *rest = union.members
+        found.append((f"{path}.{held.name}", held.type))
+        path, union = f"{path}.rest", rest[0].type.unqualified() if rest else None
+    return found
 
 
 def leaf_layout(record: Entry, library_dirs: Collection[str]) -> Layout | None:

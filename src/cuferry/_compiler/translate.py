@@ -10,6 +10,7 @@ from cuferry._compiler import library_types
 from cuferry._compiler.debug_info import QUALIFIER_TAGS, RECORD_TAGS, REFERENCE_TAGS, Entry
 from cuferry._compiler.library_types import COMPLEX_TYPEDEFS, container_kind
 from cuferry._compiler.names import demangle, last_component, readable
+from cuferry._schema import templates
 from cuferry._schema.layouts import (
     Enum,
     Field,
@@ -153,7 +154,10 @@ class Translator:
         kind = container_kind(record)
         if kind == "optional" and Optional(first).size == record.size:
             return Optional(first)
-        if kind != "optional" and isinstance(first, Pointer) and first.target:
+        if kind == "ndspan" and isinstance(first, Pointer) and first.target:
+            rank = (record.size - Pointer.size) // 16
+            return templates.ndspan(first.target, (None,) * rank, first.const)
+        if kind in ("span", "vector") and isinstance(first, Pointer) and first.target:
             return Span(first.target, first.const, _form(first.target), growable=kind == "vector")
         reason = "its element has no form on the host; wrap the element in a struct of plain data"
         return Opaque(f"cf::{readable(record.name)}", record.size, Pointer.alignment, reason)
