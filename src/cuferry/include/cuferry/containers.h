@@ -340,7 +340,7 @@ struct candidate {
 };
 template <size_type Index, class... T>
 struct candidates {
-    static void choose();
+    static CUFERRY_FUNCTION void choose();
 };
 template <size_type Index, class First, class... Rest>
 struct candidates<Index, First, Rest...> : candidate<Index, First>, candidates<Index + 1, Rest...> {
