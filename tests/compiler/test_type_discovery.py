@@ -21,8 +21,8 @@ def refused(reflect, sources, compiler):
 
 
 @pytest.mark.parametrize("name", ["Shape", "Square", "Diamond"])
-def test_a_class_with_a_virtual_table_is_refused_but_has_a_size(refused, name):
-    assert "virtual" in refused[name].refusal
+def test_a_class_with_a_virtual_table_has_it_first(refused, name):
+    assert (refused[name].refusal, refused[name].tables) == ("", (0,))
     assert refused[name].size == {"Shape": 8, "Square": 16, "Diamond": 16}[name]
 
 
@@ -34,7 +34,7 @@ def test_a_copy_constructor_is_noticed(refused):
 
 @pytest.mark.parametrize(
     ("member", "remedy"),
-    [("extended", "`double`"), ("function", "enum"), ("method", "enum")],
+    [("extended", "`double`"), ("method", "enum")],
 )
 def test_members_with_no_host_form_carry_a_remedy(refused, member, remedy):
     layout = layouts(refused["Awkward"])[member]

@@ -113,7 +113,7 @@ def ptx(recipe: Recipe, reflection: Reflection, arch: str) -> list[bytes]:
 
 def _choices(reflection: Reflection) -> list[str]:
     choices = reflection.compiler, reflection.implied_headers, reflection.standard_stand_ins
-    return [repr(choices), *(kernel.symbol for kernel in reflection.kernels)]
+    return [repr(choices), *reflection.epilogues, *(kernel.symbol for kernel in reflection.kernels)]
 
 
 def _dumps(value: object) -> bytes:

@@ -32,6 +32,7 @@ class Facts:
     alignment: int
     trivially_copyable: bool
     signed: bool
+    abstract: bool
 
 
 class Member(NamedTuple):
@@ -42,6 +43,8 @@ class Member(NamedTuple):
     bit_position: int
     bit_width: int
     is_base: bool
+    # A virtual base has no fixed position. The virtual table holds it, this many bytes back.
+    table_distance: int = 0
 
 
 class Symbol(NamedTuple):
@@ -119,8 +122,19 @@ class Entry:
             position, width = 8 * child._member_offset(), child.attribute("bit_size", 0)
             if width:  # DWARF 2 counts from the top of the storage unit
                 position += 8 * child.size - child._signed("bit_offset") - width
-            members.append(Member(child.name, child.type, position, width, is_base))
+            distance = child._table_distance()
+            members.append(Member(child.name, child.type, position, width, is_base, distance))
         return members
+
+    @property
+    def bases(self) -> list[tuple[Member, Entry]]:
+        return [(m, base) for m in self.members if m.is_base and (base := m.type.unqualified())]
+
+    @cached_property
+    def has_table(self) -> bool:
+        """Whether it has virtual functions or a virtual base, or inherits them."""
+        is_own = any(member.name == "__vptr" for member in self.members)
+        return is_own or any(base.has_table for _, base in self.bases)
 
     @cached_property
     def _children(self) -> list[Entry]:
@@ -128,11 +142,15 @@ class Entry:
 
     def _member_offset(self) -> int:
         location = self.attribute("data_member_location", 0)
-        if isinstance(location, int):
-            return location
-        first = self._image.expressions.parse_expr(location)[0]
-        # Only a virtual base has anything else, and its class is refused.
-        return int(first.args[0]) if first.op_name == "DW_OP_plus_uconst" else 0
+        return location if isinstance(location, int) else self._operand("DW_OP_plus_uconst")
+
+    def _table_distance(self) -> int:
+        is_fixed = isinstance(self.attribute("data_member_location", 0), int)
+        return 0 if is_fixed else self._operand("DW_OP_constu")
+
+    def _operand(self, operation: str) -> int:
+        steps = self._image.expressions.parse_expr(self.attribute("data_member_location"))
+        return next((int(step.args[0]) for step in steps if step.op_name == operation), 0)
 
     def _signed(self, name: str) -> int:
         """A packed bit-field that crosses its unit has a negative offset, stored as unsigned."""
@@ -159,7 +177,7 @@ class DebugImage:
             directories = [b"", *header["include_directory"]]
             paths = (os.path.join(directories[f.dir_index], f.name) for f in header["file_entry"])
             self.files = [os.path.normpath(os.fsdecode(path)) for path in paths]
-        symbols = {symbol.name: symbol for symbol in self._symbols if symbol.section}
+        symbols = dict(self.symbols)
         for die in unit.get_top_DIE().iter_children():
             linkage = die.attributes.get("DW_AT_MIPS_linkage_name")
             if linkage and (symbol := symbols.pop(linkage.value.decode(), None)):
@@ -183,20 +201,30 @@ class DebugImage:
 
     def initial_bytes(self, variable: Symbol) -> bytes | None:
         """None if the value holds addresses, which only loading decides."""
-        if self.addresses_in(variable):
-            return None
+        return None if self.addresses_in(variable) else self.stored_bytes(variable)
+
+    def stored_bytes(self, variable: Symbol) -> bytes:
         data = self._sections[variable.section].data()
         return bytes(data[variable.offset : variable.offset + variable.size])
 
-    def addresses_in(self, variable: Symbol) -> list[str]:
-        """The symbols that a variable's initial value points to."""
-        return [
-            self._symbols[relocation["r_info_sym"]].name
-            for prefix in (".rel", ".rela")
-            if (section := self._sections.get(prefix + variable.section)) is not None
-            for relocation in section.iter_relocations()
-            if 0 <= relocation["r_offset"] - variable.offset < variable.size
-        ]
+    def addresses_in(self, variable: Symbol) -> list[tuple[str, int]]:
+        """The symbols that a variable's initial value points into, and how far."""
+        found, data = [], b""
+        for prefix in (".rel", ".rela"):
+            section = self._sections.get(prefix + variable.section)
+            for relocation in () if section is None else section.iter_relocations():
+                if 0 <= (at := relocation["r_offset"] - variable.offset) < variable.size:
+                    data = data or self.stored_bytes(variable)
+                    stored = int.from_bytes(data[at : at + 8], "little")
+                    offset = relocation.entry.get("r_addend", stored)
+                    found.append((self._symbols[relocation["r_info_sym"]].name, offset))
+        return found
+
+    @cached_property
+    def symbols(self) -> dict[str, Symbol]:
+        """Those that it defines."""
+        has_table = ".symtab" in self._sections
+        return {s.name: s for s in (self._symbols if has_table else ()) if s.section}
 
     @cached_property
     def _symbols(self) -> list[Symbol]:

@@ -8,16 +8,18 @@ it: a kernel's parameter, a global, or a member of a type that was asked about b
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cuferry._compiler import library_types
 from cuferry._compiler.debug_info import Entry, Symbol
+from cuferry._compiler.emission import Emitter, Function, signature_of
 from cuferry._compiler.guesses import guess_names
 from cuferry._compiler.includes import Includes
 from cuferry._compiler.names import demangle, split_function
 from cuferry._compiler.probes import Prober, Round
 from cuferry._compiler.toolchain import Compiler
+from cuferry._compiler.virtual_tables import VirtualTable, tables_in
 
 # A type that no path can name, such as a lambda's, must not cost a round for each of its uses.
 _ATTEMPTS_PER_TYPE = 8
@@ -35,11 +37,15 @@ class Definitions:
     # Each kernel has the names and types of its parameters, and each variable its type.
     kernels: dict[Symbol, list[tuple[str, Entry]]] = field(default_factory=dict)
     variables: dict[Symbol, Entry] = field(default_factory=dict)
+    tables: dict[str, VirtualTable] = field(default_factory=dict)  # by class
+    constructions: dict[str, str] = field(default_factory=dict)  # that make the compiler emit them
+    signatures: set[Hashable] = field(default_factory=set)  # of the pointers to functions
+    functions: list[Function] = field(default_factory=list)  # that those may lead to
 
 
 class Discovery:
     def __init__(self, compiler: Compiler, index: int, implied: tuple[str, ...] = ()) -> None:
-        self._compiler = compiler
+        self._compiler, self._index = compiler, index
         self._prober = Prober(compiler, index, implied)
         includes = self._includes = Includes(compiler.job, index)
         self._guesses = guess_names([includes.text, *includes.headers.values()])
@@ -47,11 +53,12 @@ class Discovery:
     def find_all(self) -> Definitions:
         return self._probe(self._guesses.types, with_definitions=True)
 
-    def find_type(self, name: str) -> Entry | None:
-        return self._probe([name], with_definitions=False).named_types.get(name)
+    def find_type(self, name: str) -> Definitions:
+        return self._probe([name], with_definitions=False)
 
     def _probe(self, names: Sequence[str], with_definitions: bool) -> Definitions:
-        prober = self._prober
+        prober, names = self._prober, list(names)
+        emitter = Emitter(prober, self._index, self._compiler.library_dirs)
         for name in names:
             prober.ask(name)
         while True:
@@ -60,10 +67,20 @@ class Discovery:
             defined = Definitions(
                 latest, self._includes, prober.implied_headers, prober.refused_instances, named
             )
+            defined.tables = tables_in(latest.image)
             if with_definitions:
                 self._add_definitions(defined)
+                # No member need mention a derived class, but its table does.
+                for name in defined.tables:
+                    if name not in names:
+                        names.append(name)
+                        prober.ask(name)
             self._ask_about_reachable(defined)
+            emitter.ask_for_tables(latest)
+            emitter.ask_for_functions(latest.image, defined.signatures, self._guesses.functions)
             if not prober.has_new_questions:
+                defined.constructions = emitter.constructions()
+                defined.functions = emitter.functions(latest.image, defined.signatures)
                 return defined
 
     def _add_definitions(self, defined: Definitions) -> None:
@@ -106,6 +123,8 @@ class Discovery:
         while paths:
             start, path = paths.popleft()
             *_, core = start.chain()
+            if core.tag == "subroutine_type":
+                defined.signatures.add(signature_of(core))
             if core in visited or not core.is_struct_or_enum:
                 continue
             if core.size and library_types.leaf_layout(core, self._compiler.library_dirs):
@@ -125,6 +144,10 @@ class Discovery:
             visited.add(core)
             for member, member_type in _member_paths(core):
                 paths.append((member_type, f"decltype({self._prober.alias(question)}::{member})"))
+            for _, base in core.bases if core.has_table else ():
+                paths.append(
+                    (base, f"{self._prober.alias(question)}::{library_types.plain_name(base)}")
+                )
 
     def _roots(self, defined: Definitions) -> Iterator[tuple[Entry, str]]:
         for name, entry in defined.named_types.items():
@@ -163,6 +186,8 @@ def _member_paths(record: Entry) -> Iterator[tuple[str, Entry]]:
                     yield path, member_type
                 if "::" not in path:
                     yield f"{library_types.plain_name(inner)}::{path}", member_type
+        elif member.name == "__vptr":
+            continue
         elif member.name:
             yield member.name, member.type
         elif inner:

@@ -7,6 +7,7 @@ import re
 from cuferry._compiler import nvcc
 from cuferry._compiler.model import Reflection
 from cuferry._compiler.nvrtc import Nvrtc
+from cuferry._compiler.sources import line_directive
 from cuferry._compiler.toolchain import Compiler, Job, Unit
 from cuferry._errors import CompileError
 
@@ -41,7 +42,9 @@ def _units(reflection: Reflection) -> list[tuple[Unit, list[str]]]:
     units = []
     for index, implied in enumerate(reflection.implied_headers):
         kernels = [kernel for kernel in reflection.kernels if kernel.source_index == index]
-        units.append((Unit(index, implied), [name for k in kernels for name in k.aliases]))
+        text = reflection.epilogues[index].encode()
+        unit = Unit(index, implied, text and line_directive("<cuferry>") + text)
+        units.append((unit, [name for k in kernels for name in k.aliases]))
     return units
 
 

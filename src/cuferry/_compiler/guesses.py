@@ -1,4 +1,4 @@
-"""Guesses at the type names and namespaces that a source declares.
+"""Guesses at the types, namespaces and device functions that a source declares.
 
 They save rounds of probing, and find types that no kernel uses. Nothing rests on them: the compiler
 says what, if anything, each one names.
@@ -20,11 +20,14 @@ _DEFINITION = re.compile(
     r"(\w+)(?: final)?(?: ?:(?!:).*)?"
 )
 _ALIAS = re.compile(r"typedef [^(]*[ }>](\w+)|typedef .*\} ?(\w+)|using (\w+) ?=[^(*&]*")
+_INSTANCE = re.compile(r"template (?:struct|class) (.+>)")
+_FUNCTION = re.compile(r"(?!.*\btemplate\b)(?=.*\b__device__\b)[^=]*?[ *&](?!__)(\w+) ?\(.*")
 
 
 class Guesses(NamedTuple):
     types: list[str]
     namespaces: list[str]  # each ends in "::"
+    functions: list[str]
 
 
 class _Scope(NamedTuple):
@@ -34,7 +37,7 @@ class _Scope(NamedTuple):
 
 
 def guess_names(texts: Iterable[bytes]) -> Guesses:
-    types, namespaces = [], []
+    types, namespaces, functions = [], [], []
     for text in texts:
         scopes, statement = [_Scope("", True, "")], ""
         code = _NOT_CODE.sub(" ", text.decode(errors="replace").lstrip("\ufeff"))
@@ -53,8 +56,14 @@ def guess_names(texts: Iterable[bytes]) -> Guesses:
                 elif prefix is not None and (found := _DEFINITION.fullmatch(statement)):
                     types.append(prefix + found[1])
                     scope = _Scope(f"{prefix}{found[1]}::", False, statement)
+                elif prefix is not None and (found := _FUNCTION.fullmatch(statement)):
+                    is_method = not (scopes[-1].is_namespace or "static " in statement)
+                    functions += [] if is_method else [prefix + found[1]]
                 scopes.append(scope)
             elif scopes[-1].is_namespace and (found := _ALIAS.fullmatch(statement)):
                 types.append(f"{prefix}{found[1] or found[2] or found[3]}")
+            elif scopes[-1].is_namespace and (found := _INSTANCE.fullmatch(statement)):
+                types.append(f"{prefix}{found[1]}")
             statement = ""
-    return Guesses(list(dict.fromkeys(types)), list(dict.fromkeys(filter(None, namespaces))))
+    found_names = types, filter(None, namespaces), functions
+    return Guesses(*(list(dict.fromkeys(names)) for names in found_names))

@@ -126,7 +126,10 @@ def number(base_type: Entry) -> Scalar | FixedArray | Opaque:
 
 def plain_name(record: Entry) -> str:
     """A base class's name with no namespace or template arguments."""
-    name = record.name
-    if name.startswith("__SO__"):  # the variant whose tail padding a derived class may use
-        name = demangle("_Z" + name.removeprefix("__SO__"))
-    return last_component(name).partition("<")[0]
+    return last_component(whole_name(record)).partition("<")[0]
+
+
+def whole_name(base: Entry) -> str:
+    """A base may be listed as a variant of its class, whose tail padding a derived one may use."""
+    is_variant = base.name.startswith("__SO__")
+    return demangle("_Z" + base.name.removeprefix("__SO__")) if is_variant else base.name

@@ -75,6 +75,24 @@ class GlobalInfo:
 
 
 @dataclass(frozen=True)
+class TableInfo:
+    """The virtual table of a class that is not abstract."""
+
+    struct: Struct
+    variable: GlobalInfo
+    points: tuple[int, ...]  # for each of the struct's `tables`, how far into it that points
+
+
+@dataclass(frozen=True)
+class FunctionInfo:
+    """A `__device__` function that a pointer may lead to."""
+
+    name: str  # qualified; overloads share it
+    pointer: str  # the name of the pointer's type
+    variable: GlobalInfo  # which holds its address
+
+
+@dataclass(frozen=True)
 class Reflection:
     """A module's interface. Each one is made anew, so its structs may be changed in place."""
 
@@ -88,3 +106,6 @@ class Reflection:
     # Those of the macros that differ between builds which the user's files mention.
     mentioned_macros: tuple[str, ...] = ()
     ignores_macros: bool = False  # the source does not compile with those that it mentions
+    tables: tuple[TableInfo, ...] = ()
+    functions: tuple[FunctionInfo, ...] = ()
+    epilogues: tuple[str, ...] = ()  # for each source, the C++ that makes the compiler emit those

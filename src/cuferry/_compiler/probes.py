@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cuferry._compiler import diagnostics
@@ -16,10 +17,11 @@ from cuferry._compiler.sources import line_directive
 from cuferry._compiler.toolchain import Compiler, Rejected, Unit
 
 _QUESTIONS, _INSTANCES = "<probe>", "<instantiate>"
-_ANSWER = re.compile(r"cuferry_probe::answer<(\d+), (\d+)ul, (\w+), (\w+), (.*?) ?>")
+_ANSWER = re.compile(r"cuferry_probe::answer<(\d+), (\d+)ul, (\w+), (\w+), (\w+), (.*?) ?>")
 _INSTANCE = re.compile(r"cuferry_instance_(\d+)")
 # Private members, types and bases: these errors may be waived, and the layout is the same.
 _ACCESS_ERRORS = "265, 269, 308, 330, 410"
+_UNDEFINED = re.compile("Cannot take address of function|Unresolved extern")
 
 
 class Round(NamedTuple):
@@ -39,6 +41,10 @@ class Prober:
         self._instances = dict(enumerate(compiler.job.recipe.instantiate, start=1))
         self._questions: dict[str, int] = {}
         self._withdrawn: set[int] = set()
+        self._blamed: set[int] = set()  # those that were withdrawn for an error of their own
+        # The questions that are definitions, each with a test of whether it would link.
+        self._definitions: dict[int, Callable[[DebugImage], bool] | None] = {}
+        self._has_compiled = False
 
     def ask(self, cpp_type: str) -> None:
         if cpp_type not in self._questions:
@@ -47,6 +53,17 @@ class Prober:
                 self._withdrawn.add(self._questions[cpp_type])
             else:
                 self.has_new_questions = True
+
+    def define(self, text: str, links: Callable[[DebugImage], bool] | None = None) -> None:
+        """Adds one line at file scope, which is withdrawn as a question is."""
+        self._questions[text] = number = len(self._questions) + 1
+        self._definitions[number], self.has_new_questions = links, True
+
+    def is_defined(self, text: str) -> bool:
+        return self._questions[text] not in self._withdrawn
+
+    def was_refused(self, text: str) -> bool:
+        return self._questions[text] in self._blamed
 
     def was_asked(self, cpp_type: str) -> bool:
         return cpp_type in self._questions
@@ -57,13 +74,13 @@ class Prober:
 
     def run(self) -> Round:
         image = DebugImage(self._compile())
-        self.has_new_questions = False
+        self.has_new_questions, self._has_compiled = False, True
         answers = _read_answers(image)
         instances = {
             self._instances[int(match[1])]: target
             for symbol, _ in image.definitions
             if (match := _INSTANCE.fullmatch(demangle(symbol.name)))
-            for target in image.addresses_in(symbol)
+            for target, _ in image.addresses_in(symbol)
         }
         by_question = {text: answers[i] for text, i in self._questions.items() if i in answers}
         return Round(image, by_question, instances)
@@ -94,7 +111,7 @@ class Prober:
         implied = diagnostics.implied_headers(complaints, self.implied_headers)
         if implied != self.implied_headers:
             self.implied_headers = implied
-        elif any(map(diagnostics.has_place, own)):
+        elif any(map(diagnostics.has_place, own)) and not self._has_compiled:
             raise Rejected("\n".join(own))
         elif max(withdrawn, default=0) > len(self._questions):
             # The parser lost its way. If the source lacks a `}` or a `;`, this says so.
@@ -102,10 +119,24 @@ class Prober:
             self._withdraw_by_bisection(log)
         elif withdrawn - self._withdrawn or refused.keys() & self._instances.keys():
             self._withdrawn |= withdrawn
+            self._blamed |= withdrawn
             for instance in refused.keys() & self._instances.keys():
                 self.refused_instances[self._instances.pop(instance)] = refused[instance]
-        else:
+        elif not (self._definitions and _UNDEFINED.search(log) and self._withdraw_unlinked()):
             self._withdraw_by_bisection(log)
+
+    def _withdraw_unlinked(self) -> bool:
+        """A header may only declare its virtual functions, and the assembler names just one."""
+        epilogue = self._epilogue(len(self._questions))
+        unit = Unit(self._index, self.implied_headers, epilogue, may_be_unlinked=True)
+        try:
+            image = DebugImage(self._compiler.debug_cubin(unit))
+        except Rejected:
+            return False
+        live = {i: links for i, links in self._definitions.items() if i not in self._withdrawn}
+        unlinked = {i for i, links in live.items() if links and not links(image)}
+        self._withdrawn |= unlinked
+        return bool(unlinked)
 
     def _withdraw_by_bisection(self, log: str) -> None:
         """Code generation names no line, as when a struct for the host holds a `_Float16`."""
@@ -120,7 +151,9 @@ class Prober:
         live = [i for i in self._questions.values() if i not in self._withdrawn]
         if not live or fails(0):
             raise Rejected(log)
-        self._withdrawn.add(live[bisect_left(live, True, hi=len(live) - 1, key=fails)])
+        culprit = live[bisect_left(live, True, hi=len(live) - 1, key=fails)]
+        self._withdrawn.add(culprit)
+        self._blamed.add(culprit)
 
     def _epilogue(self, count: int) -> bytes:
         """Each item's line number is its own number, which is how messages are traced to it."""
@@ -128,12 +161,15 @@ class Prober:
             (_INSTANCES, i, f"static __device__ auto cuferry_instance_{i} = &{name};")
             for i, name in self._instances.items()
         ]
+        live = {q: i for q, i in self._questions.items() if i <= count and i not in self._withdrawn}
+        # Before access is waived: a private constructor is often one that is never defined.
+        lines += [(_QUESTIONS, i, text) for text, i in live.items() if i in self._definitions]
         opening = (
             f"#pragma nv_diag_suppress {_ACCESS_ERRORS}\nstatic __global__ void cuferry_ask() {{"
         )
         lines.append((_QUESTIONS, len(self._questions) + 1, opening))
-        for cpp_type, i in self._questions.items():
-            if i <= count and i not in self._withdrawn:
+        for cpp_type, i in live.items():
+            if i not in self._definitions:
                 alias = self.alias(cpp_type)
                 question = f"using {alias} = {cpp_type}; cuferry_probe::ask<{i}, {alias}>(0);"
                 lines.append((_QUESTIONS, i, question))
@@ -160,9 +196,7 @@ def _read_answers(image: DebugImage) -> dict[int, Entry]:
         pointer = entry.children("formal_parameter")[0].type
         subject = pointer and pointer.type and pointer.type.unqualified()
         if subject and subject.is_struct_or_enum:
-            number, alignment, trivial, signed, name = answer.groups()
-            subject.facts = Facts(
-                readable(name), int(alignment), trivial == "true", signed == "true"
-            )
+            number, alignment, *flags, name = answer.groups()
+            subject.facts = Facts(readable(name), int(alignment), *(f == "true" for f in flags))
             answers[int(number)] = subject
     return answers

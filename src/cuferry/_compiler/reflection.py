@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Literal
 
 from cuferry._compiler import diagnostics, nvcc
 from cuferry._compiler.debug_info import REFERENCE_TAGS, Symbol
 from cuferry._compiler.discovery import Definitions, Discovery
 from cuferry._compiler.drivers import compiler_for, nvcc_for
-from cuferry._compiler.model import GlobalInfo, KernelInfo, Parameter, Reflection
+from cuferry._compiler.model import (
+    FunctionInfo,
+    GlobalInfo,
+    KernelInfo,
+    Parameter,
+    Reflection,
+    TableInfo,
+)
 from cuferry._compiler.names import demangle, readable, require_name, split_function
 from cuferry._compiler.nvrtc import Nvrtc
 from cuferry._compiler.toolchain import Compiler, Job, Rejected
 from cuferry._compiler.translate import Translator, is_const
 from cuferry._errors import CompileError
-from cuferry._schema.layouts import Enum, Struct
+from cuferry._schema.layouts import Enum, Opaque, Struct
 
 _VARYING_MACROS = ("CUFERRY_CHECK", "CUFERRY_CPU", "__CUDACC_RTC__")
 
@@ -53,9 +60,9 @@ def read_type(job: Job, reflection: Reflection, name: str) -> Struct | Enum | No
     compiler = compiler_for(job, reflection)
     declared = None
     for index, implied in enumerate(reflection.implied_headers):
-        entry = Discovery(compiler, index, implied).find_type(name)
-        if entry:
-            layout = Translator(compiler.library_dirs).layout(entry)
+        defined = Discovery(compiler, index, implied).find_type(name)
+        if entry := defined.named_types.get(name):
+            layout = _translator(compiler, [defined]).layout(entry)
             if isinstance(layout, Struct | Enum):
                 if layout.size:
                     return layout
@@ -68,8 +75,7 @@ def _reflect(compiler: Compiler) -> Reflection:
         Discovery(compiler, index).find_all() for index in range(len(compiler.job.recipe.sources))
     ]
     _require_instances(compiler.job.recipe.instantiate, sources)
-    probed = (entry for defined in sources for entry in defined.last_round.answers.values())
-    translator = Translator(compiler.library_dirs, probed)
+    translator = _translator(compiler, sources)
     # Templates and inline definitions appear in each source that uses them, and link as one.
     kernels: dict[str, KernelInfo] = {}
     variables: dict[str, GlobalInfo] = {}
@@ -83,6 +89,7 @@ def _reflect(compiler: Compiler) -> Reflection:
             layout = translator.layout(entry)
             if isinstance(layout, Struct | Enum) and layout.name in translator.own_types:
                 typedefs.setdefault(name, layout)
+    tables = _tables(translator, sources)
     return Reflection(
         tuple(kernels.values()),
         tuple(variables.values()),
@@ -91,7 +98,48 @@ def _reflect(compiler: Compiler) -> Reflection:
         tuple(defined.implied_headers for defined in sources),
         isinstance(compiler, Nvrtc) and compiler.standard_stand_ins,
         tuple(m for m in _VARYING_MACROS if any(each.includes.mentions(m) for each in sources)),
+        tables=tuple(tables.values()),
+        functions=tuple(_functions(translator, sources)),
+        epilogues=tuple(_epilogue(defined, tables) for defined in sources),
     )
+
+
+def _translator(compiler: Compiler, sources: Sequence[Definitions]) -> Translator:
+    return Translator(
+        compiler.library_dirs,
+        (entry for defined in sources for entry in defined.last_round.answers.values()),
+        {name: table for defined in sources for name, table in defined.tables.items()},
+        [function for defined in sources for function in defined.functions],
+    )
+
+
+def _tables(translator: Translator, sources: Sequence[Definitions]) -> dict[str, TableInfo]:
+    """Those whose functions some source defines."""
+    symbols = {name for defined in sources for name in defined.last_round.image.symbols}
+    found: dict[str, TableInfo] = {}
+    for index, defined in enumerate(sources):
+        for name, table in defined.tables.items():
+            struct = translator.own_types.get(name)
+            if isinstance(struct, Struct) and not struct.abstract and table.is_complete(symbols):
+                points = tuple(map(table.point_for, struct.tables))
+                found.setdefault(name, TableInfo(struct, _hidden(table.symbol, index), points))
+    return found
+
+
+def _functions(translator: Translator, sources: Sequence[Definitions]) -> Iterator[FunctionInfo]:
+    for index, defined in enumerate(sources):
+        for name, entry, variable, _ in defined.functions:
+            yield FunctionInfo(name, translator.pointer_name(entry), _hidden(variable, index))
+
+
+def _hidden(symbol: Symbol, index: int) -> GlobalInfo:
+    layout = Opaque(symbol.name, symbol.size, 8, "the compiler made it")
+    return GlobalInfo(symbol.name, symbol.name, layout, "device", True, None, index)
+
+
+def _epilogue(defined: Definitions, tables: Container[str]) -> str:
+    lines = [text for name, text in defined.constructions.items() if name in tables]
+    return "".join(f"{line}\n" for line in [*lines, *(f.definition for f in defined.functions)])
 
 
 def _require_instances(names: Sequence[str], sources: Sequence[Definitions]) -> None:

@@ -17,6 +17,7 @@ from cuferry._errors import CompileError
 PRIVATE_INCLUDE_DIR = Path(__file__).parent / "include"
 
 _PROBE_HEADER = str(PRIVATE_INCLUDE_DIR / "probe.h")
+_EMISSION_HEADER = str(PRIVATE_INCLUDE_DIR / "emission.h")
 _DEBUG_OPTIONS = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}
 
 
@@ -35,6 +36,7 @@ class Unit:
     index: int
     implied_headers: tuple[str, ...] = ()
     epilogue: bytes = b""
+    may_be_unlinked: bool = False  # it may use functions that it only declares
 
 
 @dataclass
@@ -59,7 +61,8 @@ class Job:
 
     def text(self, unit: Unit, debug: bool) -> bytes:
         # The probes go first, out of reach of the source's macros.
-        headers = [*([usable_file(_PROBE_HEADER)] if debug else []), *unit.implied_headers]
+        own = [_PROBE_HEADER] * debug + [_EMISSION_HEADER] * bool(unit.epilogue)
+        headers = [*map(usable_file, own), *unit.implied_headers]
         source = self.recipe.sources[unit.index]
         return unit_text(self.recipe, source, headers, usable_name) + unit.epilogue
 
@@ -70,6 +73,8 @@ class Job:
         options = [f"-arch={self.arch}", f"--frandom-seed={unit.index + 1}"]
         if not parse_options(given).standard:
             options.append("-std=c++17")
+        if unit.may_be_unlinked and not self.relocatable:
+            options.append("-rdc=true")
         if debug:
             if not {"-G", "--device-debug"}.intersection(given):
                 options.append("-U__CUDACC_DEBUG__")  # as in the build that runs

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from cuferry._compiler import library_types
-from cuferry._compiler.debug_info import QUALIFIER_TAGS, RECORD_TAGS, REFERENCE_TAGS, Entry
+from cuferry._compiler.debug_info import QUALIFIER_TAGS, RECORD_TAGS, REFERENCE_TAGS, Entry, Member
+from cuferry._compiler.emission import Function, signature_of
 from cuferry._compiler.library_types import COMPLEX_TYPEDEFS, container_kind
 from cuferry._compiler.names import demangle, last_component, readable
+from cuferry._compiler.virtual_tables import Subobject, VirtualTable, subobjects
 from cuferry._schema import templates
 from cuferry._schema.layouts import (
+    Ancestor,
     Enum,
     Field,
     FixedArray,
@@ -23,31 +26,41 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    function_pointer,
     qualified,
 )
 
 _INTEGER_NAMES = {1: "char", 2: "short", 4: "int", 8: "long"}
 
-_VIRTUAL = (
-    "it has virtual functions or a virtual base, and only device code can set their table; "
-    "construct it in a kernel, in storage from cuferry.zeros"
+_ABSTRACT = (
+    "it is abstract; give objects of the classes that derive from it, through a pointer such as "
+    "cuferry.Ref[{}]"
+)
+_UNPLACED = (
+    "only its virtual table says where its virtual bases lie, and the compiler emits none; give it "
+    "a public `__device__` constructor, and define all its virtual functions"
 )
 _INCOMPLETE = "it is declared but not defined; include its definition"
 _UNDESCRIBED = (
     "the compiler does not describe it; define it outside any function, with only members that "
     "device code supports"
 )
-_FUNCTION = "the host cannot know a device function's address; pass an enum and switch on it"
 _FLEXIBLE = "a flexible array member has no size; use a pointer or cf::span"
 
 
 class Translator:
     """Gives one `Struct` for each C++ struct, however many sources define it."""
 
-    def __init__(self, library_dirs: Collection[str], known: Iterable[Entry] = ()) -> None:
+    def __init__(
+        self,
+        library_dirs: Collection[str],
+        known: Iterable[Entry],
+        tables: Mapping[str, VirtualTable],
+        functions: Sequence[Function],
+    ) -> None:
         """`known` supplies definitions for the structs that another source only declares."""
         self.own_types: dict[str, Struct | Enum] = {}
-        self._library_dirs = library_dirs
+        self._library_dirs, self._tables, self._functions = library_dirs, tables, functions
         self._definitions = {_name(entry): entry for entry in known if entry.size}
         self._structs: dict[Hashable, Struct] = {}
         self._unfilled: deque[tuple[Struct, Entry]] = deque()
@@ -57,8 +70,39 @@ class Translator:
         layout = self._layout(entry)
         while self._unfilled:
             struct, record = self._unfilled.popleft()
-            struct.fields = self._fields(record)
+            bases = subobjects(record, self._tables.get(struct.name)) if record.has_table else []
+            struct.fields = self._fields(record, [base for base in bases if base.is_virtual])
+            if record.has_table:
+                self._relate(struct, bases)
         return layout
+
+    def _relate(self, struct: Struct, bases: list[Subobject]) -> None:
+        offsets = {base.offset for base in bases if base.record.has_table}
+        struct.tables = tuple(sorted({0, *filter(None, offsets)}))
+        if any(base.offset is None for base in bases):
+            struct.refusal = struct.refusal or _UNPLACED
+        for record, offset, _ in bases:
+            base = self._record(self._definitions.get(_base_name(record), record))
+            if isinstance(base, Struct):
+                struct.ancestors += (Ancestor(base, offset),)
+                if record.has_table and struct not in base.derived:
+                    base.derived += (struct,)
+
+    def pointer_name(self, function: Entry) -> str:
+        """Of a pointer to the function, or to one of this type."""
+        types = [function.type, *(p.type for p in function.children("formal_parameter"))]
+        result, *parameters = (self._bare_spelling(t and t.unqualified()) for t in types)
+        return f"{result} (*)({', '.join(parameters)})"
+
+    def _bare_spelling(self, entry: Entry | None) -> str:
+        """With no typedefs. It names a struct without reading it, since that may lead back here."""
+        if entry is None:
+            return "void"
+        if entry.tag in QUALIFIER_TAGS:
+            return qualified(self._bare_spelling(entry.type), entry.tag == "const_type")
+        if entry.tag == "pointer_type" or entry.tag in REFERENCE_TAGS:
+            return self._bare_spelling(entry.type) + "&*"[entry.tag == "pointer_type"]
+        return _name(entry) if entry.is_struct_or_enum else self._layout(entry).name
 
     def spelling(self, entry: Entry | None) -> str:
         """The type as its declaration has it, with typedefs kept."""
@@ -106,7 +150,9 @@ class Translator:
         if entry.type is None or target is None:
             return Pointer(None, const)
         if target.tag == "subroutine_type":
-            return Opaque("function pointer", Pointer.size, Pointer.alignment, _FUNCTION)
+            signature = signature_of(target)
+            names = {f.name for f in self._functions if signature_of(f.entry) == signature}
+            return function_pointer(self.pointer_name(target), sorted(names))
         return Pointer(self._layout(entry.type), const)
 
     def _array(self, entry: Entry) -> Layout:
@@ -174,13 +220,18 @@ class Translator:
             if record.facts and record.size:
                 struct.alignment = record.facts.alignment
                 struct.trivially_copyable = record.facts.trivially_copyable
+                struct.abstract = record.facts.abstract
             self._unfilled.append((struct, record))
             self._list(struct, record)
         return self._structs[key]
 
-    def _fields(self, record: Entry) -> list[Field]:
+    def _fields(self, record: Entry, shared: Iterable[Subobject] = ()) -> list[Field]:
+        """`shared` are its virtual bases, which only the whole object can place."""
         found: list[tuple[str, Field]] = []  # each with the base that it comes from, if any
-        for member in record.members:
+        placed = [
+            Member("", b.record, 8 * b.offset, 0, True) for b in shared if b.offset is not None
+        ]
+        for member in [*placed, *(m for m in record.members if not m.table_distance)]:
             offset, bit_offset = divmod(member.bit_position, 8)
             inner = member.type.unqualified()
             if inner and (member.is_base or not member.name):
@@ -229,19 +280,14 @@ def _form(element: Layout) -> Form:
 def _refusal(record: Entry) -> str:
     if not record.size:
         return _INCOMPLETE if record.facts else _UNDESCRIBED
-    if _is_dynamic(record):
-        return _VIRTUAL
-    return "" if record.facts else _UNDESCRIBED
+    if not record.facts:
+        return _UNDESCRIBED
+    return _ABSTRACT.format(record.facts.name) if record.facts.abstract else ""
 
 
-def _bases(record: Entry) -> list[Entry]:
-    return [base for m in record.members if m.is_base and (base := m.type.unqualified())]
+def _base_name(base: Entry) -> str:
+    return readable(library_types.whole_name(base)) if not base.facts else base.facts.name
 
 
 def _base_names(record: Entry) -> list[str]:
-    return [name for base in _bases(record) for name in (*_base_names(base), _name(base))]
-
-
-def _is_dynamic(record: Entry) -> bool:
-    has_table = any(member.name == "__vptr" for member in record.members)
-    return has_table or any(map(_is_dynamic, _bases(record)))
+    return [name for _, base in record.bases for name in (*_base_names(base), _name(base))]

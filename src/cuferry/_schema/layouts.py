@@ -10,6 +10,7 @@ names a logical type and its parameters where nothing else in the layout shows i
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -189,13 +190,24 @@ class Field:
     in_union: bool = False
 
 
+@dataclass(frozen=True)
+class Ancestor:
+    """A base class at any distance. An abstract class does not say where its virtual ones lie."""
+
+    struct: Struct
+    offset: int | None
+
+
 @dataclass(eq=False, repr=False)
 class Struct:
     """A struct, class or union.
 
     Members of base classes and of anonymous structs and unions are listed as its own. `refusal`
-    says why the host cannot build or read one (virtual functions, an incomplete type), with the
+    says why the host cannot build or read one (an abstract or incomplete type), with the
     remedy; it is empty when it can.
+
+    A class with virtual functions or a virtual base has `tables`, and only such a class lists its
+    `ancestors` and what is `derived` from it.
     """
 
     name: str
@@ -208,12 +220,37 @@ class Struct:
     bases: tuple[str, ...] = ()  # the names of its base classes, at any distance
     arrow_type: str = ""
     logical: Logical = ()
+    tables: tuple[int, ...] = ()  # the offsets of its pointers to virtual tables
+    abstract: bool = False
+    ancestors: tuple[Ancestor, ...] = ()
+    derived: tuple[Struct, ...] = ()  # at any distance
+
+    def offsets_of_base(self, base: Struct) -> list[int]:
+        """Several, if it inherits from `base` along several paths."""
+        found = (a.offset for a in self.ancestors if a.struct.name == base.name)
+        return [offset for offset in found if offset is not None]
 
     def __repr__(self) -> str:
         return f"<struct {self.name}, {self.size} bytes>"
 
 
 Layout: TypeAlias = Scalar | Enum | FixedArray | Pointer | Span | Optional | Opaque | Struct
+
+
+def function_pointer(name: str, functions: Iterable[str]) -> Scalar:
+    """A pointer of the type `name`, with the functions that it may be set to."""
+    return Scalar(name, "uint", POINTER_SIZE, logical=("function", *functions))
+
+
+def is_function_pointer(layout: Layout) -> bool:
+    return isinstance(layout, Scalar) and layout.logical[:1] == ("function",)
+
+
+def is_polymorphic_pointer(layout: Layout) -> bool:
+    """Whether only the object's virtual table tells what it leads to."""
+    if not isinstance(layout, Pointer) or layout.length:
+        return False
+    return isinstance(layout.target, Struct) and bool(layout.target.tables)
 
 
 def round_up(value: int, multiple: int) -> int:

@@ -15,6 +15,7 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    is_function_pointer,
 )
 
 
@@ -75,6 +76,8 @@ def holds_pointers(layout: Layout) -> bool:
 def refusal(layout: Layout) -> str:
     """Why the host cannot build or read a value of this type; empty if it can."""
     for part in reachable([layout], through_pointers=False):
+        if is_function_pointer(part) or (isinstance(part, Struct) and part.tables):
+            return f"`{part.name}` cannot be moved: it has virtual functions or is a function"
         if isinstance(part, Struct):
             if part.refusal:
                 return f"`{part.name}` cannot be moved: {part.refusal}"

@@ -68,25 +68,26 @@ struct is_signed<T, true> {
 };
 
 // Stepping over a T is what makes the compiler describe its members.
-template <int Id, unsigned long Alignment, bool TriviallyCopyable, bool Signed, class T>
+template <int Id, unsigned long Alignment, bool Trivial, bool Signed, bool Abstract, class T>
 __device__ __noinline__ T* answer(T* pointer) {
     return pointer + 1;
 }
 
 // An incomplete type has nothing to step over, and is given the alignment 0.
-template <int Id, unsigned long Alignment, bool TriviallyCopyable, bool Signed, class T>
+template <int Id, unsigned long Alignment, bool Trivial, bool Signed, bool Abstract, class T>
 __device__ __noinline__ T* answer(T* pointer, int) {
     return pointer;
 }
 
 template <int Id, class T, unsigned long = sizeof(T)>
 __device__ void ask(int) {
-    answer<Id, alignof(T), __is_trivially_copyable(T), is_signed<T>::value, T>(nullptr);
+    answer<Id, alignof(T), __is_trivially_copyable(T), is_signed<T>::value, __is_abstract(T), T>(
+        nullptr);
 }
 
 template <int Id, class T>
 __device__ void ask(long) {
-    answer<Id, 0, false, false, T>(nullptr, 0);
+    answer<Id, 0, false, false, false, T>(nullptr, 0);
 }
 
 }  // namespace cuferry_probe
