@@ -221,6 +221,12 @@ def test_arrays_and_atomics_need_no_events(module, streams):
     assert (kept.download().tolist(), module.globals["total"]) == ([7, 3, 3, 3], 300)
 
 
+@pytest.mark.usefixtures("streams")
+def test_our_own_copies_are_never_reported():
+    column = cf.upload(np.arange(6).reshape(3, 2))[:, 1]
+    assert pickle.loads(pickle.dumps(column)).download().tolist() == [1, 3, 5]
+
+
 def test_const_that_is_cast_away_races(module, streams):
     values = cf.zeros(4, np.int32)
     module.increment_const[1, 4, 0, streams[0]](values)

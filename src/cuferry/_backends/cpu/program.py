@@ -100,9 +100,10 @@ class CpuKernel:
         assert isinstance(queue, CpuQueue)
         program, recipe = self._program, self._program.recipe
         stream = queue.checked_stream if recipe.check else None
+        site = races.site(is_launch=True, is_strict=recipe.strict) if stream else 0
         output, fault, findings, unordered = self._native.launch(
             *(grid, block, shared_bytes, parameters, recipe.check, program.limits["stack"]),
-            *(program.is_users, stream, races.site(recipe.strict) if stream else 0),
+            *(program.is_users, stream, site),
         )
         if output:
             print(output.decode(errors="replace"), end="", flush=True)

@@ -16,6 +16,7 @@ class Site(NamedTuple):
 
     file: str
     line: int
+    is_launch: bool
     is_strict: bool
 
 
@@ -31,12 +32,12 @@ class Races:
         self._sites: dict[int, Site] = {}
         self._reported: set[bytes] = set()
 
-    def site(self, is_strict: bool = False) -> int:
+    def site(self, *, is_launch: bool = False, is_strict: bool = False) -> int:
         """A number for the call in progress, which the engine keeps with the work."""
         frame = sys._getframe(1)
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuferry."):
             frame = frame.f_back
-        site = Site(frame.f_code.co_filename, frame.f_lineno, is_strict)
+        site = Site(frame.f_code.co_filename, frame.f_lineno, is_launch, is_strict)
         number = self._numbers.setdefault(site, id(site))
         self._sites[number] = site
         return number
@@ -51,6 +52,9 @@ class Races:
 
             fault = Fault.read(record)
             later, earlier = self._sites[fault.trace[0]], self._sites[fault.launch[0]]
+            # Between its own copies, cuferry may rely on the CPU doing each at once.
+            if not (later.is_launch or earlier.is_launch):
+                continue
             error = stream_race(fault, *(f"{site.file}:{site.line}" for site in (later, earlier)))
             if later.is_strict or earlier.is_strict:
                 raise error
