@@ -34,7 +34,9 @@ def scenarios():
         text = path.read_text()
         for found in re.finditer(r"(?ms)^SCENARIO\((\w+)\) \{$.*?^\}$", text):
             lines = enumerate(found[0].splitlines(), text.count("\n", 0, found.start()) + 1)
-            marks = [(n, *mark) for n, line in lines for mark in re.findall(r"// (\w+): (.*)", line)]
+            marks = [
+                (n, *mark) for n, line in lines for mark in re.findall(r"// (\w+): (.*)", line)
+            ]
             yield path, found[1], marks, found[0]
 
 
@@ -88,7 +90,22 @@ def test_errors_have_the_names_and_texts_of_nvidias_runtime():
     for library in ours, theirs:
         library.cudaGetErrorName.restype = library.cudaGetErrorString.restype = ctypes.c_char_p
     # Those of CUDA 13.0, which later versions keep.
-    for code in [*range(10), 13, 21, 26, 27, 98, 101, 400, 600, 700, 720, 800, *range(900, 912), 54321]:
+    for code in [
+        *range(10),
+        13,
+        21,
+        26,
+        27,
+        98,
+        101,
+        400,
+        600,
+        700,
+        720,
+        800,
+        *range(900, 912),
+        54321,
+    ]:
         assert ours.cudaGetErrorName(code) == theirs.cudaGetErrorName(code)
         assert ours.cudaGetErrorString(code) == theirs.cudaGetErrorString(code)
 
@@ -116,8 +133,19 @@ def test_textures_are_sampled_as_cuda_documents():
     points = random.uniform(-3, 7, (256, 3)).astype(np.float32)
     points[:64] = np.round(points[:64] * 2) / 2
     given = " ".join(map(repr, [*texels.tolist(), *points.ravel().tolist()]))
-    command = [sys.executable, "-m", "cuferry", "check", "--strict", FOLDER / "textures.cu", "--", "sweep"]
-    done = subprocess.run(command, input=given, capture_output=True, text=True, check=True, timeout=300)
+    command = [
+        sys.executable,
+        "-m",
+        "cuferry",
+        "check",
+        "--strict",
+        FOLDER / "textures.cu",
+        "--",
+        "sweep",
+    ]
+    done = subprocess.run(
+        command, input=given, capture_output=True, text=True, check=True, timeout=300
+    )
     found = np.float32(done.stdout.split()).reshape(3, 16, 256)
     ways = list(itertools.product(["wrap", "edge", "symmetric", "constant"], [0, 1], [0, 1]))
     for count, shape in enumerate([(5,), (4, 5), (3, 4, 5)], 1):

@@ -86,6 +86,17 @@ SCENARIO(the_host_uses_other_bytes_than_the_kernel) {
     for (int i = 0; i < 64; i++) EXPECT(values[i] == (i % 2 ? i : 1));
 }
 
+// More pieces than the table of touches keeps one by one.
+SCENARIO(the_host_uses_the_gaps_in_a_long_column) {
+    int *values, *column = on_device();
+    cudaMallocManaged(&values, 2048);
+    cudaMemcpy2DAsync(values, 32, column, 4, 4, 64, cudaMemcpyDefault, new_stream());
+    cudaMemcpy2DAsync(values + 1, 32, column, 4, 4, 64, cudaMemcpyDefault, new_stream());
+    for (int i = 2; i < 512; i += 8) values[i] = i;
+    for (int i = 498; i < 512; i++) seen = values[i];  // error: missing-sync
+    // says: at offset 2,016
+}
+
 SCENARIO(a_loop_reaches_what_the_kernel_writes) {
     int* values = managed();
     set<<<1, 1>>>(values + 63, 1);
@@ -167,6 +178,29 @@ SCENARIO(threads_share_the_default_stream) {
     }
     for (std::thread& each : threads) each.join();
     EXPECT(fetch(values + 63) == 800);
+}
+
+SCENARIO(threads_run_pipelines_with_two_buffers_each) {
+    auto pipeline = [] {
+        cudaStream_t in = new_stream(cudaStreamNonBlocking), out = new_stream(cudaStreamNonBlocking);
+        int* buffers[] = {pinned(), pinned()};
+        cudaEvent_t done[] = {recorded(out), recorded(out)};
+        for (int turn = 0; turn < 40; turn++) {
+            int *host = buffers[turn % 2], *device;
+            OK(cudaEventSynchronize(done[turn % 2]));
+            EXPECT(turn < 2 || host[63] == turn + 8);
+            for (int i = 0; i < 64; i++) host[i] = turn;
+            OK(cudaMallocAsync(&device, 256, in));
+            OK(cudaMemcpyAsync(device, host, 256, cudaMemcpyDefault, in));
+            OK(cudaStreamWaitEvent(out, recorded(in)));
+            add<<<1, 64, 0, out>>>(device, 10);
+            OK(cudaMemcpyAsync(host, device, 256, cudaMemcpyDefault, out));
+            OK(cudaFreeAsync(device, out));
+            OK(cudaEventRecord(done[turn % 2], out));
+        }
+    };
+    std::thread threads[] = {std::thread(pipeline), std::thread(pipeline), std::thread(pipeline)};
+    for (std::thread& each : threads) each.join();
 }
 
 SCENARIO(a_host_function_waits_for_its_launcher) {
