@@ -208,3 +208,16 @@ def test_roundings_and_conversions(device, call):
 def test_maths_functions(device, call):
     reference, tolerance = CLOSE[call]
     assert results(device)[call] == pytest.approx(expected(reference, FLOATS), rel=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_fused"), [([], True), (["--fmad=false"], False), (["-G"], False)]
+)
+def test_a_difference_of_products_is_fused_as_the_options_say(device, options, is_fused):
+    module = cf.Module(
+        "__global__ void cross(float* out, float a, float b, float c) { *out = a * b - c * c; }",
+        options=options,
+    )
+    x, out = 1 + 2**-13, cf.zeros(1, np.float32)
+    module.cross[1, 1](out, x, x, x)
+    assert out.download()[0] == is_fused * 2**-26

@@ -196,6 +196,8 @@ def contractions(spelling):
         "mul.rn t a b, add d t c": lambda a, b, c: add(mul(a, b), c),
         "mul t a b, add.rn d t c": lambda a, b, c: add(mul(a, b), c),
     }
+    if kind in BRAINS:
+        sequences["mul t a b, neg u t, add d c u"] = lambda a, b, c: add(neg(mul(a, b)), c)
     for sequence, reference in sequences.items():
         steps = [step.split() for step in sequence.split(", ")]
         text = " ".join(f"{name}.{spelling} {', '.join(registers)};" for name, *registers in steps)

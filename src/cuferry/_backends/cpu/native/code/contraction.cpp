@@ -149,7 +149,8 @@ private:
             return;
         Name& result = find(s, s.operands[0].name);
         if (result.writes != 1) return;
-        bool negates = opcode == "neg" && !fused_spelling(s).empty();
+        // To negate a bf16 takes an instruction, and not just a mark on an operand.
+        bool negates = opcode == "neg" && !fused_spelling(s).empty() && !has(s, "bf16");
         if (is_product(s)) {
             result.product = &products_.emplace_back(Product{at, result.reads});
         } else if (const Name* from = negates || opcode == "mov" ? holder(s, 1) : nullptr) {
