@@ -3,6 +3,7 @@
 Run as a program, it records the answers of a GPU of compute capability 9.0 or later.
 """
 
+import argparse
 import functools
 import hashlib
 import os
@@ -12,6 +13,8 @@ from pathlib import Path
 import numpy as np
 from backends.cpu.differential import forms, integer_forms, library, matrices, real_forms
 from backends.cpu.differential.formats import REALS, split, width
+
+import cuferry as cf
 
 RECORDED = Path(__file__).with_name("gpu_answers.npz")
 FORMS = {form.text: form for form in real_forms.FORMS + integer_forms.FORMS}
@@ -81,16 +84,21 @@ def differences(ours, theirs):
     return [line.rpartition(" ")[0] for line in exact] + inexact
 
 
-def record(device, path):
-    os.environ["CUFERRY_DEVICE"] = device
-    np.savez_compressed(path, **answers(device))
+def main(arguments):
+    parser = argparse.ArgumentParser(description="Record a device's answers.")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--output", type=Path, default=RECORDED)
+    options = parser.parse_args(arguments)
+    if not options.device.startswith("cuda") and options.output.resolve() == RECORDED.resolve():
+        parser.error(f"only a GPU's answers belong in {RECORDED.name}")
+    os.environ["CUFERRY_DEVICE"] = options.device
+    try:
+        found = answers(options.device)
+    except cf.Error as error:
+        sys.exit(f"Nothing was recorded: {error}")
+    np.savez_compressed(options.output, **found)
+    print(f"Recorded {options.output}")
 
 
 if __name__ == "__main__":
-    import cuferry as cf
-
-    try:
-        record("cuda", RECORDED)
-    except cf.Error as error:
-        sys.exit(f"Nothing was recorded: {error}")
-    print(f"Recorded {RECORDED}")
+    main(sys.argv[1:])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from backends.cpu.differential.answers import RECORDED, answers, differences, record
+from backends.cpu.differential.answers import RECORDED, answers, differences, main
 
 
 @pytest.mark.gpu
@@ -21,7 +21,7 @@ def test_the_gpu_that_was_recorded():
 
 
 def test_a_changed_answer_is_noticed(tmp_path):
-    record("cpu", tmp_path / "own.npz")
+    main(["--device", "cpu", "--output", str(tmp_path / "own.npz")])
     with np.load(tmp_path / "own.npz") as stored:
         changed = dict(stored)
     assert differences(answers("cpu"), changed) == []
