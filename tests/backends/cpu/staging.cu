@@ -37,6 +37,16 @@ __global__ void groups(const int* in, int* out) {
     }
 }
 
+__global__ void cluster_of_one(const int* in, int* out) {
+    __shared__ int staged[threads];
+    auto cluster = cg::this_cluster();
+    for (int tile = 0; tile < tiles; tile++) {
+        staged[threadIdx.x] = in[start(tile) + threadIdx.x], cluster.sync();
+        reverse(cluster.map_shared_rank(staged, cluster.query_shared_rank(staged)), out, tile);
+        cluster.sync();
+    }
+}
+
 // With an alignment of 16 it is a bulk copy.
 template <int alignment, bool waits_for_readers = true>
 __global__ void with_barrier(const int* in, int* out) {

@@ -28,6 +28,7 @@ def reverse(kernel, blocks=3, missing=0):
     [
         "primitives",
         "groups",
+        "cluster_of_one",
         *INSTANCES,
         "two_stages",
         "overlapped",
