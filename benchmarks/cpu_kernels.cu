@@ -5,6 +5,10 @@ struct Row {
     float* values;
 };
 
+struct Particle {
+    float position, speed, mass, charge;
+};
+
 #ifdef __CUDACC__
 #define WORK __device__ inline
 #else
@@ -31,6 +35,13 @@ WORK float escape_time(int i, int n) {
 WORK float blurred(const float* in, int i, int side) {
     return (in[i - 1] + in[i + 1] + in[i - side] + in[i + side]) / 4;
 }
+
+WORK void push(Particle& particle, float force) {
+    particle.speed += force;
+    particle.position += particle.speed;
+}
+
+WORK unsigned shuffled(unsigned i, unsigned n) { return i * 40507ul % n; }
 
 // Neighbouring threads take very different numbers of steps.
 WORK int steps_to_one(unsigned long value) {
@@ -82,6 +93,16 @@ __global__ void ragged(float* out, const Row* rows, int n) {
 __global__ void mandelbrot(float* out, const float*, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) out[i] = escape_time(i, n);
+}
+
+__global__ void structs(float* out, const float* in, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) push(reinterpret_cast<Particle*>(out)[i], in[i]);
+}
+
+__global__ void scatter(float* out, const float* in, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[shuffled(i, n)] = in[i];
 }
 
 __global__ void histogram(float* out, const float* in, int n) {
@@ -140,6 +161,16 @@ void saxpy(float* out, const float* in, int n) {
 void grid_stride(float* out, const float* in, int n) { saxpy(out, in, n); }
 
 void grid_stride_while(float* out, const float* in, int n) { saxpy(out, in, n); }
+
+void structs(float* out, const float* in, int n) {
+#pragma omp parallel for
+    for (int i = 0; i < n; i++) push(reinterpret_cast<Particle*>(out)[i], in[i]);
+}
+
+void scatter(float* out, const float* in, int n) {
+#pragma omp parallel for
+    for (int i = 0; i < n; i++) out[shuffled(i, n)] = in[i];
+}
 
 void histogram(float* out, const float* in, int n) {
     int* counts = reinterpret_cast<int*>(out);

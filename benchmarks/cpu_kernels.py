@@ -46,6 +46,8 @@ def workloads(side, row_type):
         "stencil": (((side // 32, side // 8), (32, 8)), values, uploaded, side),
         "ragged": ((n // 8192, 256), rows, cf.upload(columns, row_type, device="cpu"), len(rows)),
         "mandelbrot": ((n // 4096, 256), values, uploaded, n // 16),
+        "structs": ((n // 1024, 256), values, uploaded, n // 4),
+        "scatter": ((n // 4096, 256), values, uploaded, n // 16),
         "collatz": ((n // 65536, 256), values, uploaded, n // 256),
         "histogram": ((n // 4096, 256), values, uploaded, n // 16),
         "one_thread": ((1, 1), values, uploaded, n // 256),

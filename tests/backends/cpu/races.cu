@@ -46,6 +46,17 @@ __global__ void between_blocks(int* out) {
     out[512 + THREAD] = out[THREAD ^ (fixed ? 32 : 64)];  // between_blocks
 }
 
+struct Three {
+    int a, b, c;
+};
+
+template <bool fixed>
+__global__ void members(int* out) {
+    Three* rows = reinterpret_cast<Three*>(out);
+    rows[THREAD].a = THREAD + 1;  // members: other
+    rows[THREAD].b = fixed ? rows[THREAD + 1].c : rows[THREAD + 1].a;  // members
+}
+
 template <bool fixed>
 __global__ void parts_of_a_word(int* out) {
     if (THREAD == 70) out[0] = -1;  // parts_of_a_word: other

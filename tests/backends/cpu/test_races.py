@@ -18,6 +18,7 @@ REMEDIES = {
     "too_narrow_a_mask": "__syncwarp()",
     "overwritten_too_soon": "__syncthreads()",
     "between_blocks": "two launches",
+    "members": "__syncthreads()",
     "parts_of_a_word": "two launches",
     "read_beside_atomics": "atomic",
     "too_narrow_a_scope": "scope",

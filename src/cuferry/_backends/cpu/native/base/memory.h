@@ -90,18 +90,23 @@ public:
     Size heap_limit = 8 << 20, heap_used = 0;
 
     // Null if the system refuses.
-    Allocation* allocate(Size size, Space space, bool is_aligned = false) {
-        if (size > Size(1) << 56) return nullptr;
-        Size alignment = space == Space::heap && !is_aligned ? 16 : 256;
-        Size margin = size >= huge_page ? huge_page : alignment == 16 ? 32 : size >= 4096 ? 4096 : 256;
-        Size total = margin + (size + alignment - 1) / alignment * alignment + margin;
+    Allocation* allocate(Size size, Space space, Size alignment = 256) {
+        if (size > Size(1) << 56 || alignment > huge_page || count_bits(alignment) != 1)
+            return nullptr;
+        Size margin = size >= huge_page ? huge_page
+                      : alignment == 16 ? 32
+                      : size >= 4096    ? 4096
+                                        : 256;
+        margin = std::max(margin, alignment);
+        Size total =
+            margin + round_up(size, alignment) + margin + (alignment > 4096 ? alignment : 0);
         void* base = reserve(total, alignment);
         if (!base) {
             trim();
             base = reserve(total, alignment);
         }
         if (!base) return nullptr;
-        Address start = address_of(base) + margin;
+        Address start = round_up(address_of(base) + margin, alignment);
         Allocation& allocation = add({start, size}, {address_of(base), total}, space);
         allocation.owned = true;
         return &allocation;

@@ -22,6 +22,21 @@ bool for_each_word(Size start, Size count, Visit visit) {
     return true;
 }
 
+// The same for `count` ranges that lie `stride` apart, with one call for each word.
+template <class Visit>
+void for_each_word(Size start, Size size, Size stride, Size count, Visit visit) {
+    if (stride == size) size *= std::exchange(count, 1);
+    Size current = start / 64;
+    Word gathered = 0;
+    for (Size i = 0; i < count; i++) {
+        for_each_word(start + i * stride, size, [&](Size index, Word bits) {
+            if (index != current) visit(std::exchange(current, index), std::exchange(gathered, 0));
+            return gathered |= bits;
+        });
+    }
+    visit(current, gathered);
+}
+
 // A bit for each byte. The system gives a large bitmap its pages only when they are touched, and
 // bytes that are filled from the start need none. Any threads may mark and ask at once.
 class Written {
@@ -47,19 +62,18 @@ public:
                 return;
             }
         }
-        for_each_word(offset, count, [&](Size index, Word bits) {
-            if (bits == ~Word(0)) {
-                __atomic_store_n(bits_ + index, bits, __ATOMIC_RELAXED);
+        mark(offset, count, count, 1);
+    }
+
+    // Elements that lie `stride` apart. It is faster if one thread has the bitmap to itself.
+    void mark(Size offset, Size size, Size stride, Size count, bool is_alone = false) {
+        for_each_word(offset, size, stride, count, [&](Size index, Word bits) {
+            if (is_alone || bits == ~Word(0)) {
+                __atomic_store_n(bits_ + index, bits | word(index), __ATOMIC_RELAXED);
             } else if (bits & ~word(index)) {
                 __atomic_fetch_or(bits_ + index, bits, __ATOMIC_RELAXED);
             }
-            return true;
         });
-    }
-
-    // Faster, for a bitmap that one thread has to itself.
-    void mark_alone(Size offset, Size count) {
-        for_each_word(offset, count, [&](Size index, Word bits) { return bits_[index] |= bits; });
     }
 
     void unmark(Size offset, Size count) {

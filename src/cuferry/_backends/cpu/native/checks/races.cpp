@@ -17,20 +17,43 @@ struct Plainly {
     Word unordered(Stamp earlier, Stamp now) const {
         return (earlier != 0) & (earlier - floor >= span) & (((earlier ^ now) & thread_bits) != 0);
     }
-
-    // `wider` is the logarithm of the cells that each lane has.
-    bool any_unordered(const Stamp* cells, unsigned count, Stamp first, unsigned wider) const {
-        Word found = 0;
-        if (wider) {
-            for (unsigned i = 0; i < count; i++)
-                found |= unordered(cells[i], first + (i >> wider) * next_lane);
-        } else {
-            for (unsigned i = 0; i < count; i++, first += next_lane)
-                found |= unordered(cells[i], first);
-        }
-        return found;
-    }
 };
+
+// Calls `visit(cell, stamp)` for each cell of a sweep.
+template <class Visit>
+[[gnu::always_inline]] inline void each_cell(const Page& page, const Sweep& sweep, Visit visit) {
+    Size cell = sweep.offset >> page.shift, step = sweep.stride >> page.shift;
+    Size each = sweep.size() >> page.shift, count = sweep.count;
+    Stamp now = sweep.stamp;
+    if (step == 1) {
+        for (Size i = 0; i < count; i++, now += next_lane) visit(cell + i, now);
+        return;
+    }
+    for (Size i = 0; i < count; i++, now += next_lane, cell += step) {
+        for (Size part = 0; part < each; part++) visit(cell + part, now);
+    }
+}
+
+bool any_unordered(const Page& page, Page::Plane which, const Sweep& sweep, Plainly plainly) {
+    Word found = 0;
+    const Stamp* cells = page.cells[which];
+    each_cell(page, sweep, [&](Size i, Stamp now) { found |= plainly.unordered(cells[i], now); });
+    return found;
+}
+
+// True if any bytes that both use are one thread's. Threads that keep to their own structs in an
+// array pass this.
+bool share_only_within_threads(const Sweep& a, const Sweep& b, const StampFormat& format) {
+    int stride = a.count > 1 ? a.stride : b.stride;
+    if ((b.count > 1 && b.stride != stride) || std::max(a.size(), b.size()) > stride) return false;
+    // Where an element of `a` starts, seen from that of the same lane in `b`.
+    int lanes = int(format.lane(b.stamp)) - int(format.lane(a.stamp));
+    int distance = a.offset - b.offset + lanes * stride;
+    bool is_own = distance + a.size() <= stride && b.size() - distance <= stride;
+    if (is_own && format.team(a.stamp) == format.team(b.stamp)) return true;
+    distance = (distance % stride + stride) % stride;
+    return distance >= b.size() && distance + a.size() <= stride;
+}
 
 Page::Plane plane_for(Use use) {
     return use == Use::write          ? Page::writes
@@ -63,7 +86,7 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     const Access& access = lanes.access;
     Stamp first =
         lanes.when ? lanes.when + lanes.first * next_lane : order_.stamp(lanes.first, access.site);
-    Sweep sweep{first, u16(offset), u16(lanes.count), u8(shift), access.use()};
+    Sweep sweep{first, u16(offset), u16(lanes.count), u16(lanes.stride), u8(shift), access.use()};
     if (!page.has_cells) {
         if (!is_shared && add_sweep(page, sweep)) return;
         make_cells(page, shift);
@@ -71,6 +94,7 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     if (shift < page.shift) refine(page, shift);
     // A team's shared memory is used again by its later blocks, whose stamps are all greater.
     Stamp floor = is_shared ? 0 : order_.first();
+    if (sweep.count == 1 && shift == page.shift && add_cell(page, sweep, floor)) return;
     for (auto which : {Page::writes, Page::strong_writes, Page::other_strong_writes, Page::reads,
                        Page::other_reads}) {
         bool of_reads = which == Page::reads || which == Page::other_reads;
@@ -80,23 +104,41 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     remember(page, sweep, floor);
 }
 
+// A short cut for scattered accesses. True if all that its cell has seen is plainly ordered.
+inline bool RaceDetector::add_cell(Page& page, const Sweep& sweep, Stamp floor) {
+    Plainly plainly(order_, floor);
+    Size cell = sweep.offset >> page.shift;
+    Page::Plane own = plane_for(sweep.use);
+    for (const Stamp* cells : page.cells) {
+        if (cells && plainly.unordered(cells[cell], sweep.stamp)) return false;
+    }
+    return page.cells[own] && (page.newest[own] = page.cells[own][cell] = sweep.stamp);
+}
+
 // True if the page's sweeps are plainly ordered before this one, and can take it in.
 bool RaceDetector::add_sweep(Page& page, const Sweep& sweep) {
     Plainly plainly(order_, order_.first());
     Sweep* same = nullptr;
     for (Sweep& old : List<Sweep>{page.sweeps, page.sweeps + page.sweep_count}) {
         if (old.offset >= sweep.end() || sweep.offset >= old.end()) continue;
-        bool alike =
-            old.offset == sweep.offset && old.count == sweep.count && old.shift == sweep.shift;
-        bool settled = old.stamp - plainly.floor < plainly.span;
+        bool alike = old.offset == sweep.offset && old.count == sweep.count &&
+                     old.stride == sweep.stride && old.shift == sweep.shift;
         if (alike && !plainly.unordered(old.stamp, sweep.stamp)) {
             if (old.use == sweep.use) same = &old;
-        } else if (!settled && (is_write(old.use) || is_write(sweep.use))) {
-            return false;
+            continue;
         }
+        bool is_settled = old.stamp - plainly.floor < plainly.span;
+        if (is_settled || !(is_write(old.use) || is_write(sweep.use))) continue;
+        if (!share_only_within_threads(old, sweep, order_.format)) return false;
     }
-    if (!same && page.sweep_count == Page::most_sweeps) return false;
     if (same) std::rotate(same, same + 1, page.sweeps + page.sweep_count--);
+    if (page.sweep_count == Page::first_sweeps && page.sweeps == page.own_sweeps) {
+        // Single elements are scattered ones, for which cells are quicker.
+        void* more = sweep.count > 1 ? arena_.take(Page::most_sweeps * sizeof(Sweep)) : nullptr;
+        if (!more) return false;
+        page.sweeps = static_cast<Sweep*>(std::memcpy(more, page.sweeps, sizeof page.own_sweeps));
+    }
+    if (page.sweep_count == Page::most_sweeps) return false;
     page.sweeps[page.sweep_count++] = sweep;
     return true;
 }
@@ -129,64 +171,55 @@ Stamp* RaceDetector::plane(Page& page, Page::Plane which) {
 
 void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor) {
     Page::Plane which = plane_for(sweep.use), other = Page::Plane(which + 1);
-    unsigned wider = sweep.shift - page.shift, first = sweep.offset >> page.shift,
-             count = sweep.count << wider;
     Stamp* cells = plane(page, which);
     if (!cells) return;
-    cells += first;
     Plainly plainly(order_, floor);
-    if (which != Page::writes && plainly.any_unordered(cells, count, sweep.stamp, wider)) {
-        Stamp* others = plane(page, other);
-        for (unsigned i = 0; others && i < count; i++) {
-            Stamp now = sweep.stamp + (i >> wider) * next_lane, last = cells[i],
-                  kept = others[first + i];
+    bool keeps_others = which != Page::writes && any_unordered(page, which, sweep, plainly);
+    if (Stamp* others = keeps_others ? plane(page, other) : nullptr) {
+        each_cell(page, sweep, [=](Size i, Stamp now) {
+            Stamp last = cells[i], kept = others[i];
             bool is_farther =
                 ((kept ^ now) & plainly.thread_bits) > ((last ^ now) & plainly.thread_bits);
             bool stays =
                 (plainly.unordered(last, now) ^ 1) | (plainly.unordered(kept, now) & is_farther);
-            others[first + i] = stays ? kept : last;
-        }
+            others[i] = stays ? kept : last;
+        });
         page.newest[other] = sweep.stamp;
     }
     page.newest[which] = sweep.stamp;
-    if (wider) {
-        for (unsigned i = 0; i < count; i++) cells[i] = sweep.stamp + (i >> wider) * next_lane;
-    } else {
-        Stamp now = sweep.stamp;
-        for (unsigned i = 0; i < count; i++, now += next_lane) cells[i] = now;
-    }
+    each_cell(page, sweep, [=](Size i, Stamp now) { cells[i] = now; });
 }
 
 void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
                            Stamp floor) {
-    unsigned wider = sweep.shift - page.shift, first = sweep.offset >> page.shift,
-             count = sweep.count << wider;
-    const Stamp* cells = page.cells[which] + first;
     Plainly plainly(order_, floor);
-    if (!plainly.any_unordered(cells, count, sweep.stamp, wider) || reported_[lanes.access.site])
-        return;
-    for (unsigned i = 0; i < count; i++) {
-        unsigned number = i >> wider;
-        if (!plainly.unordered(cells[i], sweep.stamp + number * next_lane)) continue;
-        if (!is_race(cells[i], lanes.access, lanes.first + number)) continue;
+    const Access& access = lanes.access;
+    if (reported_[access.site] || !any_unordered(page, which, sweep, plainly)) return;
+    each_cell(page, sweep, [&](Size cell, Stamp now) {
+        Stamp stamp = page.cells[which][cell];
+        unsigned lane = StampFormat::lane(now);
+        if (!plainly.unordered(stamp, now) || reported_[access.site] ||
+            !is_race(stamp, access, lane))
+            return;
+        const Access& earlier = code_.accesses[StampFormat::site(stamp)];
+        Size at = (cell << page.shift) - sweep.offset,
+             gaps = (lane - lanes.first) * (lanes.stride - access.size);
         // Writing what another thread has written changes nothing for any reader or writer.
-        Stamp written = page.cells[Page::writes] ? page.cells[Page::writes][first + i] : 0;
-        Size at = Size(i) << page.shift;
+        Stamp written = page.cells[Page::writes] ? page.cells[Page::writes][cell] : 0;
         if (lanes.storing && written > order_.first() - floor &&
-            code_.accesses[StampFormat::site(cells[i])].use() != Use::strong_write &&
-            std::memcmp(lanes.storing + at, lanes.memory + at, Size(1) << page.shift) == 0) {
-            continue;
+            earlier.use() != Use::strong_write &&
+            std::memcmp(lanes.storing + (at - gaps), lanes.memory + at, Size(1) << page.shift) ==
+                0) {
+            return;
         }
-        reported_[lanes.access.site] = true;
-        const Access& earlier = code_.accesses[StampFormat::site(cells[i])];
-        if (lanes.address < shared_window && is_ordered_by_look_back(code_, earlier, lanes.access))
+        if (reads_count_beside_append(earlier, access) ||
+            reads_count_beside_append(access, earlier))
             return;
-        if (reads_count_beside_append(earlier, lanes.access) ||
-            reads_count_beside_append(lanes.access, earlier))
+        reported_[access.site] = true;
+        if (lanes.address < shared_window && is_ordered_by_look_back(code_, earlier, access))
             return;
-        report_(lanes.access, lanes.first + number, lanes.address + at, cells[i]);
-        return;
-    }
+        report_(access, lane, lanes.address + at, stamp);
+    });
 }
 
 bool RaceDetector::is_race(Stamp earlier, const Access& access, unsigned lane) const {

@@ -5,13 +5,14 @@
 
 namespace cuferry::cpu {
 
-// Lanes that follow each other, and use elements that do.
+// Lanes that follow each other, and use elements that are evenly spaced.
 struct Lanes {
     const Access& access;
     unsigned first, count;
-    Address address;      // of the first lane's, as the kernel knows it
+    Address address;  // of the first lane's, as the kernel knows it
+    Size stride;
     const char* memory;   // the same bytes
-    const char* storing;  // what a plain store is about to put there
+    const char* storing;  // what a plain store is about to put there, with no gaps
     Stamp when = 0;       // for a read that is noted late: the stamp that lane 0 had
 };
 
@@ -30,6 +31,7 @@ public:
     void check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes, bool is_shared);
 
 private:
+    bool add_cell(Page& page, const Sweep& sweep, Stamp floor);
     bool add_sweep(Page& page, const Sweep& sweep);
     void make_cells(Page& page, unsigned shift);
     void refine(Page& page, unsigned shift);

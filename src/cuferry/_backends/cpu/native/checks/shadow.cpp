@@ -55,6 +55,7 @@ void* ShadowArena::take(Size bytes, bool capped) {
 
 Page& Shadow::make(Size number, ShadowArena& arena) {
     Page* fresh = new (arena.take(sizeof(Page), false)) Page{};
+    fresh->sweeps = fresh->own_sweeps;
     fresh->extent = round_up(std::min(Page::size, bytes.size - number * Page::size), 64);
     std::lock_guard<std::mutex> lock(mutex_);
     if (Page* other = find(number)) return *other;

@@ -26,19 +26,20 @@ private:
     Size used_ = 0;
 };
 
-// One access by lanes that follow each other, to elements that do.
+// One access by lanes that follow each other, to elements that are evenly spaced.
 struct Sweep {
     Stamp stamp;  // of the first lane
-    u16 offset, count;
+    u16 offset, count, stride;
     u8 shift;  // the logarithm of an element's size
-    Use use;
+    Use use : 8;
 
-    unsigned end() const { return offset + (count << shift); }
+    int size() const { return 1 << shift; }
+    int end() const { return offset + (count - 1) * stride + size(); }
 };
 
 // It starts as zeros.
 struct Page {
-    static constexpr Size size = 4096, most_sweeps = 8;
+    static constexpr Size size = 4096, first_sweeps = 4, most_sweeps = 48;
     // An access is checked against the last plain write, and against two readers and two strong
     // writers: the last, and the farthest from it that was not ordered before it.
     enum Plane { writes, reads, other_reads, strong_writes, other_strong_writes, planes };
@@ -51,7 +52,7 @@ struct Page {
     Stamp* cells[planes];
     Stamp newest[planes];
     Word* touched[4];  // a bit for each byte, by `Use`
-    Sweep sweeps[most_sweeps];
+    Sweep *sweeps, own_sweeps[first_sweeps];
 
     void lock() {
         while (locked.exchange(true, std::memory_order_acquire)) {

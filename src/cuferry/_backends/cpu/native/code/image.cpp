@@ -75,7 +75,8 @@ void Image::Contents::allocate(Symbol& symbol) {
     variables.reserve(symbols.size());
     LockedMemory memory;
     Allocation* allocation =
-        memory->allocate(variable.size, variable.managed ? Space::managed_symbol : Space::symbol);
+        memory->allocate(variable.size, variable.managed ? Space::managed_symbol : Space::symbol,
+                         std::max<Size>(variable.alignment, 256));
     if (!allocation) throw std::bad_alloc();
     allocation->name = std::move(name);
     symbol.address = allocation->bytes.start;

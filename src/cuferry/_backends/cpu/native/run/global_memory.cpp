@@ -108,7 +108,7 @@ std::optional<Area> GlobalMemory::find_mapping(Address address) {
 Address GlobalMemory::allocate(Size size, Size alignment) {
     LockedMemory memory;
     if (size > memory->heap_limit - std::min(memory->heap_used, memory->heap_limit)) return 0;
-    Allocation* allocation = memory->allocate(size, Space::heap, alignment > 16);
+    Allocation* allocation = memory->allocate(size, Space::heap, std::max<Size>(alignment, 16));
     if (!allocation) return 0;
     memory->heap_used += size;
     Memory::clear(allocation->bytes);

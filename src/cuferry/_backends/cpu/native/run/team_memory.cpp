@@ -134,7 +134,7 @@ const char* TeamMemory::set_written(const Copied& copied, bool is_written) {
     Range bytes = copied.bytes;
     Area area = shared_area(shared_near(*copied.op->access, bytes.start), false);
     Size offset = bytes.start - area.origin;
-    is_written ? shared_written_->mark_alone(offset, bytes.size)
+    is_written ? shared_written_->mark(offset, bytes.size, bytes.size, 1, true)
                : shared_written_->unmark(offset, bytes.size);
     return area.host(bytes.start);
 }
@@ -259,26 +259,29 @@ template <class Visit>
     }
 }
 
-// The same for any pattern, with elements that follow each other. Of many lanes that use one
-// address, the first and the last show any race that all would.
+// Calls `visit(first, count, address, stride)` for evenly spaced parts of any pattern. Of many
+// lanes that use one address, the first and the last show any race that all would.
 template <class Visit>
 void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool ends_suffice,
                                 Visit visit) {
     Size size = pattern.access.size;
-    if (pattern.lanes) {
+    auto is_stride = [=](Word step) { return step - size < Page::size - size; };
+    if (const Address* lanes = pattern.lanes) {
         for (auto [first, count] : active.stretches()) {
             for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
+                Word step = lane + 1 < end ? lanes[lane + 1] - lanes[lane] : 0;
                 for (next = lane + 1;
-                     next < end && pattern.lanes[next] == pattern.lanes[next - 1] + size;)
+                     is_stride(step) && next < end && lanes[next] == lanes[next - 1] + step;)
                     next++;
-                visit(lane, next - lane, pattern.lanes[lane] + pattern.base);
+                if (next == lane + 2 && step != size) next--;  // any two are evenly spaced
+                visit(lane, next - lane, lanes[lane] + pattern.base, next - lane > 1 ? step : size);
             }
         }
         return;
     }
     if (ends_suffice && !pattern.dx && !pattern.dy) {
-        visit(active.low, 1, pattern.base);
-        if (active.size > 1) visit(active.high, 1, pattern.base);
+        visit(active.low, 1, pattern.base, size);
+        if (active.size > 1) visit(active.high, 1, pattern.base, size);
         return;
     }
     unsigned width = team_.shape.width;
@@ -286,9 +289,10 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool end
     for_each_run(pattern, active, [&](unsigned first, unsigned count, Address address) {
         if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1)
             return;
-        if (pattern.dx == size) return visit(first, count, address);
+        if (is_stride(pattern.dx)) return visit(first, count, address, pattern.dx);
         unsigned step = ends_suffice && !pattern.dx && count > 1 ? count - 1 : 1;
-        for (unsigned i = 0; i < count; i += step) visit(first + i, 1, address + i * pattern.dx);
+        for (unsigned i = 0; i < count; i += step)
+            visit(first + i, 1, address + i * pattern.dx, size);
     });
 }
 
@@ -427,10 +431,11 @@ bool TeamMemory::load(const Op* op, char* packed) {
         if (warned_[access.site]) watched.written = nullptr;
         if (area.kind == Area::shared && defer(op, found)) watched.shadow = nullptr;
         if (watched.shadow || watched.written) {
-            for_each_sweep(
-                found, team_.active, true, [&](unsigned first, unsigned count, Address address) {
-                    observe(op, watched, {access, first, count, address, area.host(address)});
-                });
+            for_each_sweep(found, team_.active, true,
+                           [&](unsigned first, unsigned count, Address address, Size stride) {
+                               observe(op, watched,
+                                       {access, first, count, address, stride, area.host(address)});
+                           });
         }
     }
     if (access.strong) {
@@ -465,11 +470,12 @@ void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, const_cast<char*>(packed), true);
     if (!is_watched(access, area, found.hull)) return scatter(found, area, packed);
-    for_each_sweep(
-        found, team_.active, is_uniform, [&](unsigned first, unsigned count, Address address) {
-            observe(op, area,
-                    {access, first, count, address, area.host(address), packed + first * size});
-        });
+    for_each_sweep(found, team_.active, is_uniform,
+                   [&](unsigned first, unsigned count, Address address, Size stride) {
+                       observe(op, area,
+                               {access, first, count, address, stride, area.host(address),
+                                packed + first * size});
+                   });
 }
 
 void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address address,
@@ -478,7 +484,7 @@ void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address
     if (area.kind == Area::local)
         return move_local(lane, address, access.size, static_cast<char*>(out), false);
     if (area.shadow || area.written)
-        observe(op, area, {access, lane, 1, address, area.host(address)});
+        observe(op, area, {access, lane, 1, address, access.size, area.host(address)});
     with_size(access.size, [&](auto size) { std::memcpy(out, area.host(address), size); });
     if (!access.strong) return;
     Word value = 0;
@@ -492,7 +498,7 @@ void TeamMemory::write(const Op* op, const Access& access, unsigned lane, Addres
     const Area& area = usable_area(op, access, lane, address);
     char* bytes = static_cast<char*>(const_cast<void*>(in));
     if (area.kind == Area::local) return move_local(lane, address, access.size, bytes, true);
-    observe(op, area, {access, lane, 1, address, area.host(address), bytes});
+    observe(op, area, {access, lane, 1, address, access.size, area.host(address), bytes});
     if (access.strong) synchronise(access, lane, address);
 }
 
@@ -503,7 +509,7 @@ char* TeamMemory::locate(const Op* op, const Access& access, unsigned lane, Addr
                    "Atomics work only on global and shared memory.");
     }
     if (area.shadow || area.written)
-        observe(op, area, {access, lane, 1, address, area.host(address)});
+        observe(op, area, {access, lane, 1, address, access.size, area.host(address)});
     return area.host(address);
 }
 
@@ -530,71 +536,67 @@ void TeamMemory::note_shared_write(const Area& area) {
         lanes = read.lanes, read.area.written = nullptr;
         Pattern pattern{read.addresses, access,
                         ~read.listed_at ? &deferred_addresses_[read.listed_at] : nullptr};
-        for_each_sweep(pattern, lanes, true, [&](unsigned first, unsigned count, Address address) {
-            observe(read.op, read.area,
-                    {access, first, count, address, read.area.host(address), nullptr, read.when});
-        });
+        for_each_sweep(pattern, lanes, true,
+                       [&](unsigned first, unsigned count, Address address, Size stride) {
+                           observe(read.op, read.area,
+                                   {access, first, count, address, stride, read.area.host(address),
+                                    nullptr, read.when});
+                       });
     }
 }
 
 // It also does the store, if there is one: another team must not come between the two.
-void TeamMemory::observe(const Op* op, const Area& area, Lanes lanes) {
+void TeamMemory::observe(const Op* op, const Area& area, const Lanes& lanes) {
     const Access& access = lanes.access;
-    Size offset = lanes.address - area.origin, size = access.size, total = size * lanes.count;
+    Size offset = lanes.address - area.origin, size = access.size, stride = lanes.stride;
+    Size span = (lanes.count - 1) * stride + size;
     bool is_shared = area.kind == Area::shared;
-    if (Written* written = area.written; written && !written->surely_all(offset, total)) {
-        if (access.reads && !warned_[access.site] && !written->all(offset, total))
+    if (Written* written = area.written; written && !written->surely_all(offset, span)) {
+        if (access.reads && !warned_[access.site] && !written->all(offset, span))
             check_written(op, area, lanes);
-        if (access.writes)
-            is_shared ? written->mark_alone(offset, total) : written->mark(offset, total);
+        if (access.writes) written->mark(offset, size, stride, lanes.count, is_shared);
     }
-    if (!area.shadow) {
-        if (lanes.storing) std::memcpy(area.host(lanes.address), lanes.storing, total);
-        return;
-    }
+    auto store = [&](const Lanes& part, Size bytes) {
+        char* to = area.host(part.address);
+        if (bytes == stride && part.count > 1)
+            return copy_run(to, part.storing, bytes * part.count);
+        with_size(bytes, [&](auto bytes) {
+            for (Size i = 0; i < part.count; i++)
+                std::memcpy(to + i * stride, part.storing + i * size, bytes);
+        });
+    };
+    if (!area.shadow) return lanes.storing ? store(lanes, size) : void();
     if (is_shared && access.writes) note_shared_write(area);
     current_ = op;
-    // The pieces are aligned elements within a page.
-    auto check = [&](Size at, unsigned shift, unsigned first, unsigned count) {
-        Page& page =
-            area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
-        std::unique_lock<Page> lock(page, std::defer_lock);
-        if (!is_shared) lock.lock();
-        Size in_page = (offset + at) % Page::size, bytes = Size(count) << shift;
-        Lanes piece{access,
-                    first,
-                    count,
-                    lanes.address + at,
-                    lanes.memory + at,
-                    lanes.storing ? lanes.storing + at : nullptr,
-                    lanes.when};
-        if (area.finds_races)
-            (is_shared ? shared_races_ : races_)->check(page, in_page, shift, piece, is_shared);
-        if (area.notes_touches) {
-            Word*& bits = page.touched[int(access.use())];
-            if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
-            for_each_word(in_page, bytes,
-                          [&](Size index, Word more) { return bits[index] |= more; });
+    // The checks take the bytes that are used as aligned elements, a page at a time.
+    for (Size within = 0, shift; within < size; within += Size(1) << shift) {
+        Word used = access.used_bytes ? access.used_bytes >> within : ~Word(0);
+        if (shift = 0; !(used & 1)) continue;
+        Size wanted = std::min<Size>(size - within, ~used ? lowest(~used) : 64);
+        shift =
+            std::min(highest(wanted), lowest((offset + within) | (lanes.count > 1 ? stride : 64)));
+        for (unsigned done = 0, count; done < lanes.count; done += count) {
+            Size at = done * stride + within, in_page = (offset + at) % Page::size;
+            count = lanes.count - done;
+            if (in_page + (count - 1) * stride >= Page::size)
+                count = (Page::size - 1 - in_page) / stride + 1;
+            const char* storing = lanes.storing ? lanes.storing + done * size + within : nullptr;
+            Lanes part{access, lanes.first + done, count,   lanes.address + at,
+                       stride, lanes.memory + at,  storing, lanes.when};
+            Page& page =
+                area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
+            std::unique_lock<Page> lock(page, std::defer_lock);
+            if (!is_shared) lock.lock();
+            if (area.finds_races)
+                (is_shared ? shared_races_ : races_)->check(page, in_page, shift, part, is_shared);
+            if (area.notes_touches) {
+                Word*& bits = page.touched[int(access.use())];
+                if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
+                for_each_word(in_page, Size(1) << shift, stride, count,
+                              [&](Size index, Word more) { bits[index] |= more; });
+            }
+            if (storing) store(part, Size(1) << shift);
         }
-        if (piece.storing)
-            with_size(bytes, [&](auto bytes) {
-                std::memcpy(area.host(piece.address), piece.storing, bytes);
-            });
-    };
-    if (size <= 64 && !(size & (size - 1)) && !(offset & (size - 1)) && !access.used_bytes) {
-        for (Size at = 0, bytes, shift = lowest(size); at < total; at += bytes) {
-            bytes = std::min(total - at, Page::size - (offset + at) % Page::size);
-            check(at, shift, lanes.first + (at >> shift), bytes >> shift);
-        }
-        return;
-    }
-    for (Size at = 0, shift; at < total; at += Size(1) << shift) {
-        Size within = at % size, wanted = size - within;
-        Word used = access.used_bytes >> within % 64;
-        if (shift = 0; access.used_bytes && !(used & 1)) continue;
-        if (access.used_bytes) wanted = std::min<Size>(wanted, lowest(~used));
-        shift = std::min(highest(wanted), lowest((offset + at) | 64));
-        check(at, shift, lanes.first + at / size, 1);
     }
 }
 
@@ -614,7 +616,7 @@ void TeamMemory::check_written(const Op* op, const Area& area, const Lanes& lane
     }
     Size element = access.size / access.elements;
     for (unsigned i = 0; i < lanes.count; i++) {
-        Address address = lanes.address + Size(i) * access.size, found = 0;
+        Address address = lanes.address + i * lanes.stride, found = 0;
         if (access.copied_size && is_unwritten(address + access.copied_from, access.copied_size))
             found = address;
         for (unsigned k : Bits(access.needed_elements)) {

@@ -122,7 +122,7 @@ private:
     void scatter(const Pattern& pattern, const Area& area, const char* packed);
     bool defer(const Op* op, const Pattern& pattern);
     void note_shared_write(const Area& area);
-    void observe(const Op* op, const Area& area, Lanes lanes);
+    void observe(const Op* op, const Area& area, const Lanes& lanes);
     bool has_hidden_writes(const Area& area, Address address);
     void check_written(const Op* op, const Area& area, const Lanes& lanes);
     void move_local(unsigned lane, Address address, Size size, char* bytes, bool to_memory);
