@@ -102,8 +102,8 @@ __global__ void numbers(const int* in, double* out) {
     put(cuda::std::bit_ceil(x) + cuda::std::countr_one(x) + cuda::std::byteswap(x));
     __int128 big = -(__int128(x) << 100) - 12345;
     put(big / (x + 7)), put(big % (x + 7)), put(__int128(x * 1e30) >> 70);
-    void* aligned = cuda::std::aligned_alloc(256, 256);
-    put(aligned ? size_t(aligned) % 256 : 1), free(aligned);
+    void* aligned = cuda::std::aligned_alloc(1024, 1024);
+    put(aligned ? size_t(aligned) % 1024 : 1), free(aligned);
     put(cuda::std::chrono::system_clock::now() >= began);
 }
 

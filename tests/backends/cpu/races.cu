@@ -97,6 +97,7 @@ __global__ void last_block(int* out) {
     if (fixed) __threadfence();
     if (atomicAdd(out, 1) != gridDim.x - 1) return;
     out[1] = out[2] + out[3] + out[4] + out[5];  // last_block
+    out[0] = 0;
 }
 
 template <bool fixed>

@@ -202,6 +202,9 @@ void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, co
             !is_race(stamp, access, lane))
             return;
         const Access& earlier = code_.accesses[StampFormat::site(stamp)];
+        if (!access.strong && earlier.use() == Use::strong_write &&
+            is_observed(page, cell, earlier, lane))
+            return;
         Size at = (cell << page.shift) - sweep.offset,
              gaps = (lane - lanes.first) * (lanes.stride - access.size);
         // Writing what another thread has written changes nothing for any reader or writer.
@@ -220,6 +223,20 @@ void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, co
             return;
         report_(access, lane, lanes.address + at, stamp);
     });
+}
+
+// A strong write is ordered before whatever follows a strong read that has seen it. So the last
+// block to take a ticket may reset the count with a plain store.
+bool RaceDetector::is_observed(const Page& page, Size cell, const Access& write,
+                               unsigned lane) const {
+    for (auto which : {Page::strong_writes, Page::reads}) {
+        Stamp last = page.cells[which] ? page.cells[which][cell] : 0;
+        const Access& read = code_.accesses[StampFormat::site(last)];
+        bool reaches =
+            write.scope == Scope::block ? read.scope == write.scope : read.scope != Scope::block;
+        if (last && read.observes && reaches && order_.is_before(last, lane)) return true;
+    }
+    return false;
 }
 
 bool RaceDetector::is_race(Stamp earlier, const Access& access, unsigned lane) const {

@@ -39,6 +39,7 @@ private:
     void remember(Page& page, const Sweep& sweep, Stamp floor);
     void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
                  Stamp floor);
+    bool is_observed(const Page& page, Size cell, const Access& write, unsigned lane) const;
     bool is_race(Stamp earlier, const Access& access, unsigned lane) const;
 
     const Code& code_;

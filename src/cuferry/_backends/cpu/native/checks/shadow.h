@@ -79,6 +79,16 @@ public:
     std::vector<Size> made;  // the numbers of its pages
 
     Page* find(Size number) const { return pages_[number].load(std::memory_order_acquire); }
+    // It takes no lock, since a stale answer only wastes the hint.
+    [[gnu::no_sanitize_thread]] void prefetch(Size offset) const {
+        const Page* page = find(offset / Page::size);
+        if (!page) return;
+        unsigned shift = __atomic_load_n(&page->shift, __ATOMIC_RELAXED);
+        for (auto which : {Page::writes, Page::reads}) {
+            Stamp* cells = __atomic_load_n(&page->cells[which], __ATOMIC_RELAXED);
+            if (cells) __builtin_prefetch(cells + (offset % Page::size >> shift));
+        }
+    }
     Page& page(Size number, ShadowArena& arena) {
         Page* found = find(number);
         return found ? *found : make(number, arena);

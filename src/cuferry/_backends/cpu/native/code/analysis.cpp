@@ -154,6 +154,7 @@ private:
             access.strong |= is_guess(op.out[0], budget);
         if (!on_chip)
             note_bases(op.in[0], access.scope == Scope::block ? Use(access.writes) : access.use());
+        access.observes = access.strong && returns;
         if (!on_chip && access.strong) {
             code_.order_matters |= !access.commutes || returns || access.releases;
             code_.needs.signals_host |= access.writes && access.scope == Scope::system;

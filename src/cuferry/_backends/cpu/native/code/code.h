@@ -62,6 +62,7 @@ struct Access {
     // For a plain copy: some byte of this stretch around the address must have been written.
     s64 copied_from = 0;
     Size copied_size = 0;
+    bool observes = false;  // it is strong, and what it reads is used
     bool finds_callee = false;
     bool updates = false;  // it is the load or the store of `x += 1` or the like
 

@@ -34,16 +34,19 @@ const char* race_remedy(const Access& a, const Access& b, bool same_block, bool 
         return "Several threads update this value. Use an atomic such as atomicAdd, or hold a lock "
                "with __threadfence() after taking it and before releasing it.";
     }
+    if (a.is_atomic || b.is_atomic) {
+        return same_block
+                   ? "Put __syncthreads() between the atomics and the plain access, or make it "
+                     "atomic too, as with cuda::atomic_ref."
+                   : "While other threads change a value with atomics, every access to it must be "
+                     "atomic. Read or set it in another launch, or with cuda::atomic_ref.";
+    }
     if (same_warp) {
         return "Put __syncthreads() between the two accesses, or __syncwarp() if only the lanes of "
                "a warp share the data. Otherwise give each thread its own element.";
     }
     if (same_block)
         return "Put __syncthreads() between the two accesses, or give each thread its own element.";
-    if (a.strong || b.strong) {
-        return "While other threads change a value with atomics, every access to it must be "
-               "atomic. Read or set it in another launch, or with cuda::atomic_ref.";
-    }
     if (has_fences) {
         return "The writer needs __threadfence() before it signals, and the reader after it has "
                "seen the signal.";

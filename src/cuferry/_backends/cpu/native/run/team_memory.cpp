@@ -267,8 +267,16 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool end
     Size size = pattern.access.size;
     auto is_stride = [=](Word step) { return step - size < Page::size - size; };
     if (const Address* lanes = pattern.lanes) {
+        // Each check takes a lock, so their cache misses would otherwise come one after another.
+        const Area* area = pattern.area;
+        bool is_large = area && area->shadow && area->shadow->bytes.size > 64 << 10;
         for (auto [first, count] : active.stretches()) {
             for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
+                if (is_large && lane + 8 < end) {
+                    Address ahead = lanes[lane + 8] + pattern.base;
+                    area->shadow->prefetch(ahead - area->origin),
+                        __builtin_prefetch(area->host(ahead));
+                }
                 Word step = lane + 1 < end ? lanes[lane + 1] - lanes[lane] : 0;
                 for (next = lane + 1;
                      is_stride(step) && next < end && lanes[next] == lanes[next - 1] + step;)
