@@ -1,9 +1,15 @@
-"""Kernels on the CPU back end, against plain C++ loops (OpenMP, -O3) on as many threads."""
+"""Kernels on the CPU back end, against plain C++ loops (OpenMP, -O3) on as many threads.
+
+If CUFERRY_BASELINE names a folder that holds another build of cuferry, they run on that too.
+"""
 
 import ctypes
+import json
 import math
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from functools import partial
@@ -13,8 +19,8 @@ import numpy as np
 
 import cuferry as cf
 from benchmarks.figures import Figure
+from benchmarks.timing import in_new_process
 from cuferry._backends.cpu.runtime import cores
-from cuferry._compiler.host import run_host_compiler
 
 SOURCE = Path(__file__).with_suffix(".cu").absolute()
 REPEATS = 15
@@ -25,7 +31,7 @@ def plain_loops():
     os.environ.update(OMP_NUM_THREADS=str(cores()), OMP_WAIT_POLICY="passive")
     with tempfile.TemporaryDirectory() as directory:
         flags = ["-O3", "-fopenmp", "-fPIC", "-shared", "-x", "c++", "-o", "loops.so"]
-        run_host_compiler([*flags, str(SOURCE)], directory)
+        subprocess.run(["g++", *flags, SOURCE], cwd=directory, check=True)
         return ctypes.CDLL(f"{directory}/loops.so")
 
 
@@ -57,25 +63,43 @@ def workloads(side, row_type):
     }
 
 
-def run(rows: int):
+def load(check):
+    return cf.Module.from_file(SOURCE, lengths={"Row.values": "count"}, check=check, device="cpu")
+
+
+def measure(rows):
+    """Seconds for each workload as a plain loop, without checks and with them."""
     side = 256 * math.ceil(math.sqrt(16 * rows) / 256)  # 4,096 for a million rows
-    loops = plain_loops()
-    unchecked, checked = (
-        cf.Module.from_file(SOURCE, lengths={"Row.values": "count"}, check=check, device="cpu")
-        for check in (False, True)
-    )
+    loops, unchecked, checked = plain_loops(), load(False), load(True)
+    times = {}
     for name, (shape, host, uploaded, size) in workloads(side, checked.types["Row"]).items():
         expected = np.zeros(side * side, np.float32)
         outs = [cf.zeros(side * side, np.float32, device="cpu") for _ in range(2)]
-        loop, fast, safe = median_times(
+        times[name] = median_times(
             partial(loops[name], expected.ctypes, host.ctypes, size),
             partial(unchecked[name][shape], outs[0], uploaded, size),
             partial(checked[name][shape], outs[1], uploaded, size),
         )
         for out in outs:
-            np.testing.assert_array_equal(out.download(), expected)
-        yield Figure(f"{name}, check=False", fast, "plain C++ loop", loop)
-        yield Figure(f"{name}, check=True", safe, "plain C++ loop", loop)
+            # A GPU fuses products and sums, so a few points escape a step sooner or later.
+            share = np.mean(out.download() != expected)
+            assert share <= (1e-3 if name == "mandelbrot" else 0), name
+    times["a cached Module"] = [None, *median_times(partial(load, False), partial(load, True))]
+    return times
+
+
+def run(rows: int):
+    ours, theirs = measure(rows), {}
+    if baseline := os.environ.get("CUFERRY_BASELINE"):
+        os.environ["PYTHONPATH"] = baseline
+        theirs = in_new_process(__name__, rows)
+    for name, times in ours.items():
+        for column, check in [(1, False), (2, True)]:
+            yield Figure(f"{name}, check={check}", times[column], "plain C++ loop", times[0])
+            if theirs:
+                yield Figure(
+                    f"{name}, check={check}", times[column], "baseline", theirs[name][column]
+                )
 
 
 def median_times(*calls):
@@ -87,3 +111,7 @@ def median_times(*calls):
             call()
             taken.append(time.perf_counter() - start)
     return [statistics.median(taken[1:]) for taken in times]
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(int(sys.argv[1]))))

@@ -30,11 +30,11 @@ def test_devices_compilers_and_files(device, monkeypatch, tmp_path):
 
 
 def test_a_missing_compiler_gets_its_remedy(monkeypatch, tmp_path):
-    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("CUFERRY_CACHE_DIR", str(tmp_path / "absent"))
     done, lines = info()
     assert done.returncode == 0
-    assert "install g++" in lines["C++"]
+    assert "need g++" in lines["C++"]
     assert "0 entries" in lines["cache"]
 
 

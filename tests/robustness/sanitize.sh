@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the packer's tests under a sanitizer, from the root of the checkout:
+# Runs the tests of the packer and of the CPU's engine under a sanitizer, from the root of the checkout:
 #
 #     tests/robustness/sanitize.sh address|thread PYTHON [PYTEST ARGUMENTS]
 #
@@ -8,15 +8,18 @@ set -eu
 
 kind=$1 python=$2
 shift 2
+engine="tests/backends/cpu/test_races.py tests/backends/cpu/test_mutations.py
+    tests/backends/cpu/test_blocks_and_warps.py tests/backends/cpu/test_kernel_errors.py"
 case $kind in
 address)
     checks="-fsanitize=address,undefined -fno-sanitize-recover=all" library=libasan.so
-    [ $# -gt 0 ] || set -- tests/packing tests/data tests/robustness
+    [ $# -gt 0 ] || set -- tests/packing tests/data tests/robustness $engine
     ;;
 thread)
     checks=-fsanitize=thread library=libtsan.so
     [ $# -gt 0 ] || set -- tests/packing/test_long_lists.py tests/packing/test_routes.py \
-        tests/data/test_long_columns.py tests/robustness/test_resized_arrays.py
+        tests/data/test_long_columns.py tests/robustness/test_resized_arrays.py \
+        tests/backends/cpu/test_repeatable.py
     ;;
 *) echo "$0: the sanitizer is address or thread, not $kind" >&2 && exit 2 ;;
 esac

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import platform
-import shlex
+import shutil
 from collections.abc import Callable
 from functools import partial
 
@@ -78,10 +78,9 @@ def _nvcc() -> str:
 
 
 def _host_compiler() -> str:
-    from cuferry._compiler.host import host_command, run_host_compiler
+    from cuferry._backends.cpu.whole_program.toolkit import run_tool
 
-    version = run_host_compiler(["--version"], "/").decode(errors="replace").partition("\n")[0]
-    return f"{version}, {shlex.join(host_command())}"
+    return f"{run_tool('g++', '--version').splitlines()[0]}, {shutil.which('g++')}"
 
 
 def _route() -> str:

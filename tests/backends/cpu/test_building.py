@@ -32,6 +32,14 @@ def test_what_the_cpu_lacks_is_named_with_its_line_only_when_it_is_run(what):
         module.other[1, 1]()
 
 
+def test_a_kernel_that_looks_at_a_cluster_of_several_blocks_is_refused():
+    module = cf.Module("""
+        __global__ void __cluster_dims__(2) answer(int* x) { *x = __clusterRelativeBlockRank(); }
+    """)
+    with pytest.raises(cf.CompileError, match="cannot run clusters of more than one block"):
+        module.answer[2, 1](cf.zeros(1, np.int32))
+
+
 def test_options_reach_the_compiler(tmp_path):
     (tmp_path / "six.h").write_text("consteval int six() { return 6; }")
     options = ["--use_fast_math", "-std=c++20", f"--include-path={tmp_path}", "-DANSWER=six()"]

@@ -79,6 +79,7 @@ struct Launch {
     const void* parameters = nullptr;
     Index grid{}, block{};  // the caller has checked these and `shared_bytes`
     Size shared_bytes = 0;
+    Word cluster_blocks = 1;  // if the launch itself asks for clusters
     bool checked = true;
     bool cooperative = true;  // else synchronising the grid traps, as on a GPU
     Size stack_limit = 1024;

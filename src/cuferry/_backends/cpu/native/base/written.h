@@ -101,6 +101,13 @@ public:
                              [&](Size index, Word bits) { return !(bits & ~word(index)); });
     }
 
+    bool all(Size offset, Size size, Size stride, Size count) const {
+        Word missing = 0;
+        for_each_word(offset, size, stride, count,
+                      [&](Size index, Word bits) { missing |= bits & ~word(index); });
+        return !missing || all(offset, (count - 1) * stride + size);
+    }
+
     bool any(Size offset, Size count) const {
         return offset < prefix_.load(std::memory_order_relaxed) ||
                !for_each_word(offset, count,

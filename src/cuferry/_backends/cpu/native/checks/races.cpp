@@ -101,7 +101,7 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
         if (!page.cells[which] || (is_shared && page.newest[which] < order_.settled())) continue;
         if (access.writes || !of_reads) compare(page, which, sweep, lanes, floor);
     }
-    remember(page, sweep, floor);
+    remember(page, sweep, floor, is_shared);
 }
 
 // A short cut for scattered accesses. True if all that its cell has seen is plainly ordered.
@@ -147,7 +147,7 @@ void RaceDetector::make_cells(Page& page, unsigned shift) {
     List<Sweep> sweeps{page.sweeps, page.sweeps + page.sweep_count};
     for (const Sweep& sweep : sweeps) shift = std::min<unsigned>(shift, sweep.shift);
     page.has_cells = true, page.shift = shift;
-    for (const Sweep& sweep : sweeps) remember(page, sweep, ~Stamp(0));
+    for (const Sweep& sweep : sweeps) remember(page, sweep, ~Stamp(0), false);
 }
 
 void RaceDetector::refine(Page& page, unsigned shift) {
@@ -169,12 +169,14 @@ Stamp* RaceDetector::plane(Page& page, Page::Plane which) {
                       static_cast<Stamp*>(arena_.take((page.extent >> page.shift) * sizeof(Stamp)));
 }
 
-void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor) {
+void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor, bool is_shared) {
     Page::Plane which = plane_for(sweep.use), other = Page::Plane(which + 1);
     Stamp* cells = plane(page, which);
     if (!cells) return;
     Plainly plainly(order_, floor);
-    bool keeps_others = which != Page::writes && any_unordered(page, which, sweep, plainly);
+    bool is_settled = is_shared && page.newest[which] < order_.settled();
+    bool keeps_others =
+        which != Page::writes && !is_settled && any_unordered(page, which, sweep, plainly);
     if (Stamp* others = keeps_others ? plane(page, other) : nullptr) {
         each_cell(page, sweep, [=](Size i, Stamp now) {
             Stamp last = cells[i], kept = others[i];

@@ -36,7 +36,7 @@ private:
     void make_cells(Page& page, unsigned shift);
     void refine(Page& page, unsigned shift);
     Stamp* plane(Page& page, Page::Plane which);
-    void remember(Page& page, const Sweep& sweep, Stamp floor);
+    void remember(Page& page, const Sweep& sweep, Stamp floor, bool is_shared);
     void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
                  Stamp floor);
     bool is_observed(const Page& page, Size cell, const Access& write, unsigned lane) const;

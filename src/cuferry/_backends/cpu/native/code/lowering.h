@@ -25,10 +25,12 @@ public:
     std::unordered_map<Text, std::vector<Handler>> table;
 };
 
-// ops/ defines these four.
+// ops/ defines these five.
 const Handlers& all_handlers();
 // Empty if there is no such special register.
 std::optional<Slot> lower_special(Lowering& code, Text name);
+// For an instruction whose meaning is known only if each cluster has one block.
+void lower_use_of_cluster(Lowering& code);
 void lower_entry(Lowering& code);
 void lower_lacking(Lowering& code, std::string what);
 

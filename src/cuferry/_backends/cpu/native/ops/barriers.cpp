@@ -117,6 +117,7 @@ bool is_barrier(const Op* op) { return op->run == run_barrier; }
 void lower_barrier(Lowering& code) {
     // With a cluster for each block, its barrier is the block's.
     bool of_cluster = code.take("cluster");
+    if (of_cluster) lower_use_of_cluster(code);
     if (of_cluster && code.take("arrive")) return code.take_all();
     int kind = of_cluster ? code.take_all(), 0 : code.take_one({"sync", "arrive", "red"});
     Meeting meeting{Meeting::none, kind != 1, code.take("aligned") || code.opcode == "bar"};

@@ -203,6 +203,12 @@ constexpr Special specials[] = {
     {"%envreg2", run_uniform<workspace>},
 };
 
+const Op* run_use_of_cluster(Team& team, const Op* op) {
+    const auto& required = team.launch.kernel->signature.required_cluster;
+    if (team.launch.cluster_blocks == 1 && (!required || required->count() == 1)) return op + 1;
+    team.fail("unsupported", op, team.active.low, "clusters of more than one block");
+}
+
 // Each block is a cluster of its own.
 constexpr std::pair<Text, Word> fixed_specials[] = {
     {"%nwarpid", 64},         {"%nsmid", multiprocessors}, {"%gridid", 1},
@@ -214,9 +220,12 @@ constexpr std::pair<Text, Word> fixed_specials[] = {
 
 void Lowering::copy(Slot to, Slot from) { emit(run_copy, {to}, {from}, Role::copy); }
 
+void lower_use_of_cluster(Lowering& code) { code.emit(run_use_of_cluster, {}, {}, Role::other); }
+
 std::optional<Slot> lower_special(Lowering& code, Text name) {
     Text stem = name.substr(0, name.find('.')), axis = name.substr(stem.size());
     if (axis.size() && axis != ".x" && axis != ".y" && axis != ".z") return {};
+    if (stem.find("cluster") != stem.npos && stem[0] == '%') lower_use_of_cluster(code);
     for (auto [known, value] : fixed_specials) {
         if (stem == known) return code.constant(value, false);
     }
@@ -246,7 +255,7 @@ void add_moves(Handlers& handlers) {
     handlers.add({"isspacep"}, lower_space_test);
     // A cluster's only block has rank 0.
     handlers.add({"mapa", "getctarank"}, [](Lowering& code) {
-        code.take("shared::cluster");
+        code.take("shared::cluster"), lower_use_of_cluster(code);
         Type type = code.take_type();
         code.opcode == "mapa" ? code.copy(code.write(0, type), code.read(1, type))
                               : code.copy(code.write(0, types::b32), code.constant(0, false));

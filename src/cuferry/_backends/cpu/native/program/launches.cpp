@@ -110,6 +110,7 @@ cudaError_t KernelLaunch::check_shape() {
         auto size = given->second.clusterDim;
         if (size.x || size.y || size.z) cluster = {size.x, size.y, size.z};
     }
+    cluster_blocks_ = cluster.count();
     if (!divides(cluster, grid)) {
         return object("a grid of " + to_text(grid) + ", which clusters of " + to_text(cluster) +
                           " do not divide",
@@ -171,7 +172,7 @@ Effects KernelLaunch::run(Size stack_bytes) const {
                   index_of(parameters.blockDim), parameters.sharedMemBytes};
     launch.checked = checking() != Checking::off;
     launch.cooperative = cooperative_;
-    launch.stack_limit = stack_bytes;
+    launch.stack_limit = stack_bytes, launch.cluster_blocks = cluster_blocks_;
     launch.footprint = wanted_footprint();
     launch.run_parallel = run_on_own_pool;
     std::atomic<Address> stray{0};

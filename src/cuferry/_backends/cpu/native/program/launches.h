@@ -28,6 +28,7 @@ private:
 
     Work work_;
     bool cooperative_ = false;
+    Word cluster_blocks_ = 1;
     std::vector<char> bytes_;
     std::vector<void*> arguments_;
 };

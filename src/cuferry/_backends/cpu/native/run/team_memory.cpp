@@ -1,75 +1,11 @@
+// The part of TeamMemory that finds where accesses lead.
 #include "execution.h"
+#include "lane_loops.h"
 
 namespace cuferry::cpu {
-namespace {
 
 // Unchecked, or for a library's reads, a near miss of shared memory is as harmless as on a GPU.
-constexpr Size shared_slack = 512, nearby_areas = 1024, most_deferred = 256;
-
-template <class Visit>
-[[gnu::always_inline]] inline void each_lane(Active& active, Visit visit) {
-    if (active.is_unbroken()) {
-        for (Size lane = active.low, end = active.high + 1; lane < end; lane++) visit(lane);
-    } else {
-        for (Size lane : active.list()) visit(lane);
-    }
-}
-
-// Calls `visit` with the size as a constant, so that its copies are single instructions.
-template <class Visit>
-[[gnu::always_inline]] inline void with_size(Size size, Visit visit) {
-    // clang-format off
-    switch (size) {
-        case 4: return visit(std::integral_constant<Size, 4>());
-        case 8: return visit(std::integral_constant<Size, 8>());
-        case 1: return visit(std::integral_constant<Size, 1>());
-        case 2: return visit(std::integral_constant<Size, 2>());
-        case 16: return visit(std::integral_constant<Size, 16>());
-        default: return visit(size);
-    }
-    // clang-format on
-}
-
-struct [[gnu::packed]] Eight {
-    u32 __attribute__((vector_size(32))) words;
-};
-
-// For words, in rows whose width is a multiple of 16.
-template <class Load>
-void each_sixteen(char* to, const char* row, Word dy, Size width, Size lanes, Load load) {
-    Eight *target = reinterpret_cast<Eight*>(to), *end = target + lanes / 8;
-    for (Size column = 0; target < end; target += 2) {
-        target[0].words = load(row, column).words, target[1].words = load(row, column + 8).words;
-        if ((column += 16) == width) column = 0, row += s64(dy);
-    }
-}
-
-void copy_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
-    each_sixteen(to, first, dy, width, lanes, [](const char* row, Size column) {
-        return Eight{reinterpret_cast<const Eight*>(row + 4 * column)->words};
-    });
-}
-
-void fill_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
-    each_sixteen(to, first, dy, width, lanes, [](const char* row, Size) {
-        return Eight{Eight{}.words + *reinterpret_cast<const u32*>(row)};
-    });
-}
-
-// Meanwhile it asks for the memory that lies `ahead` of the source, which the next pass will load.
-[[gnu::always_inline]] inline void copy_run(char* to, const char* from, Size size, Word ahead = 0) {
-    if (size < 64) return void(std::memcpy(to, from, size));
-    auto copy_line = [&](Size at) {
-        __builtin_prefetch(reinterpret_cast<char*>(address_of(from) + at + ahead), 0, 2);
-        auto* source = reinterpret_cast<const Eight*>(from + at);
-        auto* target = reinterpret_cast<Eight*>(to + at);
-        target[0].words = source[0].words, target[1].words = source[1].words;
-    };
-    for (Size at = 0; at + 64 < size; at += 64) copy_line(at);
-    copy_line(size - 64);
-}
-
-}  // namespace
+constexpr Size shared_slack = 512, nearby_areas = 1024;
 
 TeamMemory::TeamMemory(Team& team)
     : team_(team),
@@ -242,158 +178,6 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
     return found;
 }
 
-// Calls `visit(first, count, address)` for lanes of an affine pattern that lie `dx` apart.
-template <class Visit>
-[[gnu::always_inline]] inline void TeamMemory::for_each_run(const Pattern& pattern, Active& active,
-                                                            Visit visit) {
-    unsigned width = team_.is_linear(pattern) ? most_threads : team_.shape.width;
-    for (auto stretch : active.stretches()) {
-        unsigned first = stretch.first, end = first + stretch.count;
-        unsigned column = width == most_threads ? 0 : team_.column(first);
-        for (Address row = team_.affine_at(pattern, first) - column * pattern.dx; first < end;
-             row += pattern.dy) {
-            unsigned count = std::min(end - first, width - column);
-            visit(first, count, row + column * pattern.dx);
-            first += count, column = 0;
-        }
-    }
-}
-
-// Calls `visit(first, count, address, stride)` for evenly spaced parts of any pattern. Of many
-// lanes that use one address, the first and the last show any race that all would.
-template <class Visit>
-void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool ends_suffice,
-                                Visit visit) {
-    Size size = pattern.access.size;
-    auto is_stride = [=](Word step) { return step - size < Page::size - size; };
-    if (const Address* lanes = pattern.lanes) {
-        // Each check takes a lock, so their cache misses would otherwise come one after another.
-        const Area* area = pattern.area;
-        bool is_large = area && area->shadow && area->shadow->bytes.size > 64 << 10;
-        for (auto [first, count] : active.stretches()) {
-            for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
-                if (is_large && lane + 8 < end) {
-                    Address ahead = lanes[lane + 8] + pattern.base;
-                    area->shadow->prefetch(ahead - area->origin),
-                        __builtin_prefetch(area->host(ahead));
-                }
-                Word step = lane + 1 < end ? lanes[lane + 1] - lanes[lane] : 0;
-                for (next = lane + 1;
-                     is_stride(step) && next < end && lanes[next] == lanes[next - 1] + step;)
-                    next++;
-                if (next == lane + 2 && step != size) next--;  // any two are evenly spaced
-                visit(lane, next - lane, lanes[lane] + pattern.base, next - lane > 1 ? step : size);
-            }
-        }
-        return;
-    }
-    if (ends_suffice && !pattern.dx && !pattern.dy) {
-        visit(active.low, 1, pattern.base, size);
-        if (active.size > 1) visit(active.high, 1, pattern.base, size);
-        return;
-    }
-    unsigned width = team_.shape.width;
-    bool rows_repeat = ends_suffice && !pattern.dy && active.is_unbroken();
-    for_each_run(pattern, active, [&](unsigned first, unsigned count, Address address) {
-        if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1)
-            return;
-        if (is_stride(pattern.dx)) return visit(first, count, address, pattern.dx);
-        unsigned step = ends_suffice && !pattern.dx && count > 1 ? count - 1 : 1;
-        for (unsigned i = 0; i < count; i += step)
-            visit(first + i, 1, address + i * pattern.dx, size);
-    });
-}
-
-void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) {
-    with_size(
-        pattern.access.size, [&](auto size) __attribute__((always_inline)) {
-            if (const Address* lanes = pattern.lanes) {
-                Address base = pattern.base + area.to_host;
-                return each_lane(team_.active, [=](Size lane) {
-                    std::memcpy(packed + lane * size, reinterpret_cast<char*>(lanes[lane] + base),
-                                size);
-                });
-            }
-            Word step = pattern.dx,
-                 ahead =
-                     pattern.base - std::exchange(last_loaded_[pattern.access.site], pattern.base);
-            // The rows of a tile are short, so that it pays to know their length.
-            Active& active = team_.active;
-            unsigned width = team_.shape.width;
-            if (size == 4 && step <= 4 && width % 16 == 0 && active.size == team_.shape.lanes &&
-                !team_.is_linear(pattern)) {
-                const char* row = area.host(pattern.base);
-                return step ? copy_rows(packed, row, pattern.dy, width, active.size)
-                            : fill_rows(packed, row, pattern.dy, width, active.size);
-            }
-            for_each_run(
-                pattern, team_.active,
-                [&](Size first, Size count, Address address) __attribute__((always_inline)) {
-                    char *to = packed + first * size, *from = area.host(address);
-                    if (step == size) return copy_run(to, from, count * size, ahead);
-                    for (Size i = 0; i < count; i++)
-                        std::memcpy(to + i * size, from + s64(i * step), size);
-                });
-        });
-}
-
-void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* packed) {
-    with_size(
-        pattern.access.size, [&](auto size) __attribute__((always_inline)) {
-            if (const Address* lanes = pattern.lanes) {
-                Address base = pattern.base + area.to_host;
-                return each_lane(team_.active, [=](Size lane) {
-                    std::memcpy(reinterpret_cast<char*>(lanes[lane] + base), packed + lane * size,
-                                size);
-                });
-            }
-            Word step = pattern.dx;
-            for_each_run(
-                pattern, team_.active,
-                [&](Size first, Size count, Address address) __attribute__((always_inline)) {
-                    const char* from = packed + first * size;
-                    char* to = area.host(address);
-                    if (step == size) return copy_run(to, from, count * size);
-                    for (Size i = 0; i < count; i++)
-                        std::memcpy(to + s64(i * step), from + i * size, size);
-                });
-        });
-}
-
-void TeamMemory::move_local(unsigned lane, Address address, Size size, char* bytes,
-                            bool to_memory) {
-    for (Size at = 0, part; at < size; at += part) {
-        part = std::min<Size>(4 - (address + at) % 4, size - at);
-        char* memory = local(lane, u32(address + at));
-        to_memory ? std::memcpy(memory, bytes + at, part) : std::memcpy(bytes + at, memory, part);
-    }
-}
-
-void TeamMemory::move_local(const Pattern& pattern, char* packed, bool to_memory) {
-    Size size = pattern.access.size;
-    if (!pattern.lanes && !pattern.dx && !pattern.dy && size % 4 == 0) {
-        for (Size word = 0, words = size / 4; word < words; word++) {
-            u32 *row = reinterpret_cast<u32*>(local(0, u32(pattern.base) + 4 * word)),
-                *values = reinterpret_cast<u32*>(packed) + word;
-            to_memory
-                ? each_lane(team_.active, [=](Size lane) { row[lane] = values[lane * words]; })
-                : each_lane(team_.active, [=](Size lane) { values[lane * words] = row[lane]; });
-        }
-        return;
-    }
-    with_size(
-        size, [&](auto size) __attribute__((always_inline)) {
-            each_lane(team_.active, [&](Size lane) {
-                u32 address = pattern.lanes ? pattern.lanes[lane] + pattern.base
-                                            : team_.affine_at(pattern, lane);
-                for (Size at = 0, part = std::min<Size>(size, 4); at < size; at += 4) {
-                    char *memory = local(lane, address + at), *value = packed + lane * size + at;
-                    to_memory ? std::memcpy(memory, value, part) : std::memcpy(value, memory, part);
-                }
-            });
-        });
-}
-
 bool TeamMemory::is_watched(const Access& access, const Area& area, Range hull) const {
     if (area.shadow) return true;
     if (!area.written || (!access.writes &&
@@ -430,38 +214,33 @@ bool TeamMemory::load(const Op* op, char* packed) {
     }
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, packed, false), false;
-    if (is_watched(access, area, found.hull)) {
-        Area watched = area;
-        if (area.written && found.hull.size <= 64 << 10 &&
-            area.written->all(found.hull.start - area.origin, found.hull.size)) {
-            watched.written = nullptr;
-        }
-        if (warned_[access.site]) watched.written = nullptr;
-        if (area.kind == Area::shared && defer(op, found)) watched.shadow = nullptr;
-        if (watched.shadow || watched.written) {
-            for_each_sweep(found, team_.active, true,
-                           [&](unsigned first, unsigned count, Address address, Size stride) {
-                               observe(op, watched,
-                                       {access, first, count, address, stride, area.host(address)});
-                           });
-        }
-    }
-    if (access.strong) {
-        Word digest = 0;
-        each_lane(team_.active, [&](Size lane) {
-            Address address = address_of_lane(lane);
-            Word value = 0;
-            std::memcpy(&value, area.host(address), std::min(size, sizeof value));
-            digest = digest * 31 + address + value * 0x9e3779b97f4a7c15;
-            synchronise(access, lane, address);
+    if (is_watched(access, area, found.hull)) observe_load(op, found);
+    bool is_uniform = !found.lanes && !found.dx && !found.dy;
+    Active& active = team_.active;
+    if (is_uniform) {
+        with_size(size, [&](auto size) {
+            std::memcpy(packed + active.low * size, area.host(found.base), size);
         });
-        team_.note_poll(digest);
+    } else {
+        gather(found, area, packed);
     }
-    if (found.lanes || found.dx || found.dy) return gather(found, area, packed), false;
+    if (!access.strong) return is_uniform;
+    if (order && team_.code.has_fences) {
+        each_lane(active, [&](Size lane) { synchronise(access, lane, address_of_lane(lane)); });
+    }
+    u32 digest = 0;
     with_size(size, [&](auto size) {
-        std::memcpy(packed + team_.active.low * size, area.host(found.base), size);
+        auto add = [&](Size lane) {
+            for (Size at = 0; at < size; at += 4) {
+                u32 word = 0;
+                std::memcpy(&word, packed + lane * size + at, std::min<Size>(size, 4));
+                digest += word * u32(2 * lane + 8 * at + 1);
+            }
+        };
+        is_uniform ? add(active.low) : each_lane(active, add);
     });
-    return true;
+    team_.note_poll(address_of_lane(active.low) + digest * 0x9e3779b97f4a7c15);
+    return is_uniform;
 }
 
 void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
@@ -478,12 +257,7 @@ void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, const_cast<char*>(packed), true);
     if (!is_watched(access, area, found.hull)) return scatter(found, area, packed);
-    for_each_sweep(found, team_.active, is_uniform,
-                   [&](unsigned first, unsigned count, Address address, Size stride) {
-                       observe(op, area,
-                               {access, first, count, address, stride, area.host(address),
-                                packed + first * size});
-                   });
+    observe_store(op, found, packed, is_uniform);
 }
 
 void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address address,
@@ -519,134 +293,6 @@ char* TeamMemory::locate(const Op* op, const Access& access, unsigned lane, Addr
     if (area.shadow || area.written)
         observe(op, area, {access, lane, 1, address, access.size, area.host(address)});
     return area.host(address);
-}
-
-bool TeamMemory::defer(const Op* op, const Pattern& pattern) {
-    if (!order || last_written_[pattern.area->variable] >= order->settled()) return false;
-    if (!deferred_.empty() && deferred_.back().when < order->settled())
-        deferred_.clear(), deferred_addresses_.clear();
-    if (deferred_.size() >= most_deferred) return false;
-    Size listed_at = pattern.lanes ? deferred_addresses_.size() : ~Size(0);
-    if (pattern.lanes)
-        deferred_addresses_.insert(deferred_addresses_.end(), pattern.lanes,
-                                   pattern.lanes + team_.active.high + 1);
-    deferred_.push_back({op, pattern, listed_at, *pattern.area, team_.active,
-                         order->stamp(0, pattern.access.site)});
-    return true;
-}
-
-void TeamMemory::note_shared_write(const Area& area) {
-    if (std::exchange(last_written_[area.variable], order->stamp(0, 0)) >= order->settled()) return;
-    for (Deferred& read : deferred_) {
-        if (read.when < order->settled() || read.area.variable != area.variable) continue;
-        const Access& access = *read.op->access;
-        Active lanes;
-        lanes = read.lanes, read.area.written = nullptr;
-        Pattern pattern{read.addresses, access,
-                        ~read.listed_at ? &deferred_addresses_[read.listed_at] : nullptr};
-        for_each_sweep(pattern, lanes, true,
-                       [&](unsigned first, unsigned count, Address address, Size stride) {
-                           observe(read.op, read.area,
-                                   {access, first, count, address, stride, read.area.host(address),
-                                    nullptr, read.when});
-                       });
-    }
-}
-
-// It also does the store, if there is one: another team must not come between the two.
-void TeamMemory::observe(const Op* op, const Area& area, const Lanes& lanes) {
-    const Access& access = lanes.access;
-    Size offset = lanes.address - area.origin, size = access.size, stride = lanes.stride;
-    Size span = (lanes.count - 1) * stride + size;
-    bool is_shared = area.kind == Area::shared;
-    if (Written* written = area.written; written && !written->surely_all(offset, span)) {
-        if (access.reads && !warned_[access.site] && !written->all(offset, span))
-            check_written(op, area, lanes);
-        if (access.writes) written->mark(offset, size, stride, lanes.count, is_shared);
-    }
-    auto store = [&](const Lanes& part, Size bytes) {
-        char* to = area.host(part.address);
-        if (bytes == stride && part.count > 1)
-            return copy_run(to, part.storing, bytes * part.count);
-        with_size(bytes, [&](auto bytes) {
-            for (Size i = 0; i < part.count; i++)
-                std::memcpy(to + i * stride, part.storing + i * size, bytes);
-        });
-    };
-    if (!area.shadow) return lanes.storing ? store(lanes, size) : void();
-    if (is_shared && access.writes) note_shared_write(area);
-    current_ = op;
-    // The checks take the bytes that are used as aligned elements, a page at a time.
-    for (Size within = 0, shift; within < size; within += Size(1) << shift) {
-        Word used = access.used_bytes ? access.used_bytes >> within : ~Word(0);
-        if (shift = 0; !(used & 1)) continue;
-        Size wanted = std::min<Size>(size - within, ~used ? lowest(~used) : 64);
-        shift =
-            std::min(highest(wanted), lowest((offset + within) | (lanes.count > 1 ? stride : 64)));
-        for (unsigned done = 0, count; done < lanes.count; done += count) {
-            Size at = done * stride + within, in_page = (offset + at) % Page::size;
-            count = lanes.count - done;
-            if (in_page + (count - 1) * stride >= Page::size)
-                count = (Page::size - 1 - in_page) / stride + 1;
-            const char* storing = lanes.storing ? lanes.storing + done * size + within : nullptr;
-            Lanes part{access, lanes.first + done, count,   lanes.address + at,
-                       stride, lanes.memory + at,  storing, lanes.when};
-            Page& page =
-                area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
-            std::unique_lock<Page> lock(page, std::defer_lock);
-            if (!is_shared) lock.lock();
-            if (area.finds_races)
-                (is_shared ? shared_races_ : races_)->check(page, in_page, shift, part, is_shared);
-            if (area.notes_touches) {
-                Word*& bits = page.touched[int(access.use())];
-                if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
-                for_each_word(in_page, Size(1) << shift, stride, count,
-                              [&](Size index, Word more) { bits[index] |= more; });
-            }
-            if (storing) store(part, Size(1) << shift);
-        }
-    }
-}
-
-void TeamMemory::check_written(const Op* op, const Area& area, const Lanes& lanes) {
-    const Access& access = lanes.access;
-    const Written& written = *area.written;
-    auto is_unwritten = [&](Address start, Size size) {
-        Address end = std::min(start + size, area.bytes.end());
-        start = std::max(start, area.bytes.start);
-        return start < end && !written.any(start - area.origin, end - start);
-    };
-    // Libraries compute with the unfilled ends of their tiles, and then drop the results.
-    bool in_library = access.place && access.place->in_library;
-    if (in_library && (area.kind == Area::shared || access.strong ||
-                       !is_unwritten(area.bytes.start, area.bytes.size))) {
-        return void(warned_[access.site] = true);
-    }
-    Size element = access.size / access.elements;
-    for (unsigned i = 0; i < lanes.count; i++) {
-        Address address = lanes.address + i * lanes.stride, found = 0;
-        if (access.copied_size && is_unwritten(address + access.copied_from, access.copied_size))
-            found = address;
-        for (unsigned k : Bits(access.needed_elements)) {
-            if (!found && is_unwritten(address + k * element, element))
-                found = address + k * element;
-        }
-        if (!found) continue;
-        if (written.host_may_write && has_hidden_writes(area, found)) continue;
-        warned_[access.site] = true;
-        return report_unwritten(op, access, lanes.first + i, found);
-    }
-}
-
-// Code that is not instrumented, such as `scanf`, has filled a page if a byte of it is not zero.
-bool TeamMemory::has_hidden_writes(const Area& area, Address address) {
-    Address start = std::max(area.bytes.start, address - (address - area.origin) % Page::size);
-    Size size = std::min(Page::size, area.bytes.end() - start);
-    for (Size at = 0; at < size; at++) {
-        if (!*area.host(start + at) || area.written->any(start + at - area.origin, 1)) continue;
-        return area.written->mark(start - area.origin, size), true;
-    }
-    return false;
 }
 
 }  // namespace cuferry::cpu

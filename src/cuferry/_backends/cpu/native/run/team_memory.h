@@ -120,6 +120,8 @@ private:
     void for_each_sweep(const Pattern& pattern, Active& active, bool ends_suffice, Visit visit);
     void gather(const Pattern& pattern, const Area& area, char* packed);
     void scatter(const Pattern& pattern, const Area& area, const char* packed);
+    void observe_load(const Op* op, const Pattern& pattern);
+    void observe_store(const Op* op, const Pattern& pattern, const char* packed, bool is_uniform);
     bool defer(const Op* op, const Pattern& pattern);
     void note_shared_write(const Area& area);
     void observe(const Op* op, const Area& area, const Lanes& lanes);
