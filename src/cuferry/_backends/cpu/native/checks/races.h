@@ -5,13 +5,14 @@
 
 namespace cuferry::cpu {
 
-// Lanes that follow each other, and use elements that do.
+// Lanes that follow each other, and use elements that are evenly spaced.
 struct Lanes {
     const Access& access;
     unsigned first, count;
-    Address address;      // of the first lane's, as the kernel knows it
+    Address address;  // of the first lane's, as the kernel knows it
+    Size stride;
     const char* memory;   // the same bytes
-    const char* storing;  // what a plain store is about to put there
+    const char* storing;  // what a plain store is about to put there, with no gaps
     Stamp when = 0;       // for a read that is noted late: the stamp that lane 0 had
 };
 
@@ -30,13 +31,15 @@ public:
     void check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes, bool is_shared);
 
 private:
+    bool add_cell(Page& page, const Sweep& sweep, Stamp floor);
     bool add_sweep(Page& page, const Sweep& sweep);
     void make_cells(Page& page, unsigned shift);
     void refine(Page& page, unsigned shift);
     Stamp* plane(Page& page, Page::Plane which);
-    void remember(Page& page, const Sweep& sweep, Stamp floor);
+    void remember(Page& page, const Sweep& sweep, Stamp floor, bool is_shared);
     void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
                  Stamp floor);
+    bool is_observed(const Page& page, Size cell, const Access& write, unsigned lane) const;
     bool is_race(Stamp earlier, const Access& access, unsigned lane) const;
 
     const Code& code_;
