@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, SupportsIndex
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,6 +109,11 @@ class Array(Comparable):
             return _MemberVector(part)
         leads_on = isinstance(part.layout, Pointer | Span) and plan_for(part.layout).root.element
         return Array(following.pointee(part) if leads_on and not part.shape else part)
+
+    def reshape(self, *shape: int | Sequence[int]) -> Array:
+        """The same contiguous elements in another shape. One extent may be -1, as in NumPy."""
+        is_one_tuple = len(shape) == 1 and isinstance(shape[0], tuple | list)
+        return Array(self._selection.reshaped(cast(Any, shape[0]) if is_one_tuple else shape))
 
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))

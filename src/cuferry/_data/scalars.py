@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from cuferry._data import display
 from cuferry._data.download import download
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import ArgumentError, DataError
@@ -100,6 +101,13 @@ class Comparable(OnDevice):
 
     def __complex__(self) -> complex:
         return complex(self._value(complex, "a complex"))
+
+    def __str__(self) -> str:
+        """The first and last rows, and no others, are fetched."""
+        return display.text(self)
+
+    def _repr_html_(self) -> str:
+        return display.html(self)
 
     def __format__(self, spec: str) -> str:
         return str(self._value(lambda value: format(value, spec), "text") if spec else self)

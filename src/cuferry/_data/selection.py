@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -12,6 +12,7 @@ from cuferry._data.arena import Arena
 from cuferry._errors import ArgumentError, DataError, OutOfRangeError, UnknownNameError, suggest
 from cuferry._packing.plan.errors import describe
 from cuferry._schema.layouts import Field, FixedArray, Layout, Opaque, Struct
+from cuferry._schema.limits import MOST_AXES, MOST_ELEMENTS
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import leaves
 
@@ -174,6 +175,25 @@ class Selection:
             shape=(*shape, *selection.shape[len(indices) :]),
             strides=(*strides, *selection.strides[len(indices) :]),
         )
+
+    def reshaped(self, given: Sequence[Any]) -> Selection:
+        """One extent may be -1, for whatever fits."""
+        extents = [-2 if _is_bool(n) or (i := as_integer(n)) is None else i for n in given]
+        if min(extents, default=0) < -1 or extents.count(-1) > 1 or len(extents) > MOST_AXES:
+            raise ArgumentError(
+                f"a shape is up to {MOST_AXES} counts, of which one may be -1, but got {given!r}."
+            )
+        known = abs(math.prod(extents))
+        shape = tuple(self.count // known if n == -1 and known else n for n in extents)
+        if -1 in shape or math.prod(shape) != self.count or max(shape, default=0) >= MOST_ELEMENTS:
+            raise ArgumentError(f"an array of shape {self.shape} cannot take the shape {given!r}.")
+        if not self.is_contiguous:
+            raise ArgumentError(
+                f"only contiguous elements can be reshaped, and these have shape {self.shape} and "
+                f"strides of {self.strides} bytes. Reshape a copy: array.compact()."
+            )
+        strides = packed_strides(shape, self.layout.size)
+        return self.derive(shape=shape, strides=strides, is_whole=self.is_whole)
 
     def with_inner_axis(self) -> Selection:
         assert isinstance(self.layout, FixedArray)
