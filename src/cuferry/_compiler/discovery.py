@@ -11,11 +11,12 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from cuferry._compiler import library_types
+from cuferry._compiler import array_views, library_types
 from cuferry._compiler.debug_info import Entry, Symbol
 from cuferry._compiler.emission import Emitter, Function, signature_of
 from cuferry._compiler.guesses import guess_names
 from cuferry._compiler.includes import Includes
+from cuferry._compiler.model import TemplateInfo
 from cuferry._compiler.names import demangle, split_function
 from cuferry._compiler.probes import Prober, Round
 from cuferry._compiler.toolchain import Compiler
@@ -37,6 +38,7 @@ class Definitions:
     # Each kernel has the names and types of its parameters, and each variable its type.
     kernels: dict[Symbol, list[tuple[str, Entry]]] = field(default_factory=dict)
     variables: dict[Symbol, Entry] = field(default_factory=dict)
+    templates: Sequence[TemplateInfo] = ()
     tables: dict[str, VirtualTable] = field(default_factory=dict)  # by class
     constructions: dict[str, str] = field(default_factory=dict)  # that make the compiler emit them
     signatures: set[Hashable] = field(default_factory=set)  # of the pointers to functions
@@ -84,6 +86,7 @@ class Discovery:
                 return defined
 
     def _add_definitions(self, defined: Definitions) -> None:
+        defined.templates = self._guesses.templates
         for symbol, entry in defined.last_round.image.definitions:
             if not (symbol.is_kernel or symbol.is_global_variable):
                 continue
@@ -142,6 +145,10 @@ class Discovery:
                     continue
                 self._prober.ask(question)
             visited.add(core)
+            if array_views.is_mdspan(core):
+                element = f"{self._prober.alias(question)}::element_type"
+                paths.append((array_views.mdspan_pointer(core), element))
+                continue
             for member, member_type in _member_paths(core):
                 paths.append((member_type, f"decltype({self._prober.alias(question)}::{member})"))
             for _, base in core.bases if core.has_table else ():

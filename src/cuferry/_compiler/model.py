@@ -39,6 +39,15 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class ArrayView:
+    """A struct of a pointer, then the extents that are None here, then any strides."""
+
+    extents: tuple[int | None, ...]
+    # "flat" reads any contiguous array as one axis. The last two have strides, in elements.
+    order: Literal["flat", "C", "F", "positive", "any"]
+
+
+@dataclass(frozen=True)
 class Parameter:
     """A kernel's parameter. A reference is a `Pointer` whose `is_reference` is set."""
 
@@ -47,6 +56,7 @@ class Parameter:
     offset: int  # within the kernel's block of parameters
     declaration: str  # as a person would write it: "const Cell* cells"
     is_reference: bool = False
+    view: ArrayView | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,15 @@ class KernelInfo:
     @property
     def signature(self) -> str:
         return f"{self.name}({', '.join(p.declaration for p in self.parameters)})"
+
+
+@dataclass(frozen=True)
+class TemplateInfo:
+    """A template kernel, as the source's text has it."""
+
+    name: str  # qualified
+    template_parameters: tuple[str, ...]  # such as "class T" and "int N = 4"
+    parameters: tuple[str, ...]  # such as "const T* values"
 
 
 @dataclass(frozen=True)
@@ -106,6 +125,7 @@ class Reflection:
     # Those of the macros that differ between builds which the user's files mention.
     mentioned_macros: tuple[str, ...] = ()
     ignores_macros: bool = False  # the source does not compile with those that it mentions
+    templates: tuple[TemplateInfo, ...] = ()
     tables: tuple[TableInfo, ...] = ()
     functions: tuple[FunctionInfo, ...] = ()
     epilogues: tuple[str, ...] = ()  # for each source, the C++ that makes the compiler emit those

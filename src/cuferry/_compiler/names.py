@@ -56,6 +56,19 @@ def last_component(name: str) -> str:
     return name[_start_of(name, len(name), ":") :]
 
 
+def split_list(text: str) -> tuple[tuple[str, ...], str]:
+    """The items up to the bracket that closes a list, and what follows that."""
+    items, start, depth = [], 0, 0
+    for index, character in enumerate(f"{text})"):
+        depth += (character in _OPENING) - (character in _CLOSING)
+        if depth < 0 or (depth == 0 and character == ","):
+            items.append(text[start:index].strip())
+            start = index + 1
+        if depth < 0:
+            break
+    return tuple(filter(None, items)), text[start:]
+
+
 def readable(name: str) -> str:
     """`Pair<Cell const*, Box<3ul> >` as "Pair<const Cell*, Box<3>>"."""
     name = re.sub(r"\b(\d+)[uUlL]+\b", r"\1", re.sub(r"(?<=>) (?=>)", "", name))

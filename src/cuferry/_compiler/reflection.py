@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from typing import Literal
 
-from cuferry._compiler import diagnostics, nvcc
+from cuferry._compiler import array_views, diagnostics, nvcc
 from cuferry._compiler.debug_info import REFERENCE_TAGS, Symbol
 from cuferry._compiler.discovery import Definitions, Discovery
 from cuferry._compiler.drivers import compiler_for, nvcc_for
@@ -98,6 +98,7 @@ def _reflect(compiler: Compiler) -> Reflection:
         tuple(defined.implied_headers for defined in sources),
         isinstance(compiler, Nvrtc) and compiler.standard_stand_ins,
         tuple(m for m in _VARYING_MACROS if any(each.includes.mentions(m) for each in sources)),
+        templates=tuple(dict.fromkeys(t for defined in sources for t in defined.templates)),
         tables=tuple(tables.values()),
         functions=tuple(_functions(translator, sources)),
         epilogues=tuple(_epilogue(defined, tables) for defined in sources),
@@ -163,14 +164,15 @@ def _kernel(translator: Translator, defined: Definitions, index: int, symbol: Sy
     uses = Counter(label for label, _ in declared)  # the elements of a pack share its name
     parameters = []
     for (label, entry), offset in zip(declared, offsets, strict=True):
-        outermost = entry.unqualified()
+        outermost, layout = entry.unqualified(), translator.layout(entry)
         parameters.append(
             Parameter(
                 label if uses[label] == 1 else "",
-                translator.layout(entry),
+                layout,
                 offset,
                 f"{translator.spelling(entry)} {label}".rstrip(),
                 is_reference=outermost is not None and outermost.tag in REFERENCE_TAGS,
+                view=array_views.view_of(outermost, layout),
             )
         )
     aliases = tuple(

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from cuferry._compiler import library_types
+from cuferry._compiler import array_views, library_types
 from cuferry._compiler.debug_info import QUALIFIER_TAGS, RECORD_TAGS, REFERENCE_TAGS, Entry, Member
 from cuferry._compiler.emission import Function, signature_of
 from cuferry._compiler.library_types import COMPLEX_TYPEDEFS, container_kind
@@ -193,6 +193,8 @@ class Translator:
             return self._struct(name, record)
         if container_kind(record):
             return self._container(record)
+        if array_views.is_mdspan(record):
+            return self._mdspan(name, record)
         return library_types.leaf_layout(record, self._library_dirs) or self._struct(name, record)
 
     def _container(self, record: Entry) -> Layout:
@@ -207,6 +209,15 @@ class Translator:
             return Span(first.target, first.const, _form(first.target), growable=kind == "vector")
         reason = "its element has no form on the host; wrap the element in a struct of plain data"
         return Opaque(f"cf::{readable(record.name)}", record.size, Pointer.alignment, reason)
+
+    def _mdspan(self, name: str, record: Entry) -> Layout:
+        members, short = array_views.mdspan_members(record, name), array_views.short_name(name)
+        if members is None:
+            return Opaque(short, record.size, Pointer.alignment, array_views.UNSUPPORTED)
+        if name not in self._structs:
+            fields = [Field(member, self._layout(entry), at) for member, entry, at in members]
+            self._structs[name] = Struct(short, record.size, Pointer.alignment, fields)
+        return self._structs[name]
 
     def _struct(self, name: str, record: Entry) -> Struct:
         members = tuple(

@@ -132,7 +132,11 @@ def partner_for(value, backend):
     """
     if is_instance(value, "torch", "Tensor"):
         return streams_of(backend).torch
-    return streams_of(backend).cupy if is_instance(value, "cupy", "ndarray") else None
+    if is_instance(value, "cupy", "ndarray") or any([
+        is_instance(value, "cupy.cuda.texture", name) for name in ("TextureObject", "SurfaceObject")
+    ]):
+        return streams_of(backend).cupy
+    return None
 
 
 def consumer_queue(backend):

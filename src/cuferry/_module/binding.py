@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import re
 import struct
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cuferry._backends.protocol import Backend, Queue
 from cuferry._compiler.model import Parameter
@@ -19,14 +22,16 @@ from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import warn
 from cuferry._module.tables import Table
+from cuferry._packing.inputs.libraries import is_a
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.layouts import Layout, Pointer, Span, Struct
 from cuferry._schema.logical import other_meaning
-from cuferry._schema.scalars import leaves
+from cuferry._schema.scalars import is_stored_as, leaves, scalar_of
 from cuferry._schema.traversal import difference, holds_pointers, parts, reachable, refusal
 
 REMEMBERED_ROWS = 1024  # of one array, that were passed by value
 REMEMBERED_PARAMETERS = 256  # that accepted one array, which may outlive any number of modules
+_TEXTURES = "cupy.cuda.texture"
 
 
 class Use(NamedTuple):
@@ -121,6 +126,8 @@ class Binding:
         array = selection_of(value, self.backend, queue) if header is None else header
         if self.is_pointer:
             return self._bind_pointer(value, array, work, queue)
+        if is_a(value, _TEXTURES, "TextureObject", "SurfaceObject"):
+            return self._bind_texture(value, work)
         self._refuse_by_value()
         if array is not None:
             return self._bind_stored_value(array, work)
@@ -135,16 +142,7 @@ class Binding:
         if array is None and value is None and not (self.parameter.is_reference or is_span):
             return bytes(self.layout.size)
         if array is None:
-            if value is None or isinstance(value, int | float | complex):
-                raise BadValue(f"needs a device array, but got {describe(value)}.")
-            if is_view(value):
-                raise BadValue(
-                    "needs a device array, but got a view. Pass the array that it shows."
-                )
-            raise BadValue(
-                f"needs memory that the device can read, but got {describe(value)} on the host. "
-                f"Pass cuferry.upload({self.name})."
-            )
+            raise self._needs_array(value)
         array, const = passed_as(array, self.element), getattr(self.layout, "const", False)
         if is_vector(self.element) and not isinstance(array.layout, Span):
             raise BadValue(
@@ -153,7 +151,7 @@ class Binding:
         if self._needs_table(array):
             return self._bind_rows(array, work, queue)
         address, count, _ = pointer_to(array, self.element, const, self.backend)
-        self._check_meaning(array)
+        self._check_meaning(array, self.element)
         if self.parameter.is_reference and count != 1:
             raise BadValue(
                 f"refers to one element, but got {array.describe()}. Pass one: array[0]."
@@ -167,6 +165,31 @@ class Binding:
         array.accepted[self] = (data, array.arena, *use)
         work.use(array.arena, *use)
         return data
+
+    def _needs_array(self, value: object) -> BadValue:
+        if value is None or isinstance(value, int | float | complex):
+            return BadValue(f"needs a device array, but got {describe(value)}.")
+        if is_view(value):
+            return BadValue("needs a device array, but got a view. Pass the array that it shows.")
+        return BadValue(
+            f"needs memory that the device can read, but got {describe(value)} on the host. "
+            f"Pass cuferry.upload({self.name})."
+        )
+
+    def _bind_texture(self, value: Any, work: Work) -> bytes:
+        """CuPy's object destroys the texture when it is collected, and keeps its memory alive."""
+        kind = "Texture" if is_a(value, _TEXTURES, "TextureObject") else "Surface"
+        is_other = re.search(rf"\bcuda(?!{kind})\w+Object_t\b", self.parameter.declaration)
+        if is_other or not is_stored_as(self.layout, scalar_of(np.uint64)):
+            raise BadValue(f"got a {kind}Object, which is for a `cuda{kind}Object_t`.")
+        if self.backend.is_host:
+            raise BadValue(
+                f"got a {kind}Object, which lies on a GPU, but the module is on the CPU."
+            )
+        partner = libraries.partner_for(value, self.backend)
+        assert partner is not None
+        work.borrow(value, partner)
+        return struct.pack("=Q", value.ptr)
 
     def _new_table(self, count: int) -> Table:
         assert self.element
@@ -209,9 +232,9 @@ class Binding:
                 f"Declare the parameter as `{self.layout.name}&`, and pass an uploaded one."
             )
 
-    def _check_meaning(self, array: Selection) -> None:
+    def _check_meaning(self, array: Selection, element: Layout | None) -> None:
         """Only a warning, since the kernel may not read that member, or may not mind."""
-        if self.element and (problem := other_meaning(self.element, array.layout)):
+        if element and (problem := other_meaning(element, array.layout)):
             warn(
                 f"`{self.name}` is passed as it is, but {problem}. To have it converted, upload "
                 "its data with the dtype that the module was given."
@@ -221,7 +244,7 @@ class Binding:
         check_device(array, self.backend)
         if elements_of(array, self.layout) or not array.is_contiguous:
             raise BadValue(f"takes one `{self.layout.name}` by value, but got {array.describe()}.")
-        self._check_meaning(array)
+        self._check_meaning(array, self.element)
         if holds_pointers(self.layout):
             work.use(array.arena, *self.use)
         return _read_value(array, self.layout.size)

@@ -11,7 +11,8 @@ from cuferry._compiler.model import KernelInfo
 from cuferry._errors import ArgumentError
 from cuferry._module.binding import Binding
 from cuferry._module.launch import Launchable, Launcher
-from cuferry._module.variables import Variables
+from cuferry._module.variables import Shared
+from cuferry._module.views import ViewBinding
 
 
 class Kernel(Launchable):
@@ -20,7 +21,7 @@ class Kernel(Launchable):
     __module__ = "cuferry"
 
     def __init__(
-        self, info: KernelInfo, program: Program, backend: Backend, shared: Variables | None
+        self, info: KernelInfo, program: Program, backend: Backend, shared: Shared | None
     ) -> None:
         self._info, self._program, self._backend, self._shared = info, program, backend, shared
 
@@ -48,7 +49,10 @@ class Kernel(Launchable):
 
     @functools.cached_property
     def _launcher(self) -> Launcher:
-        bindings = [Binding(p, i, self._backend) for i, p in enumerate(self._info.parameters)]
+        bindings = [
+            (ViewBinding if parameter.view else Binding)(parameter, position, self._backend)
+            for position, parameter in enumerate(self._info.parameters)
+        ]
         return Launcher(self._loaded, self._backend, self.signature, bindings, self._shared)
 
     def __call__(self, *arguments: object, **named: object) -> NoReturn:

@@ -5,7 +5,7 @@ from cuferry._backends.protocol import Backend, LoadedKernel
 from cuferry._data.device import StreamLike
 from cuferry._module.binding import Binding
 from cuferry._module.grids import GridRules
-from cuferry._module.variables import Variables
+from cuferry._module.variables import Shared
 
 class Launcher:
     def __init__(
@@ -14,7 +14,7 @@ class Launcher:
         backend: Backend,
         signature: str,
         bindings: Sequence[Binding],
-        shared: Variables | None,
+        shared: Shared | None,
     ) -> None: ...
     @property
     def rules(self) -> GridRules: ...

@@ -10,11 +10,12 @@ import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias, cast
 
+from cuferry._backends.protocol import Program
 from cuferry._compiler import build
 from cuferry._compiler.folders import absolute, writing_temporary_files
-from cuferry._compiler.model import Recipe, SourceText
+from cuferry._compiler.model import KernelInfo, Recipe, Reflection, SourceText, TemplateInfo
 from cuferry._data import libraries
 from cuferry._data.device import Device, DeviceLike, backend_of
 from cuferry._data.image import home_for
@@ -22,8 +23,9 @@ from cuferry._errors import ArgumentError, CompileError, UnknownNameError, sugge
 from cuferry._module import pickling, stored_globals
 from cuferry._module.globals import Globals
 from cuferry._module.kernel import Kernel
+from cuferry._module.templates import KernelTemplate, Mirror
 from cuferry._module.types import Types, canonical
-from cuferry._module.variables import Variables
+from cuferry._module.variables import Shared, Variables
 from cuferry._schema import stored
 from cuferry._schema.declarations import declared_layouts, header, named_types
 
@@ -39,7 +41,8 @@ class Module:
     """Compiled CUDA C++. Its kernels are its attributes, or items by their full C++ names.
 
     `types` are dataclasses to declare before the source. `lengths={"S.p": "n"}` says which field
-    counts the elements of a raw pointer. `instantiate` names template kernels to compile. `check`
+    counts the elements of a raw pointer. `instantiate` names template kernels to compile now,
+    rather than at their first launch. `check`
     turns on memory checks; it is on for the CPU and off for a GPU unless given. With
     "strict", what would be a `KernelWarning` is a `KernelError`.
     """
@@ -88,21 +91,45 @@ class Module:
         reflection = build.reflect(recipe, backend.arch)
         probe = partial(build.reflect_type, recipe, backend.arch)
         self._types = Types(reflection.types, named_types(declared), lengths or {}, probe)
-        if captured := libraries.capturing_queue(backend):  # so that loading does not wait for it
-            backend.join_capture(captured)
-        program = backend.load(recipe, reflection)
+        program = self._load(recipe, reflection)
 
         variables = [replace(g, layout=self.types.adopt(g.layout)) for g in reflection.globals]
         self._variables = Variables(variables, program, backend)
         self._globals = Globals(self._variables)
         self._kernels: dict[str, list[Kernel]] = {}
         for info in reflection.kernels:
-            parameters = (replace(p, layout=self.types.adopt(p.layout)) for p in info.parameters)
-            info = replace(info, parameters=tuple(parameters))
-            kernel = Kernel(info, program, backend, self._variables if variables else None)
-            types_alone = f"{info.name}({', '.join(_type_of(p) for p in info.parameters)})"
-            for name in {*map(canonical, (info.name, *info.aliases, info.signature, types_alone))}:
-                self._kernels.setdefault(name, []).append(kernel)
+            self._add_kernel(info, program, self._variables if variables else None)
+        self._templates: dict[str, list[TemplateInfo]] = {}
+        for template in reflection.templates:
+            self._templates.setdefault(template.name, []).append(template)
+
+    def _add_kernel(self, info: KernelInfo, program: Program, shared: Shared | None) -> Kernel:
+        parameters = (replace(p, layout=self.types.adopt(p.layout)) for p in info.parameters)
+        info = replace(info, parameters=tuple(parameters))
+        kernel = Kernel(info, program, self._backend, shared)
+        types_alone = f"{info.name}({', '.join(_type_of(p) for p in info.parameters)})"
+        for name in {*map(canonical, (info.name, *info.aliases, info.signature, types_alone))}:
+            self._kernels.setdefault(name, []).append(kernel)
+        return kernel
+
+    def _instantiate(self, name: str) -> Kernel:
+        """The module's own instance if it has one. Else it is compiled now, and listed."""
+        if canonical(name) in self._kernels:
+            return self._kernel(name)
+        backend, recipe = self._backend, replace(self._origin.recipe, instantiate=(name,))
+        pickling.unchanged_files(self._origin, backend.arch, f"`{name}` would be of other code")
+        reflection = build.reflect(recipe, backend.arch)
+        info = next(info for info in reflection.kernels if name in info.aliases)
+        # It may be another spelling of one that is here, with default arguments left out.
+        if known := self._kernels.get(canonical(info.signature)):
+            return known[0]
+        mirror = Mirror(name, self._load(recipe, reflection), self._variables)
+        return self._add_kernel(info, mirror, mirror if self._variables.infos else None)
+
+    def _load(self, recipe: Recipe, reflection: Reflection) -> Program:
+        if captured := libraries.capturing_queue(self._backend):  # or loading would wait for it
+            self._backend.join_capture(captured)
+        return self._backend.load(recipe, reflection)
 
     @classmethod
     def from_file(cls, path_or_paths: PathLike | Iterable[PathLike], **options: Any) -> Module:
@@ -133,6 +160,13 @@ class Module:
 
     def __getitem__(self, name: str) -> Kernel:
         """A kernel by its C++ name, such as "ns::scale<float>"; an overload by its signature."""
+        key = canonical(str(name))
+        if key in self._templates and key not in self._kernels:
+            template = KernelTemplate(self._templates[key], self._backend, self._instantiate)
+            return cast(Kernel, template)  # it is launched in the same ways
+        return self._kernel(name)
+
+    def _kernel(self, name: str) -> Kernel:
         found = self._kernels.get(canonical(str(name)), [])
         if len(found) == 1:
             return found[0]
@@ -142,11 +176,11 @@ class Module:
         if name in self.globals:
             raise UnknownNameError(f'`{name}` is a variable. Use module.globals["{name}"].')
         hint = ' A template needs instantiate=["name<type>"].' if "<" in str(name) else ""
-        others = suggest(name, dict.fromkeys(kernel.name for kernel in self.kernels))
+        others = suggest(name, dict.fromkeys([*(k.name for k in self.kernels), *self._templates]))
         raise UnknownNameError(f"the module has no kernel `{name}`. {others}{hint}")
 
     def __getattr__(self, name: str) -> Kernel:
-        if "_kernels" not in vars(self) or (name.startswith("__") and name.endswith("__")):
+        if "_templates" not in vars(self) or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
         kernel = vars(self)[name] = self[name]  # so that the next look-up is an ordinary one
         return kernel
@@ -163,13 +197,14 @@ class Module:
         )
 
     def __contains__(self, name: object) -> bool:
-        return canonical(str(name)) in self._kernels
+        return canonical(str(name)) in self._kernels.keys() | self._templates
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *filter(str.isidentifier, self._kernels)]
+        return [*super().__dir__(), *filter(str.isidentifier, [*self._kernels, *self._templates])]
 
     def __repr__(self) -> str:
-        kernels = "; ".join(kernel.signature for kernel in self.kernels) or "no kernels"
+        templates = (f"template {name}" for name in self._templates)
+        kernels = "; ".join([*(k.signature for k in self.kernels), *templates]) or "no kernels"
         return f"<cuferry.Module on {self._backend.name}: {kernels}>"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> stored.Reduction:

@@ -40,7 +40,9 @@ stored.opens("globals")(Values)
 
 def store(origin: Origin, device: str, arch: str) -> Record:
     recipe = origin.recipe
-    files, directories = _files_of(origin, arch)
+    files, directories = unchanged_files(
+        origin, arch, "a pickle would hold other code than the module runs"
+    )
     facts = {
         "device": device,
         "sources": [
@@ -62,7 +64,9 @@ def store(origin: Origin, device: str, arch: str) -> Record:
     return Record(facts, origin.types, list(files.values()))
 
 
-def _files_of(origin: Origin, arch: str) -> tuple[dict[str, bytes], list[str]]:
+def unchanged_files(
+    origin: Origin, arch: str, consequence: str
+) -> tuple[dict[str, bytes], list[str]]:
     """The user's files by path, and the directories in which a source finds its headers."""
     from cuferry._compiler.includes import Includes
     from cuferry._compiler.toolchain import Job
@@ -78,8 +82,8 @@ def _files_of(origin: Origin, arch: str) -> tuple[dict[str, bytes], list[str]]:
     for path in files:
         if os.stat(path).st_ctime_ns > origin.compiled_at:
             raise CompileError(
-                f"{path} has changed since this module was compiled, so a pickle would hold other "
-                "code than the module runs. Make the module again, and pickle that."
+                f"{path} has changed since this module was compiled, so {consequence}. Make the "
+                "module again."
             )
     return files, [path for path in directories if path != own_include_dir()]
 

@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,12 @@ from cuferry._schema.slots import has_hidden_pointers, slots_of
 from cuferry._schema.traversal import difference, holds_pointers, reachable
 
 
+class Shared(Protocol):
+    """The memory that every launch of a kernel may reach."""
+
+    def add_to(self, work: Work) -> None: ...
+
+
 class Variables:
     def __init__(self, infos: Sequence[GlobalInfo], program: Program, backend: Backend) -> None:
         self.infos = {info.name: info for info in infos}
@@ -62,6 +68,14 @@ class Variables:
         """As in CUDA, kernels on different streams may use the variables themselves at once."""
         self.was_launched = True
         work.use(self.arena, Access.READ, True, self._access_to_targets)
+
+    def leads_into_module(self, info: GlobalInfo) -> bool:
+        """Whether the variable may hold the address of this module's code or of its variables."""
+        if (at_load := self.at_load.get(info.name)) is None:
+            return False
+        places = [place[0] for slot in slots_of(info.layout) for place in slot.places]
+        is_set = any(at_load[at : at + POINTER_SIZE].any() for at in places)
+        return is_set or has_hidden_pointers(info.layout)
 
     def keep(self, arenas: set[Arena]) -> None:
         with self.lock:
