@@ -4,13 +4,17 @@ Each kind of type gives its annotation, a strategy for its values, C++ that adds
 to a checksum and changes it, and the same in plain Python.
 """
 
+import dataclasses
 import enum
 import itertools
 import math
+import typing
 from dataclasses import dataclass, make_dataclass
 from typing import Annotated, Optional
 
+import attrs
 import numpy as np
+import pydantic
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
@@ -111,6 +115,26 @@ class Enumeration:
         return Colour.BLUE if value is Colour.RED else Colour.RED
 
 
+class Mood(enum.Enum):
+    CALM = "calm"
+    WILD = (1, 2)
+
+
+@dataclass
+class PlainEnumeration:
+    annotation = Mood
+
+    def values(self):
+        return st.sampled_from(Mood)
+
+    def code(self, x):
+        return f"add(long({x})); {x} = {x} == Mood::CALM ? Mood::WILD : Mood::CALM;"
+
+    def visit(self, value, checksum):
+        checksum.add(list(Mood).index(value))
+        return Mood.WILD if value is Mood.CALM else Mood.CALM
+
+
 @dataclass
 class CudaVector:
     annotation: object
@@ -147,26 +171,52 @@ class Text:
         return encoded.upper().decode() if self.annotation is str else encoded.upper()
 
 
+def _model(name, fields):
+    """pydantic is not asked to validate, since it knows no NumPy types."""
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True, defer_build=True)
+    return type(name, (pydantic.BaseModel,), {"__annotations__": fields, "model_config": config})
+
+
+STYLES = {
+    "dataclass": lambda name, fields: make_dataclass(name, fields.items()),
+    "attrs": lambda name, fields: attrs.frozen(type(name, (), {"__annotations__": fields})),
+    "pydantic": _model,
+    "TypedDict": typing.TypedDict,
+}
+
+
+def fields_of(value):
+    """By name, if it is a struct or a dict; else None."""
+    if attrs.has(type(value)):
+        return attrs.asdict(value, recurse=False)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, pydantic.BaseModel):
+        return vars(value)
+    return value if isinstance(value, dict) else None
+
+
 @dataclass
 class Record:
     name: str
     members: list
+    style: str = "dataclass"
 
     def __post_init__(self):
-        fields = [(f"m{i}", member.annotation) for i, member in enumerate(self.members)]
-        self.annotation = make_dataclass(self.name, fields)
+        fields = {f"m{i}": member.annotation for i, member in enumerate(self.members)}
+        self.annotation = STYLES[self.style](self.name, fields)
+        self.make = getattr(self.annotation, "model_construct", self.annotation)
 
     def values(self):
-        return st.builds(
-            self.annotation, **{f"m{i}": m.values() for i, m in enumerate(self.members)}
-        )
+        members = {f"m{i}": member.values() for i, member in enumerate(self.members)}
+        return st.fixed_dictionaries(members).map(lambda fields: self.make(**fields))
 
     def code(self, x):
         return "\n".join(member.code(f"{x}.m{i}") for i, member in enumerate(self.members))
 
     def visit(self, value, checksum):
-        pairs = zip(self.members, vars(value).values(), strict=True)
-        return self.annotation(*[member.visit(item, checksum) for member, item in pairs])
+        fields, members = fields_of(value), enumerate(self.members)
+        return self.make(**{f"m{i}": m.visit(fields[f"m{i}"], checksum) for i, m in members})
 
 
 @dataclass
@@ -264,6 +314,113 @@ class Run:
         return self.assemble(items)
 
 
+@dataclass
+class Grid:
+    """An N-D span. An extent of None may be any."""
+
+    element: object
+    extents: tuple
+
+    @property
+    def annotation(self):
+        return Annotated[NDArray[self.element.annotation], cf.Shape(*self.extents)]
+
+    def values(self):
+        def of_shape(shape):
+            items = st.lists(
+                self.element.values(), min_size=math.prod(shape), max_size=math.prod(shape)
+            )
+            return items.map(lambda found: np.array(found, self.element.annotation).reshape(shape))
+
+        extents = (st.integers(0, LONGEST) if n is None else st.just(n) for n in self.extents)
+        return st.tuples(*extents).flatmap(of_shape)
+
+    def code(self, x):
+        names = [f"i{len(x)}_{axis}" for axis in range(len(self.extents))]
+        sizes = "".join(f"add({x}.extent({axis})); " for axis in range(len(names)))
+        loops = "".join(
+            f"for (unsigned {i} = 0; {i} < {x}.extent({axis}); {i}++) "
+            for axis, i in enumerate(names)
+        )
+        return f"{sizes}{loops}{{ {self.element.code(x + '(' + ', '.join(names) + ')')} }}"
+
+    def visit(self, value, checksum):
+        for extent in value.shape:
+            checksum.add(extent)
+        items = [self.element.visit(item, checksum) for item in value.reshape(-1).tolist()]
+        return np.array(items, value.dtype).reshape(value.shape)
+
+
+@dataclass
+class Tuple:
+    items: list
+
+    @property
+    def annotation(self):
+        return tuple[*(item.annotation for item in self.items)]
+
+    def values(self):
+        return st.tuples(*(item.values() for item in self.items))
+
+    def code(self, x):
+        return " ".join(item.code(f"{x}._{i}") for i, item in enumerate(self.items))
+
+    def visit(self, value, checksum):
+        return tuple(kind.visit(v, checksum) for kind, v in zip(self.items, value, strict=True))
+
+
+@dataclass
+class Map:
+    key: object
+    value: object
+
+    @property
+    def annotation(self):
+        return dict[self.key.annotation, self.value.annotation]
+
+    def values(self):
+        return st.dictionaries(self.key.values(), self.value.values(), max_size=LONGEST)
+
+    def code(self, x):
+        entry = "e" * (len(x) + 1)
+        found = f"add({x}.find({entry}.key) == &{entry}.value);"
+        inner = self.value.code(f"{entry}.value")
+        return f"add({x}.size()); for (auto& {entry} : {x}) {{ {found} {inner} }}"
+
+    def visit(self, value, checksum):
+        checksum.add(len(value))
+        changed = {}
+        for key in sorted(value):
+            checksum.add(True)
+            changed[key] = self.value.visit(value[key], checksum)
+        return changed
+
+
+@dataclass
+class OneOf:
+    """A variant, whose alternatives' values are each of another class."""
+
+    alternatives: dict  # by that class
+
+    @property
+    def annotation(self):
+        return typing.Union[*(each.annotation for each in self.alternatives.values())]
+
+    def values(self):
+        return st.one_of(each.values() for each in self.alternatives.values())
+
+    def code(self, x):
+        name = "p" * (len(x) + 1)
+        return f"add({x}.index()); " + " ".join(
+            f"if (auto* {name} = cf::get_if<{i}>(&{x})) {{ {each.code(f'(*{name})')} }}"
+            for i, each in enumerate(self.alternatives.values())
+        )
+
+    def visit(self, value, checksum):
+        checksum.add(list(self.alternatives).index(type(value)))
+        return self.alternatives[type(value)].visit(value, checksum)
+
+
 NUMBERS = [
     *map(Integer, [np.int8, np.int16, np.int32, np.int64]),
     *map(Integer, [np.uint8, np.uint16, np.uint32, np.uint64]),
@@ -279,6 +436,7 @@ LEAVES = [
     Complex(complex),
     Flag(bool),
     Enumeration(),
+    PlainEnumeration(),
     CudaVector(cf.float3, Real(np.float32), 3),
     CudaVector(cf.double2, Real(np.float64), 2),
     CudaVector(cf.int4, Integer(np.int32), 4),
@@ -287,34 +445,66 @@ LEAVES = [
     Text(bytes),
 ]
 FORMS = ["leaf", "record", "reference", "nullable", "optional", "span", "fixed", "vector"]
+FORMS += ["grid", "tuple", "map", "variant"]
+KEYS = [Text(str), Integer(int), Integer(np.uint8), Integer(np.int16)]
+SIMPLE_ALTERNATIVES = {
+    int: Integer(np.int64),
+    float: Real(np.float32),
+    bool: Flag(bool),
+    str: Text(str),
+    bytes: Text(bytes),
+    Mood: PlainEnumeration(),
+}
 
 
 @st.composite
-def records(draw):
+def records(draw, depth=3):
     """A struct with a member of every form, in any order, each random inside."""
     names = (f"S{number}" for number in itertools.count())
 
     def any_kind(depth, forms=FORMS):
         return kind(draw(st.sampled_from(forms)) if depth else "leaf", depth)
 
+    def some_kinds(depth):
+        return [any_kind(depth) for _ in range(draw(st.integers(1, 3)))]
+
+    def alternative(cls, depth):
+        if cls in (Record, Reference):
+            record = Record(next(names), some_kinds(depth - 1))
+            return record.annotation, record if cls is Record else Reference(record)
+        if cls is list:
+            return list, Run(any_kind(depth - 1), False, capacity=draw(st.integers(0, 1)))
+        forms = {dict: "map", tuple: "tuple", np.ndarray: "grid"}
+        return cls, SIMPLE_ALTERNATIVES.get(cls) or kind(forms[cls], depth)
+
     def kind(form, depth):
         if form == "leaf":
             return draw(st.sampled_from(LEAVES))
         if form == "record":
-            return Record(
-                next(names), [any_kind(depth - 1) for _ in range(draw(st.integers(1, 3)))]
-            )
+            return Record(next(names), some_kinds(depth - 1), draw(st.sampled_from(list(STYLES))))
+        if form == "tuple":
+            return Tuple(some_kinds(depth - 1))
+        if form == "map":
+            return Map(draw(st.sampled_from(KEYS)), any_kind(depth - 1))
+        if form == "grid":
+            extents = draw(st.sampled_from([(None,), (None, 2), (None, None), (2, None, None)]))
+            return Grid(draw(st.sampled_from(NUMBERS)), extents)
+        if form == "variant":
+            # In one order always, since `typing` caches unions whatever their order.
+            classes = [*SIMPLE_ALTERNATIVES, list, dict, tuple, np.ndarray, Record, Reference]
+            chosen = draw(st.sets(st.integers(0, len(classes) - 1), min_size=2, max_size=4))
+            return OneOf(dict(alternative(classes[i], depth) for i in sorted(chosen)))
         if form in ("reference", "nullable"):
             return (Reference if form == "reference" else Maybe)(kind("record", depth))
         if form == "optional":
-            return Maybe(any_kind(depth - 1, ["leaf", "span", "fixed", "vector"]))
+            return Maybe(any_kind(depth - 1, ["leaf", "span", "fixed", "vector", *FORMS[-4:]]))
         is_array = draw(st.integers(0, 2)) == 2
         element = draw(st.sampled_from(NUMBERS)) if is_array else any_kind(depth - 1)
         if form == "fixed":
             return Run(element, is_array, shape=draw(st.sampled_from([(2,), (1,), (1, 2), (2, 2)])))
         return Run(element, is_array, capacity=draw(st.integers(1, 4)) if form == "vector" else 0)
 
-    return Record(next(names), [kind(form, 3) for form in draw(st.permutations(FORMS))])
+    return Record(next(names), [kind(form, depth) for form in draw(st.permutations(FORMS))])
 
 
 def kernel_source(record):

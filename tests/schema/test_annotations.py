@@ -175,7 +175,7 @@ def test_declarations_compile_as_a_header_of_another_build(tmp_path):
 
 @pytest.mark.parametrize(
     "annotation",
-    [dict[str, int], set[int], list, Any, object, int | str, np.longdouble, "NoSuchClass"],
+    [dict[float, int], set[int], list, tuple, Any, object, int | set, np.longdouble, "NoSuchClass"],
     ids=str,
 )
 def test_an_annotation_with_no_c_form_names_its_field(annotation):

@@ -137,7 +137,9 @@ class Discovery:
                 for member, member_type in library_types.container_members(core):
                     paths.appendleft((member_type, f"decltype({question}::{member})"))
                 continue
-            if core not in questions:
+            if _is_twin(core, answer := defined.last_round.answers.get(question)) and answer:
+                core.facts = answer.facts
+            elif core not in questions:
                 attempts[core] += 1
                 if self._prober.was_asked(question) or attempts[core] > _ATTEMPTS_PER_TYPE:
                     if attempts[core] == 1:  # another path may lead here, or else its bare name
@@ -180,6 +182,14 @@ class Discovery:
         yield name
         if name.partition("<")[0].isidentifier():
             yield from (namespace + name for namespace in self._guesses.namespaces)
+
+
+def _is_twin(entry: Entry, answer: Entry | None) -> bool:
+    """The compiler may describe one struct twice, as it does some that lie in a union."""
+    if answer is None or not entry.size:
+        return False
+    first, second = ((e.name, e.size, e.file, e.attribute("decl_line")) for e in (entry, answer))
+    return first == second
 
 
 def _member_paths(record: Entry) -> Iterator[tuple[str, Entry]]:

@@ -13,6 +13,7 @@ from cuferry._compiler.library_types import COMPLEX_TYPEDEFS, container_kind
 from cuferry._compiler.names import demangle, last_component, readable
 from cuferry._compiler.virtual_tables import Subobject, VirtualTable, subobjects
 from cuferry._schema import templates
+from cuferry._schema.annotations import arrange
 from cuferry._schema.layouts import (
     Ancestor,
     Enum,
@@ -26,6 +27,7 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
     function_pointer,
     qualified,
 )
@@ -198,16 +200,14 @@ class Translator:
         return library_types.leaf_layout(record, self._library_dirs) or self._struct(name, record)
 
     def _container(self, record: Entry) -> Layout:
-        first = self._layout(record.members[0].type)
         kind = container_kind(record)
-        if kind == "optional" and Optional(first).size == record.size:
-            return Optional(first)
-        if kind == "ndspan" and isinstance(first, Pointer) and first.target:
-            rank = (record.size - Pointer.size) // 16
-            return templates.ndspan(first.target, (None,) * rank, first.const)
-        if kind in ("span", "vector") and isinstance(first, Pointer) and first.target:
-            return Span(first.target, first.const, _form(first.target), growable=kind == "vector")
+        held = [self._layout(entry) for _, entry in library_types.container_members(record)]
+        layout = _container_of(kind, held, record.size)
+        if layout and layout.size == record.size:
+            return layout
         reason = "its element has no form on the host; wrap the element in a struct of plain data"
+        if kind == "map":
+            reason = "its keys must be integers or cf::span<char>, and its values plain data"
         return Opaque(f"cf::{readable(record.name)}", record.size, Pointer.alignment, reason)
 
     def _mdspan(self, name: str, record: Entry) -> Layout:
@@ -270,6 +270,29 @@ class Translator:
     def _list(self, layout: Struct | Enum, entry: Entry) -> None:
         if "{" not in layout.name and not self._is_library(entry):  # "{" marks an unnamed type
             self.own_types.setdefault(layout.name, layout)
+
+
+def _container_of(kind: str, held: list[Layout], size: int) -> Layout | None:
+    """`held` has the types of its `container_members`."""
+    match kind, held:
+        case "span" | "vector", [Pointer(target=element, const=const)] if element:
+            return Span(element, const, _form(element), growable=kind == "vector")
+        case "ndspan", [Pointer(target=element, const=const)] if element:
+            return templates.ndspan(element, (None,) * (size // 16), const)
+        case "map", [Pointer(target=Struct(fields=[key, _]) as entry)]:
+            is_usable = templates.template_of(entry) and templates.is_key(key.layout)
+            return templates.map_of(entry) if is_usable else None
+        case _ if not all(part.size for part in held):
+            return None
+        case "optional", [value]:
+            return Optional(value)
+        case "variant", _:
+            return Variant(tuple(held))
+        case "tuple", _:
+            return arrange(templates.tuple_of(held))
+        case "map_entry", [key_type, value]:
+            return arrange(templates.map_entry(key_type, value))
+    return None
 
 
 def is_const(entry: Entry | None) -> bool:

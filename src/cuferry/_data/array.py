@@ -21,11 +21,9 @@ from cuferry._data.selection import Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError
 from cuferry._packing.inputs.libraries import require_pyarrow
-from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import describe
 from cuferry._schema import stored
 from cuferry._schema.classes import dtype_for
-from cuferry._schema.layouts import Pointer, Span
 from cuferry._schema.scalars import scalar_of
 
 
@@ -107,7 +105,7 @@ class Array(Comparable):
             part = whole.index(key if isinstance(key, tuple) else (key,))
         if following.is_vector(part.layout) and not part.shape:
             return _MemberVector(part)
-        leads_on = isinstance(part.layout, Pointer | Span) and plan_for(part.layout).root.element
+        leads_on = following.leads_on(part.layout)
         return Array(following.pointee(part) if leads_on and not part.shape else part)
 
     def reshape(self, *shape: int | Sequence[int]) -> Array:

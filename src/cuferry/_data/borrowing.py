@@ -14,7 +14,8 @@ from cuferry._data.selection import Selection
 from cuferry._packing.inputs.device import Borrowed
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.rules import require_same_meaning
-from cuferry._schema.layouts import FixedArray, Layout, Struct
+from cuferry._schema.layouts import FixedArray, Layout, Scalar, Struct
+from cuferry._schema.templates import components
 from cuferry._schema.traversal import difference
 
 
@@ -27,6 +28,9 @@ def elements_of(array: Selection, element: Layout) -> tuple[int, ...]:
     # A vector type or a fixed array takes a last axis of its size, and the other way round.
     if isinstance(found, FixedArray) and not isinstance(wanted, FixedArray):
         return elements_of(array.with_inner_axis(), element)
+    if (vector := components(wanted)) and isinstance(found, Scalar):
+        same_bytes = FixedArray(*vector)
+        wanted = same_bytes if same_bytes.size == wanted.size else wanted
     if isinstance(wanted, FixedArray):
         inner = elements_of(array, wanted.element)
         if inner[-1:] == (wanted.count,):
@@ -93,7 +97,7 @@ class Borrower:
         return borrowed
 
     def fetch(self, array: Selection) -> Any:
-        return download(array)
+        return download(array, exact=True)
 
     def check_column(self, array: Selection, element: Layout) -> None:
         check_device(array, self.backend)

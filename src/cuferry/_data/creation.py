@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,19 +14,20 @@ from cuferry._data.arena import check_memory
 from cuferry._data.array import Array
 from cuferry._data.device import DeviceLike, Stream, StreamLike, backend_of, queue_of
 from cuferry._data.foreign import selection_of
-from cuferry._data.inference import infer_layout, is_one_element, read_arrow
+from cuferry._data.inference import Codes, fills_one, infer_layout, is_one_element, read_arrow
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.plain import default_backend
 from cuferry._data.repacking import upload_again
 from cuferry._data.short_uploads import try_upload
-from cuferry._errors import DataError
+from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Column
-from cuferry._packing.inputs.libraries import adapted, is_arrow
+from cuferry._packing.inputs.libraries import adapted, is_a, is_arrow
 from cuferry._packing.plan.builder import plan_for
-from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Kind, Node
 from cuferry._schema.annotations import layout_of
+from cuferry._schema.templates import components
 
 
 def destination(
@@ -48,15 +50,19 @@ def upload(
     stream: StreamLike | None = None,
     separate: bool = False,
     oversubscribe: bool = False,
+    codes: Codes = False,
 ) -> Array:
     """Copies `value`, with all that it refers to, to a device.
 
     `dtype` is the type of one element. `capacities` gives vectors and counted pointers room to
-    grow. `separate` puts every sequence in an allocation of its own, for memory checkers. Host data
+    grow. `separate` puts every sequence in an allocation of its own, for memory checkers. `codes`
+    stores all categorical columns, or those that it names, as their codes. Host data
     may be changed or freed as soon as this returns.
     """
     to = destination(memory, device, stream, oversubscribe)
     layout = None if dtype is None else layout_of(dtype)
+    if codes is not False:
+        value, codes = _with_categories(value, codes)
     if type(value) is not list and capacities is None and not separate:
         rows = try_upload(value, layout, to.backend, to.memory, oversubscribe)
         if rows is not None:
@@ -68,10 +74,10 @@ def upload(
             if layout and containers.is_labelled_row(plan_for(layout).root, value):
                 is_one = True
             elif is_arrow(value):
-                value, layout = read_arrow(value, layout)
+                value, layout = read_arrow(value, layout, codes)
             elif (array := selection_of(value, to.backend, to.queue)) is not None:
                 return Array(upload_again(array, layout, to, capacities, separate))
-            is_one = is_one or is_one_element(value)
+            is_one = is_one or is_one_element(value) or bool(layout and fills_one(value, layout))
             if not (is_one or isinstance(value, list | tuple | Column)):
                 numbers = containers.as_host_array(value)
                 value = _in_order(value) if numbers is None else numbers
@@ -91,6 +97,19 @@ def upload(
     return Array(job.place(shape))
 
 
+def _with_categories(value: Any, codes: Codes) -> tuple[Any, Codes]:
+    if codes is not True and (
+        not isinstance(codes, list | tuple | set | frozenset | str)
+        or not all(isinstance(name, str) for name in codes)
+    ):
+        raise ArgumentError(f"codes is True, False or the names of columns, not {codes!r}.")
+    if is_a(value, "pandas", "Categorical", "CategoricalIndex"):
+        value = sys.modules["pandas"].Series(value)
+    if not is_arrow(value):
+        raise ArgumentError(f"codes is for tables and categorical columns, not {describe(value)}.")
+    return value, [codes] if isinstance(codes, str) else codes
+
+
 def _in_order(rows: Iterable[Any]) -> Any:
     return rows if isinstance(rows, set | frozenset) else list(rows)  # a set is refused later
 
@@ -101,6 +120,8 @@ def _leading_shape(array: Any, element: Node) -> tuple[int, ...]:
     if array.dtype.names or (array.dtype.kind in "OSUT" and element.kind == Kind.STRUCT):
         return shape
     element = element.element if element.kind == Kind.OPTIONAL else element
+    if (vector := components(element.layout)) and shape[-1:] == vector[1:]:
+        return shape[:-1]
     inner = len(element.shape)
     if (
         element.dense

@@ -90,26 +90,27 @@ def rows_of(selection: Selection, node: Node) -> list[Rows]:
     return found
 
 
-def download(selection: Selection) -> Any:
+def download(selection: Selection, exact: bool = False) -> Any:
+    """`exact` is for a value that will be uploaded again. See `unpack`."""
     if (numbers := plain.try_download(selection)) is None:
         selection = selection.origin or selection
         if (node := movable_node(selection.layout)).numeric:
             numbers = _fetch(selection, selection.shape + node.shape, node.dtype)
     if numbers is not None:
         return numbers if numbers.ndim else numbers.item()
-    items = elements(selection)
+    items = elements(selection, exact)
     for extent, outer in _levels(selection.shape):
         items = [items[i * extent : (i + 1) * extent] for i in range(outer)]
     return items if selection.shape else items[0]
 
 
-def elements(selection: Selection) -> list[Any]:
+def elements(selection: Selection, exact: bool = False) -> list[Any]:
     """All of them in one list, whatever the shape."""
     node = movable_node(selection.layout)
 
     def read(near: list[Arena] | None) -> list[list[Any]]:
         reader = reader_for(selection, node, near)
-        return [unpack(reader, rows) for rows in rows_of(selection, node)]
+        return [unpack(reader, rows, exact) for rows in rows_of(selection, node)]
 
     lists = reading(selection, read)
     return lists[0] if len(lists) == 1 else [item for items in lists for item in items]

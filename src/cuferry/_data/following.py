@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 
 from cuferry._data import adjacency
 from cuferry._data.arena import Arena
-from cuferry._data.download import movable_node, reader_for, reading, rows_of
+from cuferry._data.download import download, movable_node, reader_for, reading, rows_of
 from cuferry._data.kernels import NeedsHost
 from cuferry._data.selection import Selection
-from cuferry._errors import DataError, UnknownNameError
+from cuferry._errors import ConversionError, DataError, UnknownNameError
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.rules import bad_index
 from cuferry._packing.reading.unpack import unpack
 from cuferry._schema.layouts import Layout, Pointer, Span
+from cuferry._schema.logical.ndspans import NdSpan
+from cuferry._schema.scalars import scalar_of
+from cuferry._schema.templates import template_of
 from cuferry._schema.traversal import difference
 
 _MOST_CACHED = 64
@@ -48,19 +52,59 @@ class Follower:
 
     def download(self, pointer: Selection) -> Any:
         self._reader.forget()
-        return unpack(self._reader, *rows_of(pointer, self._node))[0]
+        (rows,) = rows_of(pointer, self._node)
+        return unpack(self._reader, rows)[0]
 
 
 def pointee(pointer: Selection) -> Selection:
     """What the one pointer or span in a selection leads to now."""
+    if template_of(pointer.layout) == "ndspan":
+        return with_axes(pointer, pointee(pointer.column("data")))
     return reading(pointer, lambda near: Follower(pointer, near).pointee(pointer))
+
+
+def with_axes(ndspan: Selection, data: Selection) -> Selection:
+    """The elements of one `cf::ndspan`, given what its pointer leads to."""
+    logical = movable_node(ndspan.layout).logical
+    assert isinstance(logical, NdSpan)
+    shape, strides = (tuple(download(ndspan.column(m)).tolist()) for m in ("shape", "strides"))
+    try:
+        logical.check(bool(data.address), shape, strides)
+    except ConversionError as error:
+        raise _error(ndspan, error.reason) from None
+    steps = tuple(stride * data.layout.size for stride in strides)
+    found = data.derive(shape=logical.empty_shape(shape), strides=steps, label=ndspan.label)
+    found.origin = None if data.address else ndspan
+    return found
+
+
+def held_by(variant: Selection) -> Selection:
+    """The alternative that one variant holds now."""
+    node = movable_node(variant.layout)
+    byte = variant.derive(layout=scalar_of(np.uint8), address=variant.address + node.index_offset)
+    if (index := download(byte)) >= len(node.members):
+        raise _error(variant, bad_index(node, index))
+    return variant.derive(layout=node.members[index].layout)
+
+
+def _error(part: Selection, reason: str) -> DataError:
+    return DataError(f"{part.label.removeprefix('.')}: {reason}" if part.label else reason)
+
+
+def leads_on(layout: Layout) -> bool:
+    """Whether one value of this type stands for elements that lie elsewhere."""
+    if isinstance(layout, Pointer):
+        return layout.target is not None
+    return isinstance(layout, Span) or template_of(layout) == "ndspan"
 
 
 def passed_as(array: Selection, element: Layout | None) -> Selection:
     """What a pointer to `element` leads to when it is given `array`: usually just its elements."""
     if is_vector(element) and array.header is not None:
         return array.header
-    is_one_sequence = not array.shape and isinstance(array.layout, Pointer | Span)
+    is_one_sequence = not array.shape and (
+        isinstance(array.layout, Pointer) or leads_on(array.layout)
+    )
     if is_one_sequence and element and difference(element, array.layout):
         return pointee(array)
     return array

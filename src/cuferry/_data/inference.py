@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -22,23 +22,40 @@ from cuferry._packing.inputs.libraries import (
     require_pyarrow,
 )
 from cuferry._packing.plan.errors import BadValue, describe
-from cuferry._schema.annotations import is_struct_class, layout_of
-from cuferry._schema.layouts import Layout, Span
+from cuferry._schema.annotations import layout_of
+from cuferry._schema.fitting import fit
+from cuferry._schema.layouts import Layout, Optional, Span, Struct
+from cuferry._schema.logical.ndspans import NdSpan
+from cuferry._schema.struct_classes import field_names, is_struct_class
 
 SAMPLED_OBJECTS = 200
+
+Codes: TypeAlias = bool | Collection[str]
 
 
 def is_one_element(value: object) -> bool:
     if isinstance(value, Column):
         return False
-    if isinstance(value, str | bytes) or containers.is_one_struct(value):
+    if isinstance(value, str | bytes | enum.Enum) or containers.is_one_struct(value):
         return True
     if isinstance(value, Iterable):
         return False
     return containers.as_host_array(value) is None
 
 
-def read_arrow(value: object, layout: Layout | None) -> tuple[Any, Layout | None]:
+def fills_one(value: Any, layout: Layout) -> bool:
+    """Whether a sequence that would be rows is just what one element of this type takes."""
+    layout = layout.value if isinstance(layout, Optional) else layout
+    if (ndspan := NdSpan.of(layout)) and hasattr(value, "shape"):
+        kind = getattr(getattr(value, "dtype", None), "kind", "")
+        return kind != "O" and len(value.shape) == ndspan.rank + len(ndspan.inner) * (kind != "V")
+    is_tuple = isinstance(layout, Struct) or getattr(layout, "logical", ()) == ("tuple",)
+    return is_tuple and type(value) is tuple and bool(value) and bool(fit(layout, value))
+
+
+def read_arrow(
+    value: object, layout: Layout | None, codes: Codes = False
+) -> tuple[Any, Layout | None]:
     """Arrow data as a column, and its element type unless one is given."""
     if layout and holds_python_objects(value):
         return list(cast(Iterable[object], value)), layout
@@ -47,7 +64,7 @@ def read_arrow(value: object, layout: Layout | None) -> tuple[Any, Layout | None
     from cuferry._packing.inputs.arrow import read
 
     try:
-        imported = read(value)
+        imported = read(value, layout, codes)
         return imported.column, layout or layout_for_data(imported)
     except BadValue as bad:
         if holds_python_objects(value):  # that Arrow has no form for, such as dataclasses
@@ -143,8 +160,8 @@ def _classes_in(samples: Sequence[Any]) -> list[type]:
             found[type(item)] = None
         if len(queue) > 100 * SAMPLED_OBJECTS:
             continue
-        if dataclasses.is_dataclass(item):
-            queue += [getattr(item, field.name, None) for field in dataclasses.fields(item)]
-        elif isinstance(item, list | tuple):
-            queue += item[:SAMPLED_OBJECTS]
+        if isinstance(item, list | tuple | dict):
+            queue += islice(item.values() if isinstance(item, dict) else item, SAMPLED_OBJECTS)
+        else:
+            queue += [getattr(item, name, None) for name in field_names(type(item)) or ()]
     return list(found)

@@ -9,6 +9,7 @@ typedef unsigned long long Word;
 typedef Word Address;
 
 constexpr Integer kLargest = Integer(1) << 60;  // sums stop here, so they cannot overflow
+constexpr int kIndexShift = 48;                 // in a guard
 constexpr int kChunk = 64;                      // of a prefix sum
 
 enum Seen { kNull = 1, kText = 2, kNotText = 4, kMisaligned = 8 };
@@ -117,15 +118,21 @@ __device__ const Entry* entry_at(const Entry* entries, Integer count, Address ad
 struct Pointers {
     Address rows;
     Integer stride, items;
-    const Integer* places;  // each is an offset, and then those of `flags` flags
+    const Integer* places;  // each is an offset and then `flags` guards, as slots.py describes
     Integer place_count, flags;
 
+    // 0 if the bytes are another alternative's. An empty optional's pointer is not used.
     __device__ Address at(Integer item, bool& is_used) const {
         Integer row = place_count == 1 ? item : item / place_count;
         const Integer* place = places + (item - row * place_count) * (1 + flags);
         Address base = rows + row * stride;
         is_used = true;
-        for (int i = 1; i <= flags; i++) is_used &= load_bytes(base + place[i], 1) != 0;
+        for (int i = 1; i <= flags; i++) {
+            Integer index = place[i] >> kIndexShift;
+            Integer byte = load_bytes(base + (place[i] - (index << kIndexShift)), 1);
+            is_used &= index ? byte == index - 1 : byte != 0;
+            if (index && byte != index - 1) return 0;
+        }
         return base + place[0];
     }
 };
@@ -382,10 +389,11 @@ __global__ void point_to_runs(Pointers pointers, Runs runs, Address copy, Addres
         Address pointer = pointers.at(item, is_used);
         Integer start = runs.offsets[item], room = runs.offsets[item + 1] - start;
         Address address = sequences && !room ? empty : copy + start * runs.size;
+        if (sequences) sequences[item] = {room ? address : 0, runs.counts[item] * runs.size};
+        if (!pointer) continue;
         store_bytes(pointer, 8, runs.sources[item] ? address : 0);
         counter.store(pointer, runs.counts[item]);
         capacity.store(pointer, is_text ? runs.counts[item] : room);
-        if (sequences) sequences[item] = {room ? address : 0, runs.counts[item] * runs.size};
     }
 }
 
@@ -478,8 +486,8 @@ __global__ void place_singles(Forwards forwards, Runs runs, Address copy) {
 __global__ void point_to_singles(Pointers pointers, Runs runs, Forwards forwards) {
     FOR_EACH(item, pointers.items) {
         bool is_used;
-        Address source = runs.sources[item];
-        store_bytes(pointers.at(item, is_used), 8, source ? forwards[source].copy : 0);
+        Address source = runs.sources[item], pointer = pointers.at(item, is_used);
+        if (pointer) store_bytes(pointer, 8, source ? forwards[source].copy : 0);
     }
 }
 
@@ -494,7 +502,8 @@ __global__ void shift_pointers(Pointers pointers, const Shift* shifts, Integer s
                                Integer allows_others, Status* status) {
     FOR_EACH(item, pointers.items) {
         bool is_used;
-        Address pointer = pointers.at(item, is_used), address = load_bytes(pointer, 8);
+        Address pointer = pointers.at(item, is_used),
+                address = pointer ? load_bytes(pointer, 8) : 0;
         if (!address) continue;
         const Shift* shift = entry_at(shifts, shift_count, address);
         if (shift && address <= shift->stop) {

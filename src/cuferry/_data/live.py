@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,19 @@ import numpy as np
 from cuferry._data import copies
 from cuferry._data.arena import Arena
 from cuferry._data.download import download, movable_node
-from cuferry._data.following import Follower
+from cuferry._data.following import Follower, held_by, with_axes
 from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._data.update import update
-from cuferry._errors import ArgumentError, DataError
+from cuferry._errors import ArgumentError, ConversionError, DataError
 from cuferry._host.source import HostBytes
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.unpack import decode_member
 from cuferry._schema.layouts import Field, Layout, Optional, Pointer, Struct
+from cuferry._schema.logical.enums import Enumeration
 from cuferry._schema.names import attribute_name
+from cuferry._schema.templates import is_map, template_of
 
 
 def view(selection: Selection) -> Any:
@@ -34,7 +37,7 @@ def view(selection: Selection) -> Any:
 
 
 def is_view(value: object) -> bool:
-    return isinstance(value, RowsView | StructView)
+    return isinstance(value, RowsView | StructView | MapView)
 
 
 def _open(selection: Selection) -> None:
@@ -71,21 +74,27 @@ class _FollowerCache:
         self._followers: dict[tuple[Arena, str, Layout], Follower] = {}
 
     def follow(self, pointer: Selection) -> Any:
-        key = pointer.arena, pointer.key, pointer.layout
+        source = pointer.column("data") if template_of(pointer.layout) else pointer
+        key = pointer.arena, source.key, source.layout
         # It is taken out while in use, since other threads may share the view.
         if (follower := self._followers.pop(key, None)) is not None:
             with contextlib.suppress(DataError):  # the pointer may lead to memory kept since then
                 found = self._target(follower, pointer)
                 self._followers[key] = follower
                 return found
-        follower = Follower(pointer)
+        follower = Follower(source)
         found = self._target(follower, pointer)
         if not any(arena.is_changeable for arena in pointer.arena.closure()):
             self._followers[key] = follower
         return found
 
     def _target(self, follower: Follower, pointer: Selection) -> Any:
+        if template_of(pointer.layout):
+            target = with_axes(pointer, follower.pointee(pointer.column("data")))
+            return _live(target, self) if target.address else download(pointer)
         target = follower.pointee(pointer)
+        if is_map(pointer.layout):
+            return MapView(target, self)
         if target.origin is not None and target.layout.name == "char":
             target.arena.wait(through_pointers=False)
             return follower.download(pointer)
@@ -102,10 +111,13 @@ def _live(selection: Selection, followers: _FollowerCache) -> Any:
         return _numbers(selection, node)
     if selection.shape:
         return RowsView(selection, followers)
-    if node.kind == Kind.STRUCT:
-        return StructView(selection, followers)
-    if node.kind == Kind.POINTER:
+    if node.kind == Kind.POINTER or template_of(selection.layout) == "ndspan":
         return followers.follow(selection)
+    if node.kind == Kind.STRUCT:
+        cls = TupleView if node.python_class is tuple else DictView if node.is_dict else StructView
+        return cls(selection, followers)
+    if node.kind == Kind.VARIANT:
+        return _live(held_by(selection), followers)
     if node.kind == Kind.ARRAY and node.form != Form.AS_STR and not node.converts_downloads:
         return RowsView(selection.with_inner_axis(), followers)
     if isinstance(selection.layout, Optional):
@@ -124,7 +136,7 @@ def _assign(target: Selection, value: Any) -> None:
         isinstance(layout, Pointer) and not layout.length and isinstance(layout.target, Struct)
     )
     if is_link and not target.shape and (value is None or isinstance(value, StructView)):
-        linked = value and value._StructView__selection
+        linked = None if value is None else value._StructView__selection
         data, borrower = value_bytes(layout, linked, Destination.beside(target.arena), target.label)
         target.arena.kept |= borrower.kept - {target.arena}
         target.arena.share_with_graphs(target.arena)
@@ -135,8 +147,9 @@ def _assign(target: Selection, value: Any) -> None:
 
 def _snapshot(value: Any) -> Any:
     if isinstance(value, StructView):
-        return download(value._StructView__selection)
-    return download(value._selection) if isinstance(value, RowsView) else value
+        return download(value._StructView__selection, exact=True)
+    is_live = isinstance(value, RowsView | MapView)
+    return download(value._selection, exact=True) if is_live else value
 
 
 class RowsView(Sequence[Any]):
@@ -210,6 +223,65 @@ class StructView:
 
     def __repr__(self) -> str:
         return f"<live {self.__selection.layout.name} at {self.__selection.address:#x}>"
+
+
+class TupleView(StructView):
+    """A live tuple, whose items can be assigned."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return len(self.__cuferry_layout__.fields)
+
+    def __getitem__(self, index: int) -> Any:
+        return getattr(self, self.__cuferry_layout__.fields[index].name)
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        setattr(self, self.__cuferry_layout__.fields[index].name, value)
+
+
+class DictView(StructView):
+    """A live TypedDict, whose fields are also its keys."""
+
+    __slots__ = ()
+    __getitem__ = StructView.__getattr__
+    __setitem__ = StructView.__setattr__
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dir(self))
+
+
+class MapView(Mapping[Any, Any]):
+    """A live map. Its values can be assigned, but it cannot gain or lose a key."""
+
+    def __init__(self, entries: Selection, followers: _FollowerCache) -> None:
+        self._selection = entries
+        self._keys = RowsView(entries.column("key"), followers)
+        self._values = RowsView(entries.column("value"), followers)
+        self._enum = Enumeration.of(entries.field_named("key").layout)
+
+    def __len__(self) -> int:
+        return len(self._selection)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._keys)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._values[self._position(key)]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._values[self._position(key)] = value
+
+    def _position(self, key: Any) -> int:
+        stored = self._enum.to_storage if self._enum else lambda each: each
+        with contextlib.suppress(TypeError, ConversionError):  # then it is of another type
+            position = bisect.bisect_left(self._keys, stored(key), key=stored)
+            if position < len(self) and stored(self._keys[position]) == stored(key):
+                return position
+        raise KeyError(key)
+
+    def __repr__(self) -> str:
+        return f"<live map of {len(self)} entries>"
 
 
 def _member(struct: Selection, field: Field) -> Node:

@@ -12,7 +12,7 @@ from cuferry._data import copies
 from cuferry._data.address_index import holds
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
-from cuferry._schema.slots import slots_of
+from cuferry._schema.slots import pointers_in
 
 MANY = 32  # kept arenas
 
@@ -35,8 +35,7 @@ def is_worthwhile(arena: Arena, count: int) -> bool:
 def arenas_behind(selection: Selection, rows: NDArray[np.uint8]) -> list[Arena] | None:
     """`arenas_near`, for some of the selection's elements. `rows` has their bytes."""
     arena = selection.arena
-    offsets = [place[0] for slot in slots_of(selection.layout) for place in slot.places]
-    pointers = {p for at in offsets for p in rows[:, at : at + 8].copy().view(np.int64).flat}
+    pointers = {p for _, words in pointers_in(selection.layout, rows) for p in words}
     found = {arena: None}
     for pointer in map(int, pointers - {0}):
         if (holder := arena if holds(arena, pointer) else arena.kept_at(pointer)) is None:

@@ -21,7 +21,7 @@ from cuferry._data.relocating import reader_of
 from cuferry._data.selection import Selection
 from cuferry._packing.storage.regions import Contents, Region, capacity_hint
 from cuferry._schema.layouts import Struct
-from cuferry._schema.slots import Integer, Slot, slots_of
+from cuferry._schema.slots import Integer, Slot, rows_holding, slots_of
 
 Integers: TypeAlias = NDArray[np.int64]
 
@@ -187,8 +187,9 @@ class _Search:
         rows = read(self._through, Pieces(starts, starts + element.size).united())
         rows = rows.reshape(-1, element.size)
         for slot in slots:
-            for offset, *_ in slot.places:
-                if len(used := rows[_load(rows, offset, Integer(0, 8)) != 0]):
+            for place in slot.places:
+                offset, held = place[0], rows[rows_holding(place, rows)]
+                if len(used := held[_load(held, offset, Integer(0, 8)) != 0]):
                     yield from self._targets(slot, used, offset)
 
     def _targets(

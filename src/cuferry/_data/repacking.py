@@ -46,7 +46,7 @@ def repack(selection: Selection, to: Destination, **options: Any) -> Selection:
         numbers = download.to_numpy(source)
         rows = numbers.reshape(source.count, *numbers.shape[len(source.shape) :])
     else:
-        rows = download.elements(source)
+        rows = download.elements(source, exact=True)
     copy = pack_rows(source.layout, rows, source.shape, to, **options)
     return copy if source is selection else pointee(copy)
 

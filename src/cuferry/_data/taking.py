@@ -28,6 +28,7 @@ from cuferry._schema.limits import MOST_AXES
 from cuferry._schema.logical import logical_of
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.slots import Integer, slots_of
+from cuferry._schema.templates import template_of
 
 
 def compact(selection: Selection) -> Selection:
@@ -187,7 +188,7 @@ def _arenas_near(job: Job, source: Selection, rows: Runs, count: int) -> list[Ar
 def _download(job: Job, source: Selection, rows: Runs, count: int) -> list[Any]:
     """The chosen elements as Python values."""
     layout, (before, width) = source.layout, download.window(source.layout)
-    if not isinstance(layout, Struct):
+    if not isinstance(layout, Struct) or template_of(layout):
         temporary, address = copies.scratch(source.arena, count * width)
         job.keep(temporary)
         gathering.gather(job, source, rows, address, before)
@@ -196,7 +197,7 @@ def _download(job: Job, source: Selection, rows: Runs, count: int) -> list[Any]:
         gathered = Selection(
             temporary, layout, address + before, (count,), (width,), key=source.key
         )
-        return download.elements(gathered)
+        return download.elements(gathered, exact=True)
     # Structs are read where they lie, since others may point at them.
     starts = np.empty(rows.items, np.int64)
     job.queue.synchronize()
@@ -206,7 +207,7 @@ def _download(job: Job, source: Selection, rows: Runs, count: int) -> list[Any]:
     job.backend.write(address, HostBytes.of(addresses.view(np.uint8)), "device")
     temporary.kept = {source.arena}
     values = download.elements(
-        Selection.packed(temporary, Pointer(layout, single=True), address, (count,))
+        Selection.packed(temporary, Pointer(layout, single=True), address, (count,)), exact=True
     )
     is_first = np.zeros(count, bool)
     is_first[np.unique(addresses, return_index=True)[1]] = True

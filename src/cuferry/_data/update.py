@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 import numbers
 from collections.abc import Collection, Mapping, Set
@@ -26,6 +27,7 @@ from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.overwrite import apply_patches, plan_overwrite
 from cuferry._packing.reading.reader import Reader
 from cuferry._packing.storage.regions import merge
+from cuferry._schema.fitting import fit
 from cuferry._schema.layouts import FixedArray, Layout, Struct
 from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import scalar_of
@@ -46,7 +48,7 @@ def update(target: Selection, value: Any) -> None:
     to = Destination(arena.backend, "device", arena.backend.default_queue)
     source = selection_of(value, to.backend, to.queue)
     if source is not None and not source.shape and not _needs_arrow(target.layout, source.layout):
-        value, source = download(source), None
+        value, source = download(source, exact=True), None
     if source is None and node.dense and node.shape and _is_one_number(value):
         target = target.flattened_to_leaves()
         node = plan_for(target.layout).root
@@ -58,7 +60,7 @@ def update(target: Selection, value: Any) -> None:
         count = upload.packer.add_rows(_as_arrow(source, target.shape))
     else:
         if source is not None and (node.has_pointers or len(target.shape) != 1):
-            value = download(source)
+            value = download(source, exact=True)
         add = upload.packer.add_rows if target.shape else upload.packer.add_one
         count = add(_flattened(value, target))
     if count != target.count:
@@ -108,7 +110,8 @@ def _as_arrow(source: Selection, shape: tuple[int, ...]) -> Any:
 def _is_one_number(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return not value.shape
-    return isinstance(value, numbers.Number | np.bool_ | np.datetime64 | date | time | timedelta)
+    times = np.datetime64 | date | time | timedelta
+    return isinstance(value, numbers.Number | np.bool_ | enum.Enum | times)
 
 
 def _is_one_element(node: Node, value: Any) -> bool:
@@ -117,6 +120,10 @@ def _is_one_element(node: Node, value: Any) -> bool:
         node = node.element
     if node.converts_uploads and node.logical and node.logical.unit:
         return _is_one_number(value)
+    if node.kind == Kind.VARIANT and not node.has_pointers:
+        return _is_one_number(value)
+    if type(value) is tuple and node.kind == Kind.STRUCT and not node.has_pointers:
+        return bool(fit(node.layout, value))
     if not node.dense or node.form == Form.AS_STR:
         return False
     for extent in node.shape:

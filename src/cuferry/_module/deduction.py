@@ -19,9 +19,10 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.selection import OnDevice
 from cuferry._data.vector import Vector
 from cuferry._errors import ArgumentError
-from cuferry._schema.annotations import is_struct_class, layout_of
+from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import FixedArray, Layout, Pointer, Span
 from cuferry._schema.scalars import scalar_of
+from cuferry._schema.struct_classes import is_struct_class
 
 _QUALIFIERS = re.compile(r"\b(?:const|volatile|typename|struct|__restrict_*|__grid_constant__)\b")
 _HOLDER = re.compile(r"(?:\w*::)*(span|vector|ndspan|mdspan) ?<")

@@ -7,10 +7,10 @@ import re
 from typing import Any
 
 from cuferry._data.download import download
-from cuferry._data.following import pointee
+from cuferry._data.following import held_by, leads_on, pointee
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError, DataError
-from cuferry._schema.layouts import Field, FixedArray, Operand, Optional, Pointer, Span, Struct
+from cuferry._schema.layouts import Field, FixedArray, Operand, Optional, Pointer, Struct, Variant
 from cuferry._schema.lengths import counter_of
 from cuferry._schema.names import attribute_name
 
@@ -31,7 +31,9 @@ def holder_of(whole: Selection, step: str | int) -> Selection:
         if download(whole) is None:
             raise DataError(f"{whole.label} is empty. Assign the whole of it first.")
         return holder_of(whole.derive(layout=whole.layout.value), step)
-    if whole.shape or not isinstance(whole.layout, Pointer | Span):
+    if isinstance(whole.layout, Variant) and not whole.shape:
+        return holder_of(held_by(whole), step)
+    if whole.shape or not (isinstance(whole.layout, Pointer) or leads_on(whole.layout)):
         return whole
     target = pointee(whole)
     if not target.address and isinstance(whole.layout, Pointer):

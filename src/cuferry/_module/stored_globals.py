@@ -19,7 +19,7 @@ from cuferry._packing.storage.regions import Region
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema import stored
 from cuferry._schema.layouts import POINTER_SIZE
-from cuferry._schema.slots import hidden_places, slots_of
+from cuferry._schema.slots import hidden_places, pointers_in, slots_of
 from cuferry._schema.traversal import difference
 
 
@@ -113,8 +113,8 @@ def _patch(
         if differs[place].any():
             return None
         is_stored[place] = False
-    for slot in slots_of(variable.layout):
-        for at, *_ in slot.places:
+    for at, words in pointers_in(variable.layout, data.reshape(1, -1)):
+        if len(words):
             is_stored[at : at + POINTER_SIZE] = differs[at : at + POINTER_SIZE].any()
     data[~is_stored] = 0
     try:

@@ -19,6 +19,7 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
 )
 from cuferry._schema.lengths import apply_lengths, split_key
 from cuferry._schema.traversal import difference, reachable
@@ -80,6 +81,8 @@ class Types(Mapping[str, Any]):
                 return replace(layout, element=self._swap(layout.element))
             case Optional():
                 return Optional(self._swap(layout.value))
+            case Variant():
+                return replace(layout, alternatives=tuple(map(self._swap, layout.alternatives)))
             case Pointer() if layout.target:
                 return replace(layout, target=self._swap(layout.target))
             case Pointer() | Scalar() | Opaque():

@@ -32,7 +32,7 @@ from cuferry._packing.plan.node import Kind
 from cuferry._packing.plan.rules import require_same_meaning
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import POINTER_SIZE, Layout, Pointer, Span, Struct
-from cuferry._schema.slots import has_hidden_pointers, slots_of
+from cuferry._schema.slots import has_hidden_pointers, pointers_in, slots_of
 from cuferry._schema.traversal import difference, holds_pointers, reachable
 
 
@@ -184,7 +184,7 @@ class Variables:
                     return array, {array.arena} if node.has_pointers else set()
             except BadValue as bad:
                 raise DataError(f"{target.label}: {bad.reason}") from None
-            value = download(array)
+            value = download(array, exact=True)
         upload = Upload(target.layout, to, name=target.label)
         upload.packer.add_one(value)
         staged = upload.place((), target.address)
@@ -218,9 +218,10 @@ def _is_one(value: Any, layout: Layout) -> bool:
 
 def _pointers_in(variable: Selection) -> list[tuple[int, int]]:
     """The address and the value of each."""
-    offsets = [place[0] for slot in slots_of(variable.layout) for place in slot.places]
-    data = copies.gather(variable).reshape(-1) if offsets else np.empty(0, np.uint8)
-    return [(variable.address + at, int(data[at : at + 8].view(np.uint64)[0])) for at in offsets]
+    if not slots_of(variable.layout):
+        return []
+    found = pointers_in(variable.layout, copies.gather(variable).reshape(1, -1))
+    return [(variable.address + at, int(word)) for at, words in found for word in words]
 
 
 def _leads_into(pointer: int, arena: Arena) -> bool:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._errors import ArgumentError
+from cuferry._schema import templates
 from cuferry._schema.layouts import (
     Enum,
     Field,
@@ -27,11 +28,19 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
     round_up,
 )
-from cuferry._schema.limits import DEEPEST_NESTING, MOST_AXES, MOST_BYTES
+from cuferry._schema.limits import (
+    DEEPEST_NESTING,
+    LONGEST_TUPLE,
+    MOST_ALTERNATIVES,
+    MOST_AXES,
+    MOST_BYTES,
+)
 from cuferry._schema.names import check_identifier
 from cuferry._schema.scalars import CHAR, leaves, scalar_of
+from cuferry._schema.struct_classes import field_names, is_struct_class, is_typed_dict
 
 _T = TypeVar("_T")
 _REFERENCE = "cuferry.Ref"
@@ -41,6 +50,10 @@ Ref: TypeAlias = Annotated[_T, _REFERENCE]
 REMEMBERED = (
     "cuferry"  # the key, in the metadata of a NumPy dtype, of the layout that it stands for
 )
+
+_MAPPINGS = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
+# By name, since typing_extensions has its own.
+_QUALIFIERS = ("Final", "Required", "NotRequired", "ReadOnly")
 
 _BUILT_IN: dict[object, Layout] = {
     bool: scalar_of(np.bool_),
@@ -77,12 +90,16 @@ def _check_size(layout: Layout) -> None:
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Shape:
-    """In `Annotated[NDArray[T] or list[T], Shape(2, 3)]`: the fixed array `T[2][3]`."""
+    """In `Annotated[NDArray[T] or list[T], Shape(2, 3)]`: the fixed array `T[2][3]`.
 
-    extents: tuple[int, ...]
+    An extent of None may be any, and makes it a `cf::ndspan`.
+    """
 
-    def __init__(self, extent: int, *more: int) -> None:
-        extents = tuple(_whole_number(n, 1, "each extent of a Shape") for n in (extent, *more))
+    extents: tuple[int | None, ...]
+
+    def __init__(self, extent: int | None, *more: int | None) -> None:
+        what = "each extent of a Shape that is not None"
+        extents = tuple(n if n is None else _whole_number(n, 1, what) for n in (extent, *more))
         object.__setattr__(self, "extents", extents)
 
 
@@ -96,31 +113,30 @@ class Capacity:
         _whole_number(self.default, 0, "a Capacity")
 
 
-def is_struct_class(value: object) -> bool:
-    return isinstance(value, type) and (
-        dataclasses.is_dataclass(value) or (issubclass(value, tuple) and hasattr(value, "_fields"))
-    )
-
-
 def layout_of(annotation: object, known: Iterable[type] = ()) -> Layout:
     """`known` offers classes that string annotations may name but their module does not hold."""
     if isinstance(annotation, type):  # the usual case, and the cheapest test
-        return _translate(annotation, tuple(known))
+        return _translate(annotation, tuple(known))[0]
     if isinstance(annotation, Layout):
         return annotation
     if isinstance(annotation, np.dtype) and REMEMBERED in (annotation.metadata or ()):
         return typing.cast(Layout, typing.cast(Any, annotation.metadata)[REMEMBERED])
     if not isinstance(annotation, collections.abc.Hashable):
         raise ArgumentError(f"a dtype must be a type, but got {annotation!r}.")
-    return _translate(annotation, tuple(known))
+    known = tuple(known)
+    layout, has_variants = _translate(annotation, known)
+    return _translate(annotation, known, repr(annotation))[0] if has_variants else layout
 
 
 @functools.lru_cache(maxsize=512, typed=True)
-def _translate(annotation: object, known: tuple[type, ...]) -> Layout:
+def _translate(
+    annotation: object, known: tuple[type, ...], spelling: str = ""
+) -> tuple[Layout, bool]:
+    """Also whether it has variants. `spelling` tells `A | B` from `B | A`, which compare equal."""
     translator = _Translator(known)
     layout = translator.translate(annotation)
     translator.finish()
-    return layout
+    return layout, translator.has_variants
 
 
 class _Translator:
@@ -130,13 +146,14 @@ class _Translator:
         self.names: dict[str, object] = {cls.__name__: cls for cls in known}
         self.structs: dict[type, Struct] = {}
         self.unread: list[type] = []
-        self.depth = 0
+        self.unnamed: list[Struct] = []  # tuples, and the entries of maps
+        self.depth, self.has_variants = 0, False
 
     def finish(self) -> None:
         while self.unread:
             cls = self.unread.pop()
             self.structs[cls].fields = self._fields(cls)
-        for struct in self.structs.values():
+        for struct in (*self.structs.values(), *self.unnamed):
             arrange(struct)
 
     def translate(self, annotation: Any) -> Layout:
@@ -150,20 +167,24 @@ class _Translator:
         origin, arguments = get_origin(annotation), get_args(annotation)
         if origin is Annotated:
             return functools.reduce(_qualify, arguments[1:], self.translate(arguments[0]))
-        if origin in (typing.Union, types.UnionType) and type(None) in arguments:
-            if len(arguments) == 2:
-                return _or_none(self.translate(next(a for a in arguments if a is not type(None))))
-        elif origin is np.ndarray and len(arguments) == 2 and get_args(arguments[1]):
+        if origin in (typing.Union, types.UnionType):
+            layout = self._one_of([each for each in arguments if each is not type(None)])
+            return _or_none(layout) if type(None) in arguments else layout
+        if origin is np.ndarray and len(arguments) == 2 and get_args(arguments[1]):
             return self._numpy_array(get_args(arguments[1])[0])
         elif origin is NDArray and arguments:  # an alias from NumPy 2.5 on
             return self._numpy_array(arguments[0])
         elif origin in (list, collections.abc.Sequence) and arguments:
             return Span(self.translate(arguments[0]), form="list")
-        elif origin is typing.Final:
+        elif origin in _MAPPINGS and len(arguments) == 2:
+            return self._map(*map(self.translate, arguments))
+        elif origin is tuple and arguments:
+            return self._tuple(arguments)
+        elif getattr(origin, "_name", "") in _QUALIFIERS:
             return self.translate(arguments[0])
         elif isinstance(annotation, type):
-            if layout := self._class(annotation):
-                return layout
+            if found := self._class(annotation):
+                return found
         elif isinstance(annotation, np.dtype):
             return _from_dtype(annotation, "Row")
         elif isinstance(annotation, str) and annotation in np.sctypeDict:
@@ -174,8 +195,40 @@ class _Translator:
             return self.translate(annotation.__value__)
         raise ArgumentError(
             f"`{inspect.formatannotation(annotation)}` has no C form. Use a number type, str, "
-            "bytes, an IntEnum, a dataclass, NDArray[T], list[T] or `T | None`."
+            "bytes, an enum, a dataclass, NDArray[T], list[T], tuple[A, B], dict[K, V], `A | B` or "
+            "`T | None`."
         )
+
+    def _one_of(self, annotations: list[Any]) -> Layout:
+        if len(annotations) == 1:
+            return self.translate(annotations[0])
+        if len(annotations) > MOST_ALTERNATIVES:
+            raise ArgumentError(
+                f"a variant may have {MOST_ALTERNATIVES} alternatives, not {len(annotations)}."
+            )
+        self.has_variants = True
+        return Variant(tuple(map(self.translate, annotations)))
+
+    def _map(self, key: Layout, value: Layout) -> Span:
+        if not templates.is_key(key):
+            raise ArgumentError(
+                f"the keys of a dict must be integers or str, not `{key.name}`. Use a list of "
+                "tuples."
+            )
+        self.unnamed.append(templates.map_entry(key, value))
+        return templates.map_of(self.unnamed[-1])
+
+    def _tuple(self, annotations: tuple[Any, ...]) -> Layout:
+        if annotations[1:] == (...,):
+            return Span(self.translate(annotations[0]), form="list", logical=("tuple",))
+        if len(annotations) > LONGEST_TUPLE:
+            raise ArgumentError(
+                f"a tuple may have {LONGEST_TUPLE} items, not {len(annotations)}. Use a dataclass, "
+                "or cuferry.Shape."
+            )
+        struct = templates.tuple_of(list(map(self.translate, annotations)))
+        self.unnamed.append(struct)
+        return struct
 
     def _numpy_array(self, element: object) -> Span:
         layout = self.translate(element)
@@ -190,7 +243,7 @@ class _Translator:
             return _BUILT_IN[cls]
         if issubclass(cls, np.generic):
             return None if cls.__name__.endswith(_ABSTRACT_NUMPY) else scalar_of(cls)
-        if issubclass(cls, enum.Enum) and issubclass(cls, int):
+        if issubclass(cls, enum.Enum):
             return _enum(cls)
         if not is_struct_class(cls):
             return None
@@ -205,9 +258,8 @@ class _Translator:
     def _fields(self, cls: Any) -> list[Field]:
         scope = self.names | _defining_locals(cls) | {c.__name__: c for c in reversed(cls.__mro__)}
         scope |= {name: inner for name, inner in vars(cls).items() if inspect.isclass(inner)}
-        names = cls._fields if issubclass(cls, tuple) else [f.name for f in dataclasses.fields(cls)]
         fields = []
-        for name in names:
+        for name in field_names(cls) or ():
             check_identifier(name, f"the field {cls.__name__}.{name}")
             try:
                 fields.append(Field(name, self.translate(_annotation(cls, name, scope)), 0))
@@ -218,7 +270,7 @@ class _Translator:
 
 def _check_bases(cls: type) -> None:
     """Download makes instances without `__new__`, which would leave a built-in base unmade."""
-    for base in cls.__mro__[:-1]:
+    for base in () if is_typed_dict(cls) else cls.__mro__[:-1]:
         is_native = isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
         if is_native and not (base is tuple and hasattr(cls, "_fields")):
             raise ArgumentError(
@@ -238,8 +290,9 @@ def _own_annotations(cls: type) -> dict[str, Any]:
 def _annotation(cls: type, name: str, scope: dict[str, object]) -> object:
     """Resolves one field alone, so that an error can name it and a ClassVar cannot cause one."""
     owner = next((c for c in cls.__mro__ if name in _own_annotations(c)), None)
-    if owner is None:
-        return Any
+    if owner is None:  # attrs also takes `attr.ib(type=int)`
+        stated = (each.type for each in getattr(cls, "__attrs_attrs__", ()) if each.name == name)
+        return next(stated, None) or Any
     holder = types.SimpleNamespace(__annotations__={name: _own_annotations(owner)[name]})
     module = sys.modules.get(owner.__module__)
     try:
@@ -271,7 +324,7 @@ def _defining_locals(cls: type) -> dict[str, object]:
 
 
 def _or_none(layout: Layout) -> Layout:
-    if isinstance(layout, Struct):
+    if isinstance(layout, Struct) and not templates.template_of(layout):
         return Pointer(layout, single=True)
     return layout if isinstance(layout, Pointer | Optional) else Optional(layout)
 
@@ -279,21 +332,25 @@ def _or_none(layout: Layout) -> Layout:
 def _qualify(layout: Layout, mark: object) -> Layout:
     """Applies one item of an `Annotated`. Other libraries' items are ignored."""
     if mark is _REFERENCE:
-        if not isinstance(layout, Struct):
+        if not isinstance(layout, Struct) or templates.template_of(layout):
             raise ArgumentError(f"cuferry.Ref takes a dataclass, not `{layout.name}`.")
         return Pointer(layout, single=True)
     if not isinstance(mark, Shape | Capacity):
         return layout
     if isinstance(layout, Optional):
         return Optional(_qualify(layout.value, mark))
-    if not isinstance(layout, Span) or layout.growable:
+    if not isinstance(layout, Span) or layout.growable or templates.is_map(layout):
         raise ArgumentError(f"{mark} applies to NDArray[T] or list[T], not to `{layout.name}`.")
     if isinstance(mark, Capacity):
         return dataclasses.replace(layout, growable=True, default_capacity=int(mark.default))
     element, form = layout.element, layout.form
     if len(mark.extents) + len(leaves(element)[1]) > MOST_AXES:
         raise ArgumentError(f"a fixed array may have {MOST_AXES} axes, and this one has more.")
-    for extent in reversed(mark.extents):
+    if None in mark.extents:
+        if form != "array" and (form != "list" or isinstance(element, Scalar)):
+            raise ArgumentError(f"{mark} gives back an array of numbers. Apply it to NDArray[T].")
+        return templates.ndspan(element, mark.extents)
+    for extent in filter(None, reversed(mark.extents)):
         element = FixedArray(element, extent, form)
         form = "array" if form == "array" else "list"
     _check_size(element)
@@ -302,7 +359,14 @@ def _qualify(layout: Layout, mark: object) -> Layout:
 
 def _enum(cls: Any) -> Enum:
     check_identifier(cls.__name__, f"the enum {cls.__name__}")
-    members = tuple((name, int(member)) for name, member in cls.__members__.items())
+    named = cls.__members__
+    if issubclass(cls, int):
+        members = tuple((name, int(member)) for name, member in named.items())
+    elif all(isinstance(member.value, int | np.integer) for member in named.values()):
+        members = tuple((name, int(member.value)) for name, member in named.items())
+    else:
+        order = {member.name: number for number, member in enumerate(cls)}
+        members = tuple((name, order[member.name]) for name, member in named.items())
     for name, _ in members:
         check_identifier(name, f"the member {cls.__name__}.{name}")
     for dtype in (np.int32, np.int64, np.uint64):
@@ -336,7 +400,7 @@ def arrange(struct: Struct, enclosing: tuple[Struct, ...] = ()) -> Struct:
     _check_depth(len(enclosing))
     end = 0
     for index, field in enumerate(struct.fields):
-        if inner := embedded_struct(field.layout):
+        for inner in embedded_structs(field.layout):
             arrange(inner, (*enclosing, struct))
         offset = round_up(end, field.layout.alignment)
         struct.fields[index] = dataclasses.replace(field, offset=offset)
@@ -347,8 +411,10 @@ def arrange(struct: Struct, enclosing: tuple[Struct, ...] = ()) -> Struct:
     return struct
 
 
-def embedded_struct(layout: Layout) -> Struct | None:
-    """The struct that a member of this type holds by value, if any."""
+def embedded_structs(layout: Layout) -> list[Struct]:
+    """The outermost structs that a member of this type holds by value."""
     while isinstance(layout, FixedArray | Optional):
         layout = layout.element if isinstance(layout, FixedArray) else layout.value
-    return layout if isinstance(layout, Struct) else None
+    if isinstance(layout, Variant):
+        return [struct for each in layout.alternatives for struct in embedded_structs(each)]
+    return [layout] if isinstance(layout, Struct) else []

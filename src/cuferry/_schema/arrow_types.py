@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from cuferry._schema import units
-from cuferry._schema.layouts import FixedArray, Layout, Optional, Scalar, Span, Struct
+from cuferry._schema.layouts import FixedArray, Layout, Optional, Scalar, Span, Struct, Variant
 from cuferry._schema.units import Unit
 
-_Recording = TypeVar("_Recording", bound=Scalar | FixedArray | Span | Struct)
+_Recording = TypeVar("_Recording", bound=Scalar | FixedArray | Span | Struct | Variant)
 
 
 # A stream loses the names within a map, and pyarrow cannot name a map's entries, so such types are

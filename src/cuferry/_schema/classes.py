@@ -25,10 +25,12 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
 )
 from cuferry._schema.lengths import counter_names
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import dtype_of, leaves
+from cuferry._schema.templates import is_map, template_of
 from cuferry._schema.traversal import difference
 
 _making = threading.RLock()  # so that one type never gets two classes
@@ -80,7 +82,7 @@ def dtype_for(layout: Layout) -> Any:
         plain = dtype_of(layout)
         # Equal to the plain dtype, and yet it knows the unit of a time.
         return np.dtype(plain, metadata={REMEMBERED: layout}) if layout.arrow_type else plain
-    if isinstance(layout, Struct | Enum):
+    if isinstance(layout, Struct | Enum) and not template_of(layout):
         return class_of(layout)
     if isinstance(layout, FixedArray):
         return getattr(vectors, layout.vector_name, layout)
@@ -132,8 +134,18 @@ def _blank(layout: Layout) -> Callable[[], object]:
             kinds = {"bool": bool, "float": float, "bfloat": float, "complex": complex}
             return kinds.get(layout.kind, int)
         case Enum():
-            has_zero = any(value == 0 for _, value in layout.members)
-            return functools.partial(class_of(layout), 0) if has_zero else int
+            zero = next((name for name, value in layout.members if value == 0), None)
+            if zero is None:
+                return int
+            named = cast(Any, class_of(layout)).__members__
+            return functools.partial(named.get, zero if zero in named else attribute_name(zero))
+        case Variant():
+            return _blank(layout.alternatives[0])
+        case Struct() if template_of(layout) == "ndspan":
+            return list
+        case Struct() if template_of(layout):
+            items = [_blank(field.layout) for field in layout.fields]
+            return lambda: tuple(item() for item in items)
         case Struct():
             return lambda: class_of(layout)()  # made on demand, so that nesting needs no stack
         case FixedArray(form="str") | Span(form="str"):
@@ -146,7 +158,7 @@ def _blank(layout: Layout) -> Callable[[], object]:
             element = _blank(layout.element)
             return lambda: [element() for _ in range(layout.count)]
         case Span():
-            return list
+            return dict if is_map(layout) else list
         case Pointer() | Optional() | Opaque():
             return type(None)
     assert_never(layout)
@@ -164,8 +176,10 @@ def _equal(self: Any, other: Any) -> Any:
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return np.array_equal(a, b)
-    if isinstance(a, list) and isinstance(b, list):
+    if any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple)):
         return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(item, b[key]) for key, item in a.items())
     return a is b or bool(a == b)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cuferry._errors import ArgumentError
-from cuferry._schema.annotations import embedded_struct, layout_of
+from cuferry._schema.annotations import embedded_structs, layout_of
 from cuferry._schema.layouts import Enum, FixedArray, Layout, Scalar, Struct, split_extents
 from cuferry._schema.names import check_identifier
+from cuferry._schema.templates import template_of
 from cuferry._schema.traversal import difference, reachable
 
 
@@ -26,7 +27,7 @@ def named_types(layouts: Iterable[Layout]) -> dict[str, Struct | Enum]:
     """The structs and enums that `layouts` use, by name."""
     found: dict[str, Struct | Enum] = {}
     for layout in reachable(layouts):
-        if isinstance(layout, Struct | Enum):
+        if isinstance(layout, Struct | Enum) and not template_of(layout):
             first = found.setdefault(layout.name, layout)
             if first.python_class is not layout.python_class and difference(first, layout):
                 raise ArgumentError(f"two different types are named `{layout.name}`. Rename one.")
@@ -52,9 +53,10 @@ def header(layouts: list[Layout]) -> str:
 def _add_after_its_members(struct: Struct, ordered: dict[str, Struct]) -> None:
     if struct.name not in ordered:
         for field in struct.fields:
-            if inner := embedded_struct(field.layout):
+            for inner in embedded_structs(field.layout):
                 _add_after_its_members(inner, ordered)
-        ordered[struct.name] = struct
+        if not template_of(struct):
+            ordered[struct.name] = struct
 
 
 def _include(layout: Layout) -> str:

@@ -15,6 +15,8 @@ from typing import Any
 from cuferry._errors import ArgumentError
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import Enum, Layout, Struct
+from cuferry._schema.struct_classes import field_names
+from cuferry._schema.templates import template_of
 
 # These have no bearing on the values that a class is given.
 _IGNORED = ("arrow_type", "default_capacity")
@@ -25,8 +27,11 @@ def without_edited_enum(layout: Enum) -> Enum:
     if cls is None:
         return layout
     members: Any = cls.__members__ if isinstance(cls, enum.EnumType) else {}
+    is_numbered = all(isinstance(member.value, int) for member in members.values())
     for name, value in layout.members:
-        if members.get(name) != value:
+        stated = getattr(members.get(name), "value", None)
+        # Members that are numbered in order are found by name, so their order may change.
+        if name not in members or (is_numbered and stated != value):
             _warn(layout, f"`{name}` was {value}")
             return dataclasses.replace(layout, python_class=None)
     return layout
@@ -43,10 +48,7 @@ def drop_edited_classes(structs: Sequence[Struct], classes: Sequence[type]) -> N
 def _change(stored: Struct, cls: Any, classes: Sequence[type]) -> str:
     """How `cls` differs from what was stored; empty if it does not."""
     names = [field.name for field in stored.fields]
-    if dataclasses.is_dataclass(cls):
-        current_names = [field.name for field in dataclasses.fields(cls)]
-    else:
-        current_names = list(getattr(cls, "_fields", ()))
+    current_names = field_names(cls) or []
     if current_names != names:
         return f"its fields were ({', '.join(names)}), and are ({', '.join(current_names)})"
     try:
@@ -72,6 +74,10 @@ def _has_known_annotations(cls: type, classes: Sequence[type]) -> bool:
 def _same(old: Any, new: Any) -> bool:
     if type(old) is not type(new):
         return False
+    if isinstance(old, tuple | list):
+        return len(old) == len(new) and all(map(_same, old, new))
+    if template_of(old):
+        return _same(old.fields, new.fields)
     if isinstance(old, Struct | Enum):  # whose own changes are reported for them
         return bool(old.name == new.name or (old.python_class or old) is new.python_class)
     if not dataclasses.is_dataclass(old):

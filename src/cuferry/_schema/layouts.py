@@ -141,6 +141,8 @@ class Span(_Named):
 
     @property
     def name(self) -> str:
+        if self.logical == ("map",):
+            return self.element.name.replace("cf::map_entry<", "cf::map<", 1)
         template = "vector" if self.growable else "span"
         return f"cf::{template}<{qualified(self.element.name, self.const)}>"
 
@@ -166,6 +168,30 @@ class Optional(_Named):
     @property
     def alignment(self) -> int:
         return self.value.alignment
+
+
+@dataclass(frozen=True, repr=False)
+class Variant(_Named):
+    """`cf::variant<A, B>`: a union of the alternatives, then one byte that says which is held."""
+
+    alternatives: tuple[Layout, ...]
+    arrow_type: str = field(default="", repr=False)
+
+    @property
+    def name(self) -> str:
+        return f"cf::variant<{', '.join(each.name for each in self.alternatives)}>"
+
+    @property
+    def index_offset(self) -> int:
+        return round_up(max(each.size for each in self.alternatives), self.alignment)
+
+    @property
+    def size(self) -> int:
+        return self.index_offset + self.alignment
+
+    @property
+    def alignment(self) -> int:
+        return max(each.alignment for each in self.alternatives)
 
 
 @dataclass(frozen=True, repr=False)
@@ -234,7 +260,9 @@ class Struct:
         return f"<struct {self.name}, {self.size} bytes>"
 
 
-Layout: TypeAlias = Scalar | Enum | FixedArray | Pointer | Span | Optional | Opaque | Struct
+Layout: TypeAlias = (
+    Scalar | Enum | FixedArray | Pointer | Span | Optional | Variant | Opaque | Struct
+)
 
 
 def function_pointer(name: str, functions: Iterable[str]) -> Scalar:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from cuferry._errors import ArgumentError, UnknownNameError, suggest
-from cuferry._schema.layouts import Field, Length, Operand, Pointer, Scalar, Struct
+from cuferry._schema.layouts import Field, FixedArray, Length, Operand, Pointer, Scalar, Struct
 
 LONGEST_EXPRESSION = 200  # characters, which also bounds the depth of its evaluation
 
@@ -78,7 +78,8 @@ def _parse(struct: Struct, member: str, text: object) -> Length:
     text = str(text).strip()
     malformed = ArgumentError(
         f"{where}: expected a field's name, or up to {LONGEST_EXPRESSION} characters of integer "
-        f"arithmetic on fields (+ - * / % << >>), but got {text[:LONGEST_EXPRESSION]!r}."
+        f"arithmetic on fields, members and elements (+ - * / % << >>), but got "
+        f"{text[:LONGEST_EXPRESSION]!r}."
     )
 
     def locate(node: ast.expr) -> tuple[Field, int]:
@@ -90,7 +91,23 @@ def _parse(struct: Struct, member: str, text: object) -> Length:
             if isinstance(outer.layout, Struct):
                 field = _field(outer.layout, node.attr, where)
                 return field, offset + field.offset
+            if isinstance(array := outer.layout, FixedArray) and array.vector_name:
+                if node.attr not in (names := list("xyzw"[: array.count])):
+                    raise UnknownNameError(f"{where}: {array.name} has no field `{node.attr}`.")
+                return element(outer, offset, names.index(node.attr))
+        match node:
+            case ast.Subscript(slice=ast.Constant(value=int(index))):
+                return element(*locate(node.value), index)
         raise malformed
+
+    def element(outer: Field, offset: int, index: int) -> tuple[Field, int]:
+        array = outer.layout
+        if not isinstance(array, FixedArray) or array.logical or index >= array.count:
+            raise ArgumentError(
+                f"{where}: `{outer.name}` is `{array.name}`, which has no element {index}."
+            )
+        step = index * array.element.size
+        return Field(outer.name, array.element, outer.offset + step), offset + step
 
     def postfix(node: ast.expr) -> list[Operand | int | str]:
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:

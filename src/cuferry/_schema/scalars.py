@@ -17,6 +17,7 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
 )
 
 CHAR = Scalar("char", "char", 1)
@@ -102,6 +103,10 @@ def record_dtype(layout: Layout, member: str = "") -> np.dtype[Any]:
         case Optional():
             members = [("value", record_dtype(layout.value, member), 0)]
             members.append(("has_value", np.dtype(np.bool_), layout.value.size))
+        case Variant():
+            held = enumerate(layout.alternatives)
+            members = [(f"_{index}", record_dtype(each, member), 0) for index, each in held]
+            members.append(("index", np.dtype(np.uint8), layout.index_offset))
         case Struct(refusal=""):
             for field in layout.fields:
                 if field.bit_width:

@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias, assert_never
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cuferry._schema.layouts import (
     POINTER_SIZE,
     Enum,
@@ -23,6 +26,7 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
 )
 from cuferry._schema.lengths import counter_of
 
@@ -39,7 +43,33 @@ class Integer(NamedTuple):
 
 # "counted" by `length`; "single" for one struct; "bare" if only the address tells.
 Extent: TypeAlias = Literal["counted", "single", "bare"]
-Place: TypeAlias = tuple[int, ...]  # an offset, then those of flags that say if it is in use
+# An offset, then the guards that say if the pointer is in use. Each is the offset of a byte, and
+# above `_INDEX_SHIFT` bits either 0, for an optional's flag, or one more than a variant's index.
+Place: TypeAlias = tuple[int, ...]
+_INDEX_SHIFT = 48
+
+
+def is_in_variant(place: Place) -> bool:
+    return any(guard >> _INDEX_SHIFT for guard in place[1:])
+
+
+def rows_holding(place: Place, rows: NDArray[np.uint8]) -> NDArray[np.bool_] | slice:
+    """Chooses the rows where these bytes are this pointer, and not another alternative's."""
+    held = None
+    for guard in place[1:]:
+        index, offset = divmod(guard, 1 << _INDEX_SHIFT)
+        if index:
+            found = rows[:, offset] == index - 1
+            held = found if held is None else held & found
+    return slice(None) if held is None else held
+
+
+def pointers_in(layout: Layout, rows: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.int64]]]:
+    """The offset of each pointer, and its values in the rows that hold it."""
+    for slot in slots_of(layout):
+        for place in slot.places:
+            words = rows[rows_holding(place, rows), place[0] : place[0] + POINTER_SIZE]
+            yield place[0], words.copy().view(np.int64).reshape(-1)
 
 
 @dataclass(frozen=True)
@@ -89,6 +119,11 @@ def _parts(whole: _Part) -> Iterator[_Part]:
         case Optional():
             places = tuple((at, *flags, at + layout.value.size) for at, *flags in whole.places)
             yield from _parts(whole._replace(layout=layout.value, places=places))
+        case Variant():
+            for index, alternative in enumerate(layout.alternatives):
+                guard = layout.index_offset + (index + 1 << _INDEX_SHIFT)
+                places = tuple((at, *flags, at + guard) for at, *flags in whole.places)
+                yield from _parts(whole._replace(layout=alternative, places=places))
         case Scalar() | Enum() | Opaque() | Pointer() | Span():
             pass
         case _:
@@ -138,7 +173,8 @@ def _hides_pointers(part: _Part) -> bool:
 @functools.lru_cache(maxsize=512)
 def offsets_of(struct: Layout, within: Layout) -> tuple[int, ...]:
     parts = _all_parts(within)
-    return tuple(place[0] for part in parts if part.layout is struct for place in part.places)
+    found = (place[0] for part in parts if part.layout is struct for place in part.places)
+    return tuple(dict.fromkeys(found))
 
 
 def _slot(part: _Part, pointer: Pointer | Span) -> Slot:

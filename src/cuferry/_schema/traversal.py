@@ -15,8 +15,10 @@ from cuferry._schema.layouts import (
     Scalar,
     Span,
     Struct,
+    Variant,
     is_function_pointer,
 )
+from cuferry._schema.templates import template_of
 
 
 def parts(layout: Layout) -> list[Layout]:
@@ -28,6 +30,8 @@ def parts(layout: Layout) -> list[Layout]:
             return [layout.element]
         case Optional():
             return [layout.value]
+        case Variant():
+            return list(layout.alternatives)
         case Pointer():
             return [layout.target] if layout.target else []
         case Scalar() | Enum() | Opaque():
@@ -151,6 +155,10 @@ def _alike(a: Layout, b: Layout) -> bool:
             return isinstance(b, FixedArray) and a.count == b.count
         case Span():
             return isinstance(b, Span) and a.growable == b.growable
+        case Variant():
+            return isinstance(b, Variant) and len(a.alternatives) == len(b.alternatives)
+        case Struct() if template_of(a):  # whose name may spell the same numbers differently
+            return template_of(a) == template_of(b) and a.size == b.size
         case Struct() | Opaque():
             return type(b) is type(a) and a.name == b.name
         case Pointer() | Optional():
@@ -171,8 +179,8 @@ def offsets_within(outer: Layout, struct: Struct) -> Container[int]:
                 if not difference(struct, layout) or _is_prefix(struct, layout):
                     found.add(offset)
                 stack += [(field.layout, offset + field.offset) for field in layout.fields]
-            case Optional():
-                stack.append((layout.value, offset))
+            case Optional() | Variant():
+                stack += [(part, offset) for part in parts(layout)]
             case FixedArray(element=element):
                 count = 0 if isinstance(element, Scalar) else layout.count
                 stack += [(element, offset + i * element.size) for i in range(count)]

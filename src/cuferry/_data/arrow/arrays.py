@@ -108,13 +108,51 @@ def fixed_lists(values: Any, width: int, rows: int, valid: Flags | None, kind: A
     return from_buffers(pa.list_(_item(kind, values), width), rows, valid, children=[values])
 
 
-def structs(members: Mapping[str, Any], rows: int, valid: Flags | None, kind: Any) -> Any:
+def structs(members: Mapping[Any, Any], rows: int, valid: Flags | None, kind: Any) -> Any:
     children = list(members.values())
     if kind is None:
         fields = [pa.field(name, values.type) for name, values in members.items()]
     else:
         fields = list(map(_field, kind, children))
     return from_buffers(pa.struct(fields), rows, valid, children=children)
+
+
+def maps(entries: Any, offsets: Integers, valid: Flags | None) -> Any:
+    kind = pa.map_(*(field.type for field in entries.type))
+    return lists(
+        structs(dict(enumerate(entries.flatten())), len(entries), None, kind.field(0).type),
+        offsets,
+        valid,
+        kind,
+    )
+
+
+def unions(indices: NDArray[Any], children: list[Any], kind: Any) -> Any:
+    """The children of a sparse one have every row, and those of a dense one only their own."""
+    if kind is None:
+        kind = pa.dense_union([pa.field(f"_{i}", child.type) for i, child in enumerate(children)])
+    buffers = [np.array(kind.type_codes, np.int8)[indices]]
+    if kind.mode == "dense":
+        buffers.append(np.empty(len(indices), np.int32))
+        for index, child in enumerate(children):
+            buffers[1][indices == index] = np.arange(len(child))
+    kind = pa.union(list(map(_field, kind, children)), kind.mode, kind.type_codes)
+    return from_buffers(kind, len(indices), None, *buffers, children=children)
+
+
+def tensors(data: Any, shapes: NDArray[Any], valid: Flags | None) -> Any:
+    """Arrow's tensors of variable shape, or their storage if its library lacks that type."""
+    rows, rank = shapes.shape
+    fits = shapes.max(initial=0) <= _LARGEST_OFFSET
+    extents = numbers(shapes.astype(np.int32 if fits else np.uint64).reshape(-1), None, None)
+    members = {"data": data, "shape": fixed_lists(extents, rank, rows, None, None)}
+    storage = structs(members, rows, valid, None)
+    if not (fits and pa.types.is_list(data.type) and pa.types.is_primitive(data.type.value_type)):
+        return storage
+    # pyarrow has no function that makes the type, but it knows a field that names it.
+    name = {"ARROW:extension:name": "arrow.variable_shape_tensor", "ARROW:extension:metadata": "{}"}
+    schema = pa.schema([pa.field("", storage.type, metadata=name)])
+    return encoded(storage, pa.ipc.read_schema(schema.serialize()).types[0])
 
 
 def table(rows: Any, record: Record | None) -> Any:

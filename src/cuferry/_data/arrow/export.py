@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from cuferry._data import copies, download
 from cuferry._data.arrow import arrays
 from cuferry._data.selection import Selection
-from cuferry._errors import CapacityError, DataError
+from cuferry._errors import CapacityError, ConversionError, DataError
 from cuferry._packing.inputs.columns import Flags, Integers, both, indices_in, offsets_from
+from cuferry._packing.plan import rules
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
@@ -22,7 +23,10 @@ from cuferry._packing.reading.columns import Targets, bit_field
 from cuferry._packing.reading.reader import Reader
 from cuferry._schema.arrow_types import record_of, stored_type
 from cuferry._schema.layouts import Struct
+from cuferry._schema.logical.categories import Codes
+from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.scalars import CHAR
+from cuferry._schema.templates import is_map
 from cuferry._schema.traversal import parts, reachable
 
 _REMEDY = "Use download(), or take the columns that you need: array[name].to_arrow()."
@@ -39,6 +43,10 @@ class _Cells(NamedTuple):
         return _Cells(
             self.rows[:, node.offset :], lambda i: f"{self.path(i)}.{node.name}", self.mask
         )
+
+    def select(self, rows: Integers) -> _Cells:
+        mask = None if self.mask is None else self.mask[rows]
+        return _Cells(self.rows[rows], lambda i: self.path(int(rows[i])), mask)
 
     def error(self, row: int, reason: str) -> str:
         path = self.path(row).removeprefix(".")
@@ -97,8 +105,14 @@ class _Exporter:
             case Kind.OPTIONAL:
                 valid = both(cells.mask, cells.rows[:, node.element.size] != 0)
                 return self.array(node.element, cells._replace(mask=valid), valid)
+            case Kind.NUMBER if isinstance(node.logical, Codes):
+                return _categorical(node, cells, valid, record)
             case Kind.NUMBER:
                 array = _numbers(node, cells.rows, valid, kind)
+            case Kind.VARIANT:
+                array = self._variants(node, cells, kind)
+            case Kind.STRUCT if isinstance(node.logical, NdSpan):
+                array = self._tensors(node, node.logical, cells, valid)
             case Kind.STRUCT:
                 members = {m.c_name: self.array(m, cells.member(m)) for m in node.members}
                 array = arrays.structs(members, len(cells.rows), valid, kind)
@@ -126,7 +140,57 @@ class _Exporter:
         inner = _Cells(items, lambda i: f"{cells.path(i // width)}[{i % width}]", mask)
         return arrays.fixed_lists(self.array(node.element, inner), width, rows, valid, kind)
 
-    def _pointers(self, node: Node, cells: _Cells, valid: Flags | None, kind: Any) -> Any:
+    def _variants(self, node: Node, cells: _Cells, kind: Any) -> Any:
+        """A union has no nulls of its own, so a row under one is a null of the first child."""
+        is_held = both(cells.mask, np.ones(len(cells.rows), np.bool_))
+        indices = cells.rows[:, node.index_offset] * is_held
+        if (damaged := indices >= len(node.members)).any():
+            row = int(damaged.argmax())
+            raise DataError(cells.error(row, rules.bad_index(node, indices[row])))
+        children = []
+        for index, alternative in enumerate(node.members):
+            mask = is_held & (indices == index)
+            if kind and kind.mode == "sparse":
+                own = cells._replace(mask=mask)
+            else:
+                own = cells._replace(mask=mask).select(np.flatnonzero(indices == index))
+            children.append(self.array(alternative, own, own.mask))
+        return arrays.unions(indices, children, kind)
+
+    def _tensors(self, node: Node, logical: NdSpan, cells: _Cells, valid: Flags | None) -> Any:
+        data, *axes = node.members
+        is_held = both(cells.mask, np.ones(len(cells.rows), np.bool_))
+        shapes, strides = (
+            cells.rows[:, m.offset : m.offset + m.size].copy().view(m.dtype) * is_held[:, None]
+            for m in axes
+        )
+        targets = self._targets(data, cells.member(data))
+        items, offsets = targets.fetch(arrays.allocate), targets.offsets
+        values = self._elements(
+            data, cells.member(data), items.reshape(-1, data.element.size), offsets
+        )
+        is_null = np.zeros(len(shapes), np.bool_) if targets.valid is None else ~targets.valid
+        packed = np.ones_like(strides)
+        packed[:, :-1] = np.cumprod(shapes[:, :0:-1], 1)[:, ::-1]
+        is_odd = shapes.all(1) & (is_null | (strides != packed).any(1))
+        if is_odd.any() or (np.diff(offsets) != shapes.prod(1)).any():  # a kernel made its own
+            parts = [np.empty(0, np.int64)]
+            for row, (shape, steps) in enumerate(
+                zip(shapes.tolist(), strides.tolist(), strict=True)
+            ):
+                try:
+                    positions = logical.positions(offsets[row + 1] - offsets[row], shape, steps)
+                except ConversionError as error:
+                    raise DataError(cells.error(row, error.reason)) from None
+                parts.append(offsets[row] + positions.reshape(-1))
+            values, offsets = (
+                values.take(np.concatenate(parts)),
+                offsets_from(shapes.prod(1).astype(np.int64)),
+            )
+        shapes[~shapes.any(1)] = logical.empty_shape((0,) * logical.rank)
+        return arrays.tensors(arrays.lists(values, offsets, None, None), shapes, valid)
+
+    def _targets(self, node: Node, cells: _Cells) -> Targets:
         try:
             targets = Targets(self.reader, node, cells.rows, cells.mask, arrays.allocate)
         except BadValue as bad:
@@ -135,6 +199,10 @@ class _Exporter:
                 CapacityError(message, bad.needed) if bad.needed else DataError(message)
             ) from None
         self.followed.append((node, targets))
+        return targets
+
+    def _pointers(self, node: Node, cells: _Cells, valid: Flags | None, kind: Any) -> Any:
+        targets = self._targets(node, cells)
         data, offsets = targets.fetch(arrays.allocate), targets.offsets
         if targets.valid is not None:
             valid = both(valid, targets.valid)
@@ -148,12 +216,19 @@ class _Exporter:
         items = data.reshape(-1, node.element.size)
         if node.extent == Extent.SINGLE or (targets.has_singles and not targets.has_sequences):
             return self._referred(node.element, cells, items, np.diff(offsets) > 0)
+        values = self._elements(node, cells, items, offsets)
+        if is_map(node.layout):
+            return arrays.maps(values, offsets, valid)
+        return arrays.lists(values, offsets, valid, kind)
 
+    def _elements(
+        self, node: Node, cells: _Cells, items: NDArray[np.uint8], offsets: Integers
+    ) -> Any:
         def path(index: int) -> str:
             row = int(np.searchsorted(offsets, index, "right")) - 1
             return f"{cells.path(row)}[{index - offsets[row]}]"
 
-        return arrays.lists(self.array(node.element, _Cells(items, path)), offsets, valid, kind)
+        return self.array(node.element, _Cells(items, path))
 
     def _referred(self, node: Node, cells: _Cells, items: NDArray[np.uint8], valid: Flags) -> Any:
         """Pointers to one struct each are structs that may be null."""
@@ -193,6 +268,18 @@ def _numbers(node: Node, rows: NDArray[np.uint8], valid: Flags | None, kind: Any
     else:
         values = rows[:, : node.size].view(node.dtype)[:, 0]
     return arrays.numbers(values, valid, kind)
+
+
+def _categorical(node: Node, cells: _Cells, valid: Flags | None, record: Any) -> Any:
+    codes = cells.rows[:, : node.size].view(node.dtype)[:, 0]
+    if (wrong := both(cells.mask, (codes < 0) | (codes >= len(record.categories)))).any():
+        row, count = int(wrong.argmax()), len(record.categories)
+        raise DataError(
+            cells.error(row, f"its code is {codes[row]}, but there are {count} categories.")
+        )
+    indices = arrays.numbers(codes, cells.mask if valid is None else valid, None)
+    categories = arrays.encoded(record.categories, record.type.value_type)
+    return pa.DictionaryArray.from_arrays(indices, categories, ordered=record.type.ordered)
 
 
 def _until_nul(data: NDArray[np.uint8], offsets: Integers) -> tuple[NDArray[np.uint8], Integers]:

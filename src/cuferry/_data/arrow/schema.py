@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -19,7 +20,9 @@ from cuferry._packing.inputs.arrow import (
     no_c_form,
     number_dtype,
 )
+from cuferry._packing.inputs.categories import Labels
 from cuferry._packing.inputs.columns import (
+    Choices,
     Chunked,
     Lists,
     Nullable,
@@ -29,7 +32,17 @@ from cuferry._packing.inputs.columns import (
 )
 from cuferry._schema.annotations import arrange, layout_of
 from cuferry._schema.arrow_types import Record, remembering
-from cuferry._schema.layouts import Field, FixedArray, Layout, Optional, Scalar, Span, Struct
+from cuferry._schema.layouts import (
+    Field,
+    FixedArray,
+    Layout,
+    Optional,
+    Scalar,
+    Span,
+    Struct,
+    Variant,
+)
+from cuferry._schema.limits import MOST_ALTERNATIVES
 from cuferry._schema.logical.decimals import decimal_layout
 from cuferry._schema.names import member_names, unused_name
 from cuferry._schema.scalars import dtype_of, scalar_of
@@ -42,7 +55,7 @@ def layout_for_schema(schema: Any) -> Struct:
     """The row type of any table with this schema: optional wherever the schema allows a null."""
     row = pa.field("", pa.struct(schema), nullable=False)
     check_depth(row.type)
-    layout = _Inference().layout(row, _Sample(None, []), "", ROW, schema.metadata)
+    layout = _Inference({}).layout(row, _Sample(None, []), "", ROW, schema.metadata)
     assert isinstance(layout, Struct)
     return layout
 
@@ -51,7 +64,7 @@ def layout_for_data(data: Imported) -> Layout:
     """The element type of this data: optional only where a null occurs."""
     column, kind = data.column, data.chunks.type
     sample = _Sample(column.chunks if isinstance(column, Chunked) else [column], data.chunks.chunks)
-    return _Inference().layout(pa.field("", kind), sample, "", ROW, data.metadata)
+    return _Inference(data.coded).layout(pa.field("", kind), sample, "", ROW, data.metadata)
 
 
 class _Sample(NamedTuple):
@@ -77,6 +90,14 @@ class _Sample(NamedTuple):
         columns = self.columns and [c.columns[name] for c in self.columns if isinstance(c, Table)]
         return _Sample(columns, [array.field(index) for array in self.arrays])
 
+    def alternative(self, index: int) -> _Sample:
+        columns = self.columns and [
+            select(c.aligned(index), np.flatnonzero(c.indices == index))
+            for c in self.columns
+            if isinstance(c, Choices) and (c.indices == index).any()
+        ]
+        return _Sample(columns, [array.field(index) for array in self.arrays])
+
     def elements(self) -> _Sample:
         columns = self.columns and [
             c.flattened() if isinstance(c, Lists) else c.values for c in self.columns
@@ -85,7 +106,8 @@ class _Sample(NamedTuple):
 
 
 class _Inference:
-    def __init__(self) -> None:
+    def __init__(self, coded: dict[str, Labels]) -> None:
+        self.coded = coded
         self.taken: set[str] = set()
 
     def layout(
@@ -94,6 +116,9 @@ class _Inference:
         """`name` is for the first struct in it."""
         is_optional, sample = sample.without_nulls()
         is_optional |= sample.columns is None and field.nullable
+        if path in self.coded and pa.types.is_dictionary(field.type):
+            codes = _codes(field.type, self.coded[path].values)
+            return Optional(codes) if is_optional else codes
         layout = self._value(field.type, sample, path, name)
         if metadata or field.type != _implied_type(layout) or not _has_usual_item(field.type):
             record = Record(field.type, metadata, _categories(field.type, sample.arrays))
@@ -104,7 +129,7 @@ class _Inference:
 
     def _value(
         self, kind: Any, sample: _Sample, path: str, name: str
-    ) -> Scalar | FixedArray | Span | Struct:
+    ) -> Scalar | FixedArray | Span | Struct | Variant:
         if isinstance(kind, pa.BaseExtensionType):
             stored = sample._replace(arrays=[array.storage for array in sample.arrays])
             return self._value(kind.storage_type, stored, path, name)
@@ -125,6 +150,8 @@ class _Inference:
         if isinstance(kind, (*LIST_TYPES, pa.FixedSizeListType)):
             element = self.layout(kind.field(0), sample.elements(), path, name)
             return _sequence(element, getattr(kind, "list_size", 0))
+        if pa.types.is_union(kind) and 0 < kind.num_fields <= MOST_ALTERNATIVES:
+            return self._variant(kind, sample, path, name)
         if not pa.types.is_struct(kind):
             raise DataError(no_c_form(kind, path))
         names = member_names([field.name for field in kind])
@@ -137,6 +164,25 @@ class _Inference:
                 Field(member, self.layout(field, sample.member(index, member), *inner), 0)
             )
         return Struct(name, fields=members)
+
+    def _variant(self, kind: Any, sample: _Sample, path: str, name: str) -> Variant:
+        """A null in a child counts as the union's own."""
+        alternatives, names = [], member_names([field.name for field in kind])
+        for index, (field, member) in enumerate(zip(kind, names, strict=True)):
+            field = field.with_nullable(pa.types.is_null(field.type))
+            inner = f"{path}.{field.name}", f"{name}_{member.lstrip('_')}"
+            alternatives.append(self.layout(field, sample.alternative(index), *inner))
+        return Variant(tuple(alternatives))
+
+
+def _codes(kind: Any, categories: Any) -> Scalar:
+    """Chunks with categories of their own may together need a wider index."""
+    index = number_dtype(kind.index_type)
+    assert index is not None
+    index = index if len(categories) - 1 <= np.iinfo(index).max else np.dtype(np.int64)
+    kind = pa.dictionary(pa.from_numpy_dtype(index), kind.value_type, kind.ordered)
+    layout = dataclasses.replace(scalar_of(index), logical=("codes",))
+    return remembering(layout, Record(kind, None, categories))
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._errors import ConversionError
+from cuferry._packing.columns import forms
 from cuferry._packing.columns.pointers import PointerColumn
 from cuferry._packing.columns.rows import Extents, RowWriter
 from cuferry._packing.columns.titles import by_member
@@ -17,6 +18,7 @@ from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import (
     BadRow,
     Blank,
+    Choices,
     Chunked,
     Column,
     Columns,
@@ -40,6 +42,7 @@ from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema import units
 from cuferry._schema.layouts import Operand
 from cuferry._schema.logical.decimals import Decimals
+from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.scalars import scalar_of
 
 
@@ -102,6 +105,8 @@ class ColumnCompiler(RowWriter):
         match node.kind, column:
             case Kind.OPTIONAL, _:
                 return self._optional(node, offset, column)
+            case Kind.VARIANT, Column() if not isinstance(column, Nullable):
+                return self._variants(node, offset, column)
             case _, np.ndarray():
                 return self._array(node, offset, column)
             case Kind.POINTER, _:
@@ -113,18 +118,44 @@ class ColumnCompiler(RowWriter):
                 return self._scaled(node, offset, column.counts, column.unit)
         is_decimal = isinstance(node.logical, Decimals)  # whose words are no array to the user
         match node.kind:
+            case Kind.STRUCT if isinstance(node.logical, NdSpan):
+                self._struct(node, offset, forms.tensor_members(self, node, column))
+            case Kind.STRUCT if isinstance(column, Fixed | Lists) and (
+                members := forms.by_position(node, column, self.mask)
+            ):
+                self._struct(node, offset, members)
             case Kind.STRUCT if isinstance(column, Columns):
                 self._struct(node, offset, by_member(node, column))
             case Kind.NUMBER if isinstance(column, Table) and column.titles == ("real", "imag"):
                 self._complex(node, offset, column)
             case Kind.ARRAY if isinstance(column, Fixed | Lists) and not is_decimal:
                 self._fixed_array(node, offset, column)
-            case (
-                Kind.STRUCT | Kind.NUMBER | Kind.ARRAY | Kind.OPTIONAL | Kind.POINTER | Kind.OPAQUE
-            ):
+            case Kind.STRUCT | Kind.NUMBER | Kind.ARRAY | Kind.OPAQUE:
                 raise unsuitable(node, column)
+            case Kind.OPTIONAL | Kind.VARIANT | Kind.POINTER:
+                raise AssertionError("these are emitted above")
             case _:
                 assert_never(node.kind)
+        return None
+
+    def _variants(self, node: Node, offset: int, column: Any) -> Extents | None:
+        """A column that is no union goes to one alternative."""
+        is_union = isinstance(column, Choices)
+        choices = column if is_union else Choices(np.zeros(self.rows, np.int8), [column])
+        # A type that was inferred from a union has an alternative for each child.
+        is_inferred = node.layout.arrow_type and len(choices.children) == len(node.members)
+        is_own = (choices.is_by_position and len(choices.children) <= len(node.members)) or (
+            is_union and is_inferred
+        )
+        indices = np.zeros((self.rows, 1), np.uint8)
+        for position, child in enumerate(choices.children):
+            if (chosen := both(self.mask, choices.indices == position)).any():
+                index = position if is_own else forms.alternative_for(node, child, position)
+                indices[chosen] = index
+                inner = self if chosen.all() else self.within(chosen)
+                inner.emit(node.members[index], offset, choices.aligned(position))
+        byte = plan_for(scalar_of(np.uint8)).root
+        self.program.add_numbers(byte, offset + node.index_offset, self.mask, indices)
         return None
 
     def _pointers(self, node: Node, offset: int, column: Column) -> Extents | None:
@@ -169,6 +200,15 @@ class ColumnCompiler(RowWriter):
             rules.require_fields(node, fields)
             self._struct(node, offset, fields)
             return None
+        if node.kind == Kind.VARIANT and containers.as_numbers(column) is not None:
+            return self._variants(node, offset, column)
+        if node.kind == Kind.STRUCT and column.dtype != object:
+            if isinstance(node.logical, NdSpan):
+                self._struct(node, offset, forms.tensor_members(self, node, column))
+                return None
+            if members := forms.by_position(node, column, self.mask):
+                self._struct(node, offset, members)
+                return None
         if column.dtype.kind == "S" and node.kind == Kind.ARRAY and node.form == Form.AS_STR:
             column = np.ascontiguousarray(column)[..., None].view(np.int8)
         numbers = containers.as_numbers(column) if node.dense else None
@@ -205,6 +245,9 @@ class ColumnCompiler(RowWriter):
     def _fixed_array(self, node: Node, offset: int, column: Fixed | Lists) -> None:
         element = node.element
         self.context.refuse_capacities_by_column(node)
+        if isinstance(column, Fixed) and column.tensor and column.width != node.count:
+            self.emit(node, offset, forms.with_axes(node, column, self.mask))
+            return
         if isinstance(column, Fixed) and column.width == node.count:
             self.walker.note_sequence(node)
             numbers = _as_block(column) if node.dense else None
@@ -253,6 +296,8 @@ class ColumnCompiler(RowWriter):
                 self._struct(node, offset, {})
             case Kind.ARRAY:
                 self._blank_array(node, offset)
+            case Kind.VARIANT:
+                self._blank(node.members[0], offset)
             case Kind.NUMBER | Kind.OPTIONAL | Kind.OPAQUE:
                 pass
             case _:
@@ -291,14 +336,17 @@ class ColumnCompiler(RowWriter):
         if node.counted and self._counted_on_device(node, offset, given):
             return
         operands = {
-            step.field.name
+            pointer.offset + step.distance
             for pointer in node.counted
             for step in pointer.layout.length.steps
             if isinstance(step, Operand)
         }
         extents = {
             member: self.emit(
-                member, offset + member.offset, given[member], on_host=member.c_name in operands
+                member,
+                offset + member.offset,
+                given[member],
+                on_host=any(0 <= at - member.offset < member.size for at in operands),
             )
             if member in given
             else self._blank(member, offset + member.offset)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cuferry._packing.columns import forms
 from cuferry._packing.columns.context import RaggedOrigin
 from cuferry._packing.columns.rows import Extents, RowWriter
 from cuferry._packing.inputs import containers
@@ -30,6 +31,7 @@ from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema.layouts import POINTER_SIZE
 from cuferry._schema.limits import MOST_BYTES
+from cuferry._schema.templates import is_map
 
 
 class PointerColumn:
@@ -51,7 +53,14 @@ class PointerColumn:
         lists = self._as_lists(column).emptied_unless(self.mask)
         if self.walker.has_capacity(node):  # a null is an empty sequence then, as None is
             self.mask, valid = self.writer.mask, None
-        self._emit_lists(lists)
+        if not is_map(node.layout):
+            self._emit_lists(lists)
+        elif (ordered := forms.in_key_order(self.writer, node, lists)) is not None:
+            self._emit_lists(ordered)
+        elif isinstance(lists.values, list | tuple):
+            self._row_by_row(lists)
+        else:
+            raise unsuitable(node, column)
         if valid is None:
             return Extents(lists.starts, lists.stops)
         return Extents(lists.starts, lists.stops - ~valid)
@@ -68,6 +77,7 @@ class PointerColumn:
             not node.element
             or node.extent < Extent.COUNTED
             or node.form == Form.AS_STR
+            or is_map(node.layout)
             or self.walker.has_capacity(node)
             or self.context.separate
             or self.writer.is_spaced

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +13,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cuferry._errors import DataError
+from cuferry._packing.inputs.categories import Labels, Target, labels_of_data
 from cuferry._packing.inputs.columns import (
     Blank,
+    Choices,
     Chunked,
     Content,
     Fixed,
@@ -22,6 +26,7 @@ from cuferry._packing.inputs.columns import (
     Nullable,
     Scaled,
     Table,
+    Tensor,
     inner_columns,
     select,
 )
@@ -29,6 +34,7 @@ from cuferry._packing.inputs.libraries import is_a
 from cuferry._packing.inputs.producers import import_chunks, range_index
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._schema.arrow_types import unit_of
+from cuferry._schema.layouts import Layout
 from cuferry._schema.names import member_names, unused_name
 from cuferry._schema.units import DECIMAL, Unit
 
@@ -42,6 +48,7 @@ DEEPEST_TYPE = 48  # each level may add an optional, and C types may nest 100 de
 MANY_CHUNKS = 64
 SMALL_CHUNK_BYTES = 1 << 18  # that are copied in the time that it takes to plan for one chunk
 
+_TENSORS = ("arrow.fixed_shape_tensor", "arrow.variable_shape_tensor")
 _VIEW = np.dtype([("length", "i4"), ("prefix", "i4"), ("buffer", "i4"), ("offset", "i4")])
 _LONGEST_INLINE = 12
 
@@ -50,9 +57,13 @@ class Imported(NamedTuple):
     column: Any
     chunks: Any  # a pyarrow.ChunkedArray
     metadata: dict[bytes, bytes] | None  # of a table
+    coded: dict[str, Labels]  # the categorical columns that were read as their codes
 
 
-def read(value: Any) -> Imported:
+def read(
+    value: Any, layout: Layout | None = None, codes: bool | Collection[str] = False
+) -> Imported:
+    """`layout` is the type that it is for, if that is known."""
     try:
         chunks, metadata = import_chunks(value)
         chunks.validate()
@@ -60,14 +71,15 @@ def read(value: Any) -> Imported:
         raise BadValue(f"Arrow cannot read {describe(value)}: {error}") from None
     check_depth(chunks.type)
     chunks = _without_small_chunks(chunks)
-    columns = [_column(chunk, "") for chunk in chunks.chunks if len(chunk)]
+    coded = labels_of_data(chunks, codes) if codes else {}
+    columns = [_column(chunk, Target.of(layout, coded)) for chunk in chunks.chunks if len(chunk)]
     if is_a(value, "pandas", "DataFrame", "Series"):
         for column in columns:
             _mark_guessed_scales(column, value)
     if index := range_index(metadata):
         _add_index(columns, *index)
     column = Chunked(columns) if len(columns) > 1 else columns[0] if columns else _none(chunks.type)
-    return Imported(column, chunks, metadata)
+    return Imported(column, chunks, metadata, coded)
 
 
 def _mark_guessed_scales(column: Any, source: Any) -> None:
@@ -146,20 +158,57 @@ def no_c_form(kind: Any, path: str) -> str:
     )
 
 
-def _column(array: Any, path: str) -> Any:
+def _column(array: Any, target: Target) -> Any:
     kind, rows = array.type, len(array)
     if not rows:  # it need not have any buffers
         return _none(kind)
+    if (labels := target.labels()) and labels.apply_to(kind):
+        return labels.column(array, target.path)
     if isinstance(kind, pa.BaseExtensionType):
-        return _with_unit(_column(array.storage, path), unit_of(kind))
+        column = _column(array.storage, target)
+        if kind.extension_name in _TENSORS:
+            (column.values if isinstance(column, Nullable) else column).tensor = _tensor(kind)
+        return _with_unit(column, unit_of(kind))
+    if pa.types.is_union(kind) and kind.num_fields:
+        return _union(array, target)
     if pa.types.is_null(kind):
         return _nulls(rows)
     if pa.types.is_run_end_encoded(kind):
         runs = np.searchsorted(array.run_ends.to_numpy(), array.offset + np.arange(rows), "right")
-        return _decoded(array.values, runs, None, path)
+        return _decoded(array.values, runs, None, target)
     bitmap = array.buffers()[0] if array.null_count else None
     valid = None if bitmap is None else _bits(bitmap, array.offset, rows)
-    return Nullable.of(_values(array, valid, path), valid)
+    return Nullable.of(_values(array, valid, target), valid)
+
+
+def _tensor(kind: Any) -> Tensor:
+    """pyarrow shows the permutation of a tensor of variable shape only in the type's text."""
+    listed = re.search(r"permutation=\[([\d, ]+)\]", str(kind))
+    permutation = list(map(int, listed[1].split(","))) if listed else []
+    return Tensor(tuple(getattr(kind, "shape", ())), permutation)
+
+
+def _union(array: Any, target: Target) -> Any:
+    """A union has no nulls of its own, so a row is null where its child is."""
+    kind, rows, first, buffers = array.type, len(array), array.offset, array.buffers()
+    positions = np.full(256, -1, np.int8)
+    positions[kind.type_codes] = range(kind.num_fields)
+    indices = positions[_numbers(buffers[1], np.uint8)[first : first + rows]]
+    offsets = _numbers(buffers[2], np.int32)[first : first + rows] if kind.mode == "dense" else None
+    children = [_column(array.field(i), target.member(field.name)) for i, field in enumerate(kind)]
+    within = np.arange(rows) if offsets is None else offsets
+    sizes = np.array([*map(len, children), 0])
+    if ((within < 0) | (within >= sizes[indices])).any():
+        raise BadValue("a row of an Arrow union lies outside its children.")
+    valid = np.ones(rows, np.bool_)
+    for index, child in enumerate(children):
+        if isinstance(child, Nullable):
+            children[index], chosen = child.values, indices == index
+            valid[chosen] = child.valid[within[chosen]]
+    is_by_position = all(field.name == f"_{i}" for i, field in enumerate(kind))  # as we export them
+    return Nullable.of(
+        Choices(indices, children, offsets, is_by_position), None if valid.all() else valid
+    )
 
 
 def _with_unit(column: Any, unit: Unit | None) -> Any:
@@ -193,14 +242,14 @@ def _bits(buffer: Any, first: int, count: int) -> Flags:
     return flags[bit:].view(np.bool_)
 
 
-def _values(array: Any, valid: Flags | None, path: str) -> Any:
+def _values(array: Any, valid: Flags | None, target: Target) -> Any:
     kind, rows, first = array.type, len(array), array.offset
     if pa.types.is_struct(kind):
-        columns = [_column(array.field(i), f"{path}.{field.name}") for i, field in enumerate(kind)]
+        columns = [_column(array.field(i), target.member(f.name)) for i, f in enumerate(kind)]
         return _table(rows, kind, columns)
     if pa.types.is_fixed_size_list(kind):
         values = array.values.slice(first * kind.list_size, rows * kind.list_size)
-        return Fixed(_column(values, path), kind.list_size, rows)
+        return Fixed(_column(values, target), kind.list_size, rows)
     buffers = array.buffers()
 
     def own(index: int, dtype: Any, extra: int = 0) -> NDArray[Any]:
@@ -215,26 +264,26 @@ def _values(array: Any, valid: Flags | None, path: str) -> Any:
     if pa.types.is_boolean(kind):
         return _bits(buffers[1], first, rows)
     if pa.types.is_dictionary(kind):
-        return _decoded(array.dictionary, own(1, number_dtype(kind.index_type)), valid, path)
+        return _decoded(array.dictionary, own(1, number_dtype(kind.index_type)), valid, target)
     if pa.types.is_fixed_size_binary(kind):
         width = kind.byte_width
         data = _numbers(buffers[1], np.uint8)[first * width : (first + rows) * width]
         return Fixed(data, width, rows)
     if isinstance(kind, LIST_VIEW_TYPES):
         starts = own(1, offset_dtype(kind))
-        return Lists(_column(array.values, path), starts, starts + own(2, offset_dtype(kind)))
+        return Lists(_column(array.values, target), starts, starts + own(2, offset_dtype(kind)))
     if isinstance(kind, LIST_TYPES):
         values, offsets = array.values, own(1, offset_dtype(kind), 1)
         if values.null_count or number_dtype(values.type) is None:
             # Slices share these values, and each must cost only as much as its own part of them.
             low, high = int(offsets[0]), int(offsets[-1])
             values, offsets = values.slice(low, high - low), offsets - low if low else offsets
-        elements = _column(values, path)
+        elements = _column(values, target)
         if isinstance(kind, pa.MapType) and isinstance(elements, Table):
             elements.holds_entries = True
         return Lists.from_offsets(elements, offsets)
     if kind not in TEXT_TYPES + BYTES_TYPES:
-        raise BadValue(no_c_form(kind, path))
+        raise BadValue(no_c_form(kind, target.path))
     content: Content = "text" if kind in TEXT_TYPES else "bytes"
     if kind in VIEW_TYPES:
         return _views(own(1, _VIEW), buffers[2:], valid, content)
@@ -247,14 +296,14 @@ def _numbers(buffer: Any, dtype: Any) -> NDArray[Any]:
     return np.frombuffer(data, dtype, len(data) // np.dtype(dtype).itemsize)
 
 
-def _decoded(dictionary: Any, indices: NDArray[Any], valid: Flags | None, path: str) -> Any:
+def _decoded(dictionary: Any, indices: NDArray[Any], valid: Flags | None, target: Target) -> Any:
     if not len(dictionary):  # under a null parent, Arrow's builders write index 0 even then
         return _nulls(len(indices))
     if valid is not None:
         indices = indices * valid
     if indices.min() < 0 or indices.max() >= len(dictionary):
         raise BadValue(f"an index lies outside its Arrow dictionary of {len(dictionary)} values.")
-    return select(_column(dictionary, path), indices)
+    return select(_column(dictionary, target), indices)
 
 
 def _views(views: NDArray[Any], buffers: list[Any], valid: Flags | None, content: Content) -> Lists:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,10 +85,18 @@ class Blank(Columns):
         self.columns, self._rows = dict(columns or {}), rows
 
 
+class Tensor(NamedTuple):
+    """What one of Arrow's tensor types says of each row."""
+
+    shape: tuple[int, ...]  # as it is stored; empty if each row has its own
+    permutation: list[int]  # the stored axis that each axis is; empty if they are in order
+
+
 class Table(Blank):
     """Columns under safe member names, in the order of `titles`, which may be any text."""
 
     holds_entries = False  # of a map, whose key and value go by position
+    tensor: Tensor | None = None
     range_index: str | None = None  # the title of a column that pandas kept as a range
 
     def __init__(self, rows: int, columns: Mapping[str, Any], titles: tuple[str, ...]) -> None:
@@ -195,6 +203,7 @@ class Fixed(Column):
     values: Any
     width: int
     rows: int
+    tensor: Tensor | None = None
 
     def __len__(self) -> int:
         return self.rows
@@ -207,7 +216,7 @@ class Fixed(Column):
             chosen = np.arange(*rows.indices(self.rows)) if isinstance(rows, slice) else rows
             starts = chosen.astype(np.int64)[:, None] * self.width
             values = select(self.values, (starts + np.arange(self.width)).reshape(-1))
-        return Fixed(values, self.width, count_of(rows, self.rows))
+        return Fixed(values, self.width, count_of(rows, self.rows), self.tensor)
 
     def as_lists(self) -> Lists:
         return Lists.from_offsets(self.values, np.arange(self.rows + 1) * self.width)
@@ -233,6 +242,31 @@ class Nullable(Column):
 
     def select(self, rows: Choice) -> Nullable:
         return Nullable(select(self.values, rows), self.valid[rows])
+
+
+@dataclass(eq=False)
+class Choices(Column):
+    """Row `i` is that of `children[indices[i]]`, or with `offsets`, its row `offsets[i]`."""
+
+    indices: NDArray[np.int8]
+    children: list[Any]  # never Nullable
+    offsets: Integers | None = None
+    is_by_position: bool = False  # else each child goes to the alternative that suits it
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def select(self, rows: Choice) -> Choices:
+        if self.offsets is not None:
+            return replace(self, indices=self.indices[rows], offsets=self.offsets[rows])
+        children = [select(child, rows) for child in self.children]
+        return replace(self, indices=self.indices[rows], children=children)
+
+    def aligned(self, index: int) -> Any:
+        """A child that some row has chosen, with a value for every row."""
+        if self.offsets is None:
+            return self.children[index]
+        return select(self.children[index], self.offsets * (self.indices == index))
 
 
 @dataclass(eq=False)
@@ -301,6 +335,8 @@ def unsuitable(node: Node, column: Any) -> BadValue:
             found = "strings" if column.content == "text" else "binary data"
         case Lists() | Fixed():
             found = "lists"
+        case Choices():
+            found = "a union"
         case Lost():
             found = "a pandas index that no longer matches the rows. Store it with index=True"
         case Scaled():
@@ -317,6 +353,8 @@ def inner_columns(column: Any) -> list[Any]:
         return list(column.columns.values())
     if isinstance(column, Chunked):
         return list(column.chunks)
+    if isinstance(column, Choices):
+        return column.children
     return [column.values] if isinstance(column, Lists | Fixed | Nullable) else []
 
 

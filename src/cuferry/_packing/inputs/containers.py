@@ -15,9 +15,16 @@ from cuferry._packing.inputs.columns import Column, has_nulls
 from cuferry._packing.inputs.libraries import holds_python_objects, is_arrow, require_pyarrow
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Kind, Node
-from cuferry._packing.plan.rules import bad_count, expected_struct, not_a_struct, require_fields
+from cuferry._packing.plan.rules import (
+    bad_count,
+    bad_count_of_members,
+    expected_struct,
+    not_a_struct,
+    require_fields,
+)
 from cuferry._schema.layouts import Layout
 from cuferry._schema.logical.tables import TableRow
+from cuferry._schema.templates import components
 
 
 def is_one_struct(value: object) -> bool:
@@ -93,7 +100,7 @@ def as_column(element: Node, value: Any) -> Any:
     require_pyarrow()
     from cuferry._packing.inputs.arrow import read
 
-    return read(value).column
+    return read(value, element.layout).column
 
 
 def as_sequence(element: Node, value: Any) -> Any:
@@ -122,7 +129,9 @@ def _as_list_or_array(element: Node, value: Any) -> Any:
         return array.reshape(-1)
     numbers = as_numbers(array) if element.dense else None
     if numbers is None:
-        return array
+        vector = components(element.layout)
+        is_grid = vector and array.ndim > 2 and array.shape[-1] == vector[1]
+        return array.reshape(-1, array.shape[-1]) if is_grid else array
     inner = len(element.shape)
     if numbers.size == 0:
         return []
@@ -167,7 +176,7 @@ def as_nested(value: Any, element: Layout | None) -> Any:
     require_pyarrow()
     from cuferry._packing.inputs.arrow import read
 
-    column, chunks, _ = read(value)
+    column, chunks, *_ = read(value)
     is_table = libraries.labels_of(value) is not None and bool(chunks.type.num_fields)
     is_flat = is_table or not chunks.type.num_fields
     if is_flat and hasattr(value, "__array__") and not has_nulls(column):
@@ -185,6 +194,8 @@ def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
         fields = node.logical.renamed(fields) if isinstance(node.logical, TableRow) else fields
         require_fields(node, fields)
         return fields
+    if (items := _by_position(node, value)) is not None:
+        return items
     if isinstance(value, tuple) and hasattr(value, "_fields") and hasattr(value, "_asdict"):
         # Not by attribute, since every tuple has a `count` and an `index`.
         fields = value._asdict()
@@ -197,6 +208,20 @@ def as_mapping(node: Node, value: Any) -> dict[Any, Any] | None:
     if value is None or type(value) is tuple or isinstance(value, plain):
         raise BadValue(expected_struct(node, value) + ".")
     return None
+
+
+def _by_position(node: Node, value: Any) -> dict[str, Any] | None:
+    """For a `cf::tuple` or a user's own vector that is given a sequence."""
+    if node.python_class is tuple and isinstance(value, tuple):
+        value = tuple(value)  # a NamedTuple's own names do not count
+    if type(value) not in (tuple, list, np.ndarray) or not getattr(value, "ndim", 1):
+        return None
+    if not (vector := components(node.layout)) and not node.by_position:
+        return None
+    if len(value) != (vector[1] if vector else len(node.members)):
+        raise BadValue(bad_count_of_members(node, len(value)))
+    items = value if node.by_position else [value]
+    return {member.name: item for member, item in zip(node.members, items, strict=True)}
 
 
 def _by_label(node: Node, value: Any, labels: Any) -> dict[str, Any]:

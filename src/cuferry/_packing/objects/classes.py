@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 from cuferry._errors import warn
@@ -11,6 +10,7 @@ from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Node
 from cuferry._packing.plan.rules import spellings
 from cuferry._schema.logical import other_meaning
+from cuferry._schema.struct_classes import field_names
 
 
 def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> None:
@@ -19,7 +19,9 @@ def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> N
         problem := other_meaning(node.layout, value.__cuferry_layout__, downloaded=True)
     ):
         raise BadValue(f"it came from other Arrow data: {problem}. Use to_arrow().")
-    if not (is_inferred if is_row else isinstance(value, node.python_class)):
+    if node.python_class is tuple or not (
+        is_inferred if is_row else isinstance(value, node.python_class)
+    ):
         return
     members = {name for member in node.members for name in spellings(member)}
     if not (dropped := [name for name in _field_names(value) if name not in members]):
@@ -37,11 +39,9 @@ def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> N
 
 
 def _field_names(value: Any) -> list[str]:
-    if dataclasses.is_dataclass(value):
-        return [field.name for field in dataclasses.fields(value)]
+    if (names := field_names(type(value))) is not None:
+        return names
     if (labels := labels_of(value)) is not None:
         return list(labels)
-    if isinstance(value, tuple):
-        return list(getattr(value, "_fields", ()))
     slots = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
     return [name for name in [*getattr(value, "__dict__", ()), *slots] if name[0] != "_"]

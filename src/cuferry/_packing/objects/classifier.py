@@ -23,6 +23,7 @@ class Classifier:
         self.device = device
         self.borrowed_sequences: list[NDArray[np.int64]] = []  # the address and bytes of each
         self._lists: dict[int, tuple[object, Any]] = {}
+        self._converted: dict[int, tuple[object, Any]] = {}
         self._guards: list[object] = []
 
     def guard(self, value: object) -> None:
@@ -71,6 +72,13 @@ class Classifier:
         raise BadValue(
             f"expected {what} of `{element.layout.name}`, but got {describe(value)}.{remedy}"
         )
+
+    def converted_once(self, node: Node, value: Any) -> Any:
+        """The same list each time, so that a mapping that holds itself is seen to."""
+        assert node.logical
+        if id(value) not in self._converted:
+            self._converted[id(value)] = value, node.logical.to_storage(value)
+        return self._converted[id(value)][1]
 
     def _sequence(self, element: Node, value: Any) -> Any:
         """One list for each object, so that an iterator is read once and a cycle is seen as one."""

@@ -86,6 +86,8 @@ cdef class Frontier:
         )
         cdef const vector[vector[int64_t]]* links = node.links()
         cdef size_t i
+        if node.chosen_pointers.size():  # which `links` leaves out, so `next_node` stacks them all
+            return 0
         for i in range(links.size() if job.count else 0):
             job.pointers = &links[0][i]
             job.top = NULL

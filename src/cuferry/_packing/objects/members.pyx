@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from cuferry._packing.inputs import containers
 from cuferry._packing.objects.classes import check_class
 from cuferry._packing.plan.errors import BadValue
-from cuferry._packing.plan.rules import not_a_struct, unknown_key
+from cuferry._packing.plan.rules import bad_count_of_members, not_a_struct, unknown_key
 
 cdef enum:
     WORTH_LOCATING = 16  # instances; finding where a class keeps an attribute costs a few getattrs
@@ -24,6 +24,24 @@ cdef object MISSING = object()
 
 cdef object bad_value(reason, Node node, Structs* structs, int index):
     return BadValue(reason, node, structs.place + index * structs.stride)
+
+
+cdef int name_items(Node node, Structs* structs, int start) except -1:
+    """Replaces each plain tuple from `start` on by a dict."""
+    cdef tuple items
+    cdef dict fields
+    cdef int i
+    cdef Py_ssize_t position
+    for i in range(start, structs.count):
+        if structs.values[i].type != <PyObject*>tuple:
+            continue
+        items, fields = <tuple>structs.values[i].object, {}
+        if len(items) != len(node.members):
+            raise bad_value(bad_count_of_members(node, len(items)), node, structs, i)
+        for position in range(len(items)):
+            fields[(<Node>node.members[position]).name] = items[position]
+        replace(structs.values + i, fields)
+    return 0
 
 
 @cython.final
@@ -46,6 +64,8 @@ cdef class MemberReader:
         cdef Py_ssize_t use = len(self.duck_types) - 1 if is_row else node.index
         while i < structs.count:
             value = structs.values + i
+            if node.by_position and value.type == <PyObject*>tuple:
+                name_items(node, structs, i)
             if value.type not in (
                 <PyObject*>node.python_class, <PyObject*>dict, <PyObject*>self.duck_types[use]
             ):

@@ -40,6 +40,8 @@ cdef class PointerPacker:
 
     cdef object to_storage(self, Node node, value, const char* at):
         try:
+            if node.kind == POINTER and node.fills_in and node.element.identity:
+                return self.classifier.converted_once(node, value)
             return node.logical.to_storage(value)
         except ConversionError as error:
             raise self.bad_value(error.reason, node, at) from None

@@ -24,7 +24,9 @@ from cuferry._packing.plan.numbers cimport (
     Code, code_of_dtype, convert, read_as, size_of, store, store_run,
 )
 from cuferry._packing.storage.places cimport EMPTY_POOL, offset_of, place_in, pool_of
-from cuferry._packing.plan.node cimport ARRAY, COUNTED, NUMBER, OPAQUE, OPTIONAL, POINTER, STRUCT, Node
+from cuferry._packing.plan.node cimport (
+    ARRAY, COUNTED, NUMBER, OPAQUE, OPTIONAL, POINTER, STRUCT, VARIANT, Node,
+)
 from cuferry._packing.objects.pointers cimport NodeState, PointerPacker
 from cuferry._packing.storage.pool cimport Pool
 from cuferry._packing.objects.runs cimport (
@@ -35,6 +37,7 @@ from cuferry._packing.objects.worklist cimport IN_COLUMNS
 
 import numpy as np
 
+from cuferry._errors import ConversionError
 from cuferry._packing.inputs import containers
 from cuferry._packing.plan.errors import BadValue, Run
 from cuferry._packing.plan.rules import bad_count, bad_length, bad_number, uncountable
@@ -182,6 +185,8 @@ cdef class Walker(PointerPacker):
             self.pack_referenced(node, column) if node.referenced else self.pack_structs(node, column)
         elif node.kind == OPTIONAL:
             self.pack_optionals(node, column)
+        elif node.kind == VARIANT:
+            self.pack_variants(node, column)
         elif node.kind == ARRAY:
             for i in range(column.count):
                 self.pack_array(node, object_of(column.values + i), column.out + i * column.stride)
@@ -208,6 +213,25 @@ cdef class Walker(PointerPacker):
                 self.pack(node.element, part_of(column, start, i))
             start = i + 1
         return 0
+
+    cdef int pack_variants(self, Node node, Column column) except -1:
+        cdef dict by_class = node.logical.by_class
+        cdef int i, index, held = 0, start = 0
+        cdef char* out
+        for i in range(column.count):
+            out = column.out + i * column.stride
+            if (found := by_class.get(<object>column.values[i].type)) is None:
+                try:
+                    found, value = node.logical.choose(object_of(column.values + i))
+                except ConversionError as error:
+                    raise self.bad_value(error.reason, node, out) from None
+                replace(column.values + i, value)
+            out[node.index_offset] = index = found
+            if index != held and start < i:
+                self.pack(<Node>node.members[held], part_of(column, start, i))
+                start = i
+            held = index
+        return self.pack(<Node>node.members[held], part_of(column, start, column.count))
 
     cdef int pack_array(self, Node node, value, char* out) except -1:
         cdef Node element = node.element
@@ -250,6 +274,8 @@ cdef class Walker(PointerPacker):
         elif node.kind == ARRAY:
             for i in range(node.count):
                 self.pack_left_out(node.element, out + i * node.element.size)
+        elif node.kind == VARIANT:
+            self.pack_left_out(<Node>node.members[0], out)
         elif node.kind in (NUMBER, OPTIONAL, OPAQUE):
             pass
         return NO_LENGTH

@@ -18,6 +18,8 @@ from cuferry._schema.logical import logical_of
 from cuferry._schema.logical.text import Text
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import dtype_of
+from cuferry._schema.struct_classes import blank_maker, is_typed_dict
+from cuferry._schema.templates import components, template_of
 from cuferry._schema.traversal import parts, reachable, refusal
 
 FORMS = {"array": Form.AS_ARRAY, "list": Form.AS_LIST, "str": Form.AS_STR, "bytes": Form.AS_BYTES}
@@ -70,6 +72,11 @@ class Plan:
                 node.kind = Kind.OPTIONAL
                 node.element = self._node(layout.value, node, None, depth + 1)
                 node.has_pointers = node.element.has_pointers
+            case layouts.Variant():
+                node.kind, node.index_offset = Kind.VARIANT, layout.index_offset
+                self._members += len(layout.alternatives)
+                node.members = tuple(self._node(a, node, None, depth + 1) for a in parts(layout))
+                node.has_pointers = any(each.has_pointers for each in node.members)
             case layouts.Struct():
                 _fill_struct(
                     node, [self._node(f.layout, node, f, depth + 1) for f in layout.fields]
@@ -124,6 +131,7 @@ def _placed(layout: Layout, parent: Node | None, field: Field | None) -> Node:
         node.logical, node.is_text = logical, isinstance(logical, Text)
         node.converts_uploads = logical.converts_uploads
         node.converts_downloads = logical.converts_downloads
+        node.fills_in = logical.fills_in
     return node
 
 
@@ -153,9 +161,13 @@ def _shares_bytes(node: Node | None) -> bool:
 
 
 def _fill_struct(node: Node, members: list[Node]) -> None:
-    cls = class_of(node.layout)
+    is_template, vector = bool(template_of(node.layout)), components(node.layout)
+    cls = tuple if is_template else class_of(node.layout)
+    node.make_blank, node.is_dict = blank_maker(cls), is_typed_dict(cls)
+    cls = dict if node.is_dict else cls
     node.kind, node.members, node.python_class = Kind.STRUCT, tuple(members), cls
     node.is_tuple = issubclass(cls, tuple)
+    node.by_position = is_template or (vector is not None and len(members) > 1)
     reflected = hasattr(cls, "__cuferry_layout__")
     for member in members:
         member.name = sys.intern(attribute_name(member.c_name) if reflected else member.c_name)
@@ -176,7 +188,7 @@ def _fill_pointer(node: Node, layout: layouts.Pointer | layouts.Span) -> None:
     node.kind, node.has_pointers = Kind.POINTER, True
     if isinstance(layout, layouts.Span):
         node.extent = Extent.VECTOR if layout.growable else Extent.SPAN
-        node.form = FORMS[layout.form]
+        node.form, node.is_tuple = FORMS[layout.form], layout.logical == ("tuple",)
     elif layout.length is None:
         node.extent = Extent.SINGLE if layout.single else Extent.BY_ADDRESS
     else:

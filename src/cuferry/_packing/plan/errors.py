@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -45,17 +45,17 @@ class Run(NamedTuple):
 
 
 def path_to(node: Node | None, place: int, find: Callable[[int], Run | None]) -> str:
-    path = ""
+    path, target = "", None
     for _ in range(LONGEST_PATH):
         run = find(place)
         if run is None:
             break
         index, offset = divmod(place - run.start, max(run.stride, 1))
-        within = _within(node or _pointer_at(run.element, offset), offset)
+        within = _within(node or _pointer_at(run.element, offset, target), offset)
         path = (f"[{index}]" if run.indexed else "") + run.suffix + within + path
         if not run.owner:
             return path.removeprefix(".")
-        node, place = None, run.owner
+        node, place, target = None, run.owner, run.element
     return f"...{path.removeprefix('.')}"
 
 
@@ -73,23 +73,33 @@ def _within(node: Node, offset: int) -> str:
             case Kind.ARRAY:
                 index, offset = divmod(offset, child.size)
                 path += f"[{index}]"
-            case Kind.OPTIONAL | Kind.NUMBER | Kind.POINTER | Kind.OPAQUE:
+            case Kind.OPTIONAL | Kind.VARIANT | Kind.NUMBER | Kind.POINTER | Kind.OPAQUE:
                 pass
             case _:
                 assert_never(parent.kind)
     return path
 
 
-def _pointer_at(node: Node, offset: int) -> Node:
+def _pointer_at(node: Node, offset: int, target: Node | None) -> Node:
+    """Of those that a variant's alternatives have there, one that leads to `target` is taken."""
+    found = list(_pointers_at(node, offset)) or [node]
+    return next((pointer for pointer in found if pointer.element is target), found[0])
+
+
+def _pointers_at(node: Node, offset: int) -> Iterator[Node]:
     match node.kind:
-        case Kind.STRUCT:
-            member = next(m for m in node.members if m.has_pointers and m.offset + m.size > offset)
-            return _pointer_at(member, offset - member.offset)
+        case Kind.STRUCT | Kind.VARIANT:
+            for member in node.members:
+                if member.has_pointers and 0 <= offset - member.offset < member.size:
+                    yield from _pointers_at(member, offset - member.offset)
         case Kind.ARRAY | Kind.OPTIONAL:
-            return _pointer_at(node.element, offset % node.element.size)
-        case Kind.POINTER | Kind.NUMBER | Kind.OPAQUE:
-            return node
-    assert_never(node.kind)
+            yield from _pointers_at(node.element, offset % node.element.size)
+        case Kind.POINTER:
+            yield from [] if offset else [node]
+        case Kind.NUMBER | Kind.OPAQUE:
+            pass
+        case _:
+            assert_never(node.kind)
 
 
 def describe(value: object) -> str:

@@ -8,7 +8,7 @@ from cuferry._packing.plan.numbers cimport Number
 
 # The ways to lay out bytes. Anything that can be made of these is a logical type instead.
 cpdef enum Kind:
-    NUMBER, ARRAY, STRUCT, OPTIONAL, POINTER, OPAQUE
+    NUMBER, ARRAY, STRUCT, OPTIONAL, POINTER, OPAQUE, VARIANT
 
 
 # How a pointer's length is known.
@@ -39,11 +39,14 @@ cdef class Node:
     cdef public Py_ssize_t index    # in Plan.nodes
     cdef public str refusal
     cdef public bint has_pointers
-    cdef vector[int64_t] all_pointers  # their offsets, once they have been asked for
+    cdef bint knows_pointers           # the next three are found when they are first asked for
+    cdef vector[int64_t] all_pointers  # the offsets of those outside variants
+    # For each of the others: its offset, then the offset and value of each index that selects it.
+    cdef vector[vector[int64_t]] chosen_pointers
     cdef vector[vector[int64_t]] pointers_by_struct
 
     cdef public object logical        # a LogicalType, or None
-    cdef public bint converts_uploads, converts_downloads, is_text
+    cdef public bint converts_uploads, converts_downloads, fills_in, is_text
 
     # Its place. The root and the elements that pointers lead to have no parent.
     cdef public Node parent
@@ -72,10 +75,14 @@ cdef class Node:
     cdef public bint takes_bytes
     cdef public bint terminates_bytes  # with a NUL, as it does text
 
-    cdef public tuple members
+    cdef public tuple members       # or a variant's alternatives
+    cdef public int64_t index_offset  # of the byte that says which alternative is held
     cdef public tuple counted       # the members whose extent is COUNTED
     cdef public object python_class
-    cdef public bint is_tuple
+    cdef public object make_blank   # makes an instance, where `object.__new__` would not do
+    cdef public bint is_tuple       # a struct or a sequence that comes back as one
+    cdef public bint is_dict
+    cdef public bint by_position    # it takes a plain tuple with an item for each member
     cdef public bint has_union
     cdef public int identity        # nonzero, and one per struct type, where identity matters
     cdef public bint referenced     # a pointer may lead to a single one of its type

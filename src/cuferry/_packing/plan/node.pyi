@@ -1,4 +1,5 @@
 import enum
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ class Kind(enum.IntEnum):
     OPTIONAL = ...
     POINTER = ...
     OPAQUE = ...
+    VARIANT = ...
 
 class Extent(enum.IntEnum):
     BY_ADDRESS = ...
@@ -38,6 +40,7 @@ class Node:
     logical: LogicalType | None
     converts_uploads: bool
     converts_downloads: bool
+    fills_in: bool
     is_text: bool
     parent: Node | None
     offset: int
@@ -62,7 +65,11 @@ class Node:
     members: tuple[Node, ...]
     counted: tuple[Node, ...]
     python_class: type
+    index_offset: int
+    make_blank: Callable[[], object] | None
     is_tuple: bool
+    is_dict: bool
+    by_position: bool
     has_union: bool
     identity: int
     referenced: bool

@@ -72,11 +72,12 @@ cdef class Node:
         return self.number.bit_width
 
     def pointer_offsets(self):
-        """Where the pointers lie within one element."""
-        return self.pointers()[0]
+        """Where pointers may lie within one element."""
+        cdef list always = self.pointers()[0]
+        return always + [chosen[0] for chosen in <list>self.chosen_pointers]
 
     cdef const vector[int64_t]* pointers(self) except NULL:
-        if self.has_pointers and self.all_pointers.empty():
+        if self.has_pointers and not self.knows_pointers:
             self.find_pointers()
         return &self.all_pointers
 
@@ -87,29 +88,40 @@ cdef class Node:
 
     cdef int find_pointers(self) except -1:
         cdef Node pointer
-        found, by_struct = pointers_within(self), {}
+        within, by_struct = pointers_within(self, 0, ()), {}
+        found = [(offset, each) for offset, each, guards in within if not guards]
+        cdef vector[vector[int64_t]] chosen = [(at, *guards) for at, _, guards in within if guards]
         for offset, pointer in found:
             if pointer.extent < SPAN and pointer.element is not None and pointer.element.kind == STRUCT:
                 by_struct.setdefault(pointer.element.index, []).append(offset)
         cdef vector[int64_t] offsets = [offset for offset, _ in found]
         cdef vector[vector[int64_t]] groups = [by_struct[i] for i in sorted(by_struct, reverse=True)]
-        if self.all_pointers.empty():  # else another thread was quicker, and may be reading them
+        if not self.knows_pointers:  # else another thread was quicker, and may be reading them
+            self.knows_pointers = True
+            self.chosen_pointers.swap(chosen)
             self.all_pointers.swap(offsets)
             self.pointers_by_struct.swap(groups)
         return 0
 
 
-cdef list pointers_within(Node node):
-    """The offset and the node of each."""
+cdef list pointers_within(Node node, int64_t at, tuple guards):
+    """The offset and the node of each, and the offset and value of each index that selects it."""
     if not node.has_pointers:
         return []
     if node.kind == POINTER:
-        return [(0, node)]
+        return [(at, node, guards)]
     elif node.kind == STRUCT:
-        return [(m.offset + at, pointer) for m in node.members for at, pointer in pointers_within(m)]
+        return [each for m in node.members for each in pointers_within(m, at + m.offset, guards)]
     elif node.kind in (ARRAY, OPTIONAL):
-        inner, step = pointers_within(node.element), node.element.size
-        return [(i * step + at, pointer) for i in range(node.count) for at, pointer in inner]
+        return [
+            each for i in range(node.count)
+            for each in pointers_within(node.element, at + i * node.element.size, guards)
+        ]
+    elif node.kind == VARIANT:
+        return [
+            each for i, alternative in enumerate(node.members)
+            for each in pointers_within(alternative, at, (*guards, at + node.index_offset, i))
+        ]
     elif node.kind in (NUMBER, OPAQUE):
         return []
 

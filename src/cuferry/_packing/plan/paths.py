@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from cuferry._errors import ArgumentError, UnknownNameError, suggest
-from cuferry._packing.plan.node import Kind, Node
+from cuferry._packing.plan.node import Extent, Kind, Node
+from cuferry._schema.logical.ndspans import NdSpan
 
 
 def member_named(node: Node, name: str, what: str) -> Node:
-    """Looks through pointers, arrays and optionals, to the struct that they hold."""
-    while node.kind != Kind.STRUCT and node.element:
-        node = node.element
-    members = node.members or ()
+    """Looks through pointers, arrays, optionals and variants, to the structs that they hold."""
+    members, waiting = list[Node](), [node]
+    for inner in waiting:
+        if inner.kind == Kind.STRUCT:
+            members += inner.members
+        else:
+            waiting += filter(None, inner.members or [inner.element])
+    node = waiting[-1]
     for member in members:
         if name in (member.name, member.c_name):
             return member
@@ -32,9 +37,18 @@ def pointer_named(root: Node, path: str, what: str) -> Node:
     node = root
     for name in filter(None, str(path).split(".")):
         node = member_named(node, name, what)
-    while node.kind in (Kind.ARRAY, Kind.OPTIONAL):
-        node = node.element
+    node = _pointer_in(node)
     if node.kind != Kind.POINTER or not node.element:
         remedy = "" if path else f' Name its fields, as in {what}={{"field": counts}}.'
         raise ArgumentError(f"{what}: `{path or node.layout.name}` has a fixed size.{remedy}")
     return node
+
+
+def _pointer_in(node: Node) -> Node:
+    """The sequence that a member is. Of a variant's, a vector is preferred."""
+    if node.kind in (Kind.ARRAY, Kind.OPTIONAL):
+        return _pointer_in(node.element)
+    if node.kind == Kind.VARIANT:
+        found = [each for each in map(_pointer_in, node.members) if each.kind == Kind.POINTER]
+        return max(found, key=lambda each: each.extent == Extent.VECTOR, default=node)
+    return node.members[0] if isinstance(node.logical, NdSpan) else node

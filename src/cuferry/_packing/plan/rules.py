@@ -15,6 +15,7 @@ from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema.layouts import FixedArray, Layout
 from cuferry._schema.logical import other_meaning
+from cuferry._schema.templates import components
 
 # Numbers.
 
@@ -88,6 +89,12 @@ def bad_null(node: Node) -> str:
 # Structs. A mapping or a table may leave fields out, which become zero.
 
 
+def bad_count_of_members(node: Node, count: int) -> str:
+    vector = components(node.layout)
+    wanted = vector[1] if vector else len(node.members)
+    return f"`{node.layout.name}` takes {wanted} items, but got {count}."
+
+
 def require_fields(node: Node, names: Iterable[str]) -> None:
     """Unlike a mapping, a NumPy record must have every field but the lengths."""
     present = set(names)
@@ -98,6 +105,8 @@ def require_fields(node: Node, names: Iterable[str]) -> None:
 
 
 def expected_struct(node: Node, value: object) -> str:
+    if node.python_class is tuple:
+        return f"expected a tuple for `{node.layout.name}`, but got {describe(value)}"
     return (
         f"expected a {node.layout.name} (an instance, an object with its fields, a mapping or a "
         f"NumPy record), but got {describe(value)}"
@@ -122,6 +131,16 @@ def unknown_key(node: Node, keys: Iterable[object]) -> str:
 
 def spellings(member: Node) -> set[object]:
     return {member.name, member.c_name}
+
+
+# Variants.
+
+
+def bad_index(node: Node, index: int) -> str:
+    return (
+        f"its index is {index}, but `{node.layout.name}` has {len(node.members)} alternatives. A "
+        "kernel has written over it."
+    )
 
 
 # Device arrays.

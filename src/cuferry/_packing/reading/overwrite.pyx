@@ -4,13 +4,14 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from cuferry._packing.plan.node cimport ARRAY, NUMBER, OPAQUE, OPTIONAL, POINTER, STRUCT, Node
+from cuferry._packing.plan.node cimport ARRAY, NUMBER, OPAQUE, OPTIONAL, POINTER, STRUCT, VARIANT, Node
 from cuferry._packing.reading.reader cimport Reader, Target, Window
 from cuferry._host.tables cimport IdentityMap, Table, import_pages
 
 import numpy as np
 
 from cuferry._packing.plan.errors import BadValue, Run
+from cuferry._packing.plan.rules import bad_index
 
 import_pages()
 
@@ -127,8 +128,23 @@ cdef class Matcher:
                 raise BadValue(disagreement(*states), node, place)
             if old[node.element.size]:
                 self.match(node.element, old, place, new)
+        elif node.kind == VARIANT:
+            self.match_variant(node, old, place, new)
         elif node.kind in (NUMBER, OPAQUE):
             pass
+        return 0
+
+    cdef int match_variant(self, Node node, const char* old, uint64_t place, char* new) except -1:
+        cdef unsigned char before = old[node.index_offset], after = new[node.index_offset]
+        if before >= len(node.members):
+            raise BadValue(bad_index(node, before), node, place)
+        cdef Node held = node.members[before], given = node.members[after]
+        if held is given:
+            return self.match(held, old, place, new)
+        if held.has_pointers or given.has_pointers:
+            raise BadValue(
+                disagreement(f"holds `{held.layout.name}`", f"is `{given.layout.name}`"), node, place
+            )
         return 0
 
     cdef int match_pointer(

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
-from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memchr
@@ -13,7 +13,7 @@ from cuferry._packing.cpython.attributes cimport blank_instance, set_attribute
 from cuferry._packing.plan.numbers cimport load
 from cuferry._packing.plan.node cimport (
     ARRAY, AS_ARRAY, AS_BYTES, AS_LIST, AS_STR, BY_ADDRESS, NUMBER, OPAQUE, OPTIONAL, POINTER,
-    STRUCT, Node,
+    STRUCT, VARIANT, Node,
 )
 from cuferry._packing.reading.reader cimport Reader, Target, Window
 from cuferry._host.tables cimport IdentityMap, Table, import_pages
@@ -22,6 +22,8 @@ import gc
 
 from cuferry._errors import ConversionError
 from cuferry._packing.plan.errors import BadValue, Run
+from cuferry._packing.plan.rules import bad_index
+from cuferry._schema.logical.variants import Alternative
 
 cnp.import_array()
 import_pages()
@@ -46,9 +48,13 @@ cdef struct Job:
     Py_ssize_t area
 
 
-def unpack(Reader reader, rows):
-    """The rows as a list. Arrays of numbers in it share the buffers that `reader` fetched."""
+def unpack(Reader reader, rows, bint exact=False):
+    """The rows as a list. Arrays of numbers in it share the buffers that `reader` fetched.
+
+    `exact` is for rows that will be uploaded again: each variant's value comes with its index.
+    """
     cdef Builder builder = Builder(reader)
+    builder.exact = exact
     collecting = gc.isenabled()
     gc.disable()  # it would walk the growing result again and again, and find nothing
     try:
@@ -70,10 +76,12 @@ cdef class Builder:
     cdef Table[Job] jobs
     cdef IdentityMap identities
     cdef list known  # the structs with an identity, by number
+    cdef list unfilled  # the values of logical types that wait for what their storage leads to
     cdef int64_t done, ticks
+    cdef bint exact
 
     def __cinit__(self, Reader reader):
-        self.reader, self.known = reader, []
+        self.reader, self.known, self.unfilled = reader, [], []
 
     def __dealloc__(self):
         cdef int64_t i
@@ -88,6 +96,11 @@ cdef class Builder:
         )
         self.finish_jobs()
         self.reader.raise_overflow()
+        for node, value, stored, place in self.unfilled:
+            try:
+                (<Node>node).logical.fill_in(value, stored)
+            except ConversionError as error:
+                raise BadValue(error.reason, node, place) from None
         return result
 
     cdef int finish_jobs(self) except -1:
@@ -105,7 +118,7 @@ cdef class Builder:
                 self.tick()
             else:
                 self.fill(
-                    <list>job.container, node, at, node.size, job.address, node.size,
+                    <object>job.container, node, at, node.size, job.address, node.size,
                     <object>window.owner,
                 )
         return 0
@@ -115,12 +128,12 @@ cdef class Builder:
         return PyErr_CheckSignals() if self.ticks & SIGNAL_INTERVAL == 0 else 0
 
     cdef int fill(
-        self, list items, Node node, char* at, int64_t host_stride, uint64_t place, int64_t stride,
+        self, items, Node node, char* at, int64_t host_stride, uint64_t place, int64_t stride,
         buffer,
     ) except -1:
         cdef int64_t i
         for i in range(len(items)):
-            items[i] = self.value(node, at + i * host_stride, place + i * stride, buffer)
+            put_item(items, i, self.value(node, at + i * host_stride, place + i * stride, buffer))
             self.tick()
         return 0
 
@@ -135,7 +148,12 @@ cdef class Builder:
     cdef inline object value(self, Node node, char* at, uint64_t place, buffer):
         """`at` lies in `buffer`, and is a copy of `place`. With no buffer, arrays are copied."""
         stored = self.stored(node, at, place, buffer)
-        return converted(node, stored, place) if node.converts_downloads else stored
+        if not node.converts_downloads:
+            return stored
+        value = converted(node, stored, place)
+        if node.fills_in:
+            self.unfilled.append((node, value, stored, place))
+        return value
 
     cdef object stored(self, Node node, char* at, uint64_t place, buffer):
         if node.kind == NUMBER:
@@ -154,6 +172,22 @@ cdef class Builder:
             return self.fixed_array(node, at, place, buffer)
         elif node.kind == OPAQUE:
             return None  # a pointer in a union
+        elif node.kind == VARIANT:
+            return self.alternative(node, at, place, buffer)
+
+    cdef object alternative(self, Node node, char* at, uint64_t place, buffer):
+        cdef unsigned char index = at[node.index_offset]
+        if index >= len(node.members):
+            if node.in_union:  # whose bytes may be another member's
+                return None
+            raise BadValue(bad_index(node, index), node, place)
+        cdef Node held = <Node>node.members[index]
+        value = self.value(held, at, place, buffer)
+        if self.exact:
+            return Alternative(index, value)
+        if held.kind == NUMBER and (cls := node.logical.number_classes[index]) is not None:
+            return cls(value)
+        return value
 
     cdef object fixed_array(self, Node node, char* at, uint64_t place, buffer):
         if node.form == AS_STR and not (self.reader is not None and node.key in self.reader.hints):
@@ -174,7 +208,9 @@ cdef class Builder:
             if number < len(self.known):
                 return self.known[number]
         if node.is_tuple:
-            instance = tuple.__new__(node.python_class, (None,) * len(node.members))
+            instance = tuple.__new__(node.python_class, [None] * len(node.members))
+        elif node.make_blank is not None:
+            instance = node.make_blank()
         else:
             instance = blank_instance(node.python_class, ())
         if tracked:
@@ -190,9 +226,9 @@ cdef class Builder:
                 None if member.in_union else buffer,
             )
             if node.is_tuple:
-                Py_INCREF(item)
-                Py_XDECREF(PyTuple_GET_ITEM(instance, index))
-                PyTuple_SET_ITEM(instance, index, item)
+                put_item(instance, index, item)
+            elif node.is_dict:
+                (<dict>instance)[member.name] = item
             else:
                 set_attribute(instance, member.slot, member.name, item)
             index += 1
@@ -204,6 +240,10 @@ cdef class Builder:
         cdef Node element = node.element
         if not self.reader.follow(node, at, place, &target):
             return None
+        if target.single and element.converts_downloads:  # it has no instance to fill later
+            window = self.reader.window(target.area, target.address, element.size)
+            at = window.data + (target.address - window.start)
+            return self.value(element, at, target.address, <object>window.owner)
         if target.single:
             count = len(self.known)
             instance = self.instance(element, target.address)
@@ -212,6 +252,8 @@ cdef class Builder:
             return instance
         if node.form == AS_LIST and not target.text:
             items = [None] * target.count
+            if node.is_tuple:
+                items = tuple(items)
             if target.count:
                 self.defer(items, element, &target, place)
             return items
@@ -235,6 +277,14 @@ cdef class Builder:
             node = <Node>job.node
             if job.address <= place < job.address + abs(job.count) * node.size:
                 return Run(job.address, node, node.size, job.count >= 0, job.owner)
+
+
+cdef inline void put_item(items, Py_ssize_t index, item) noexcept:
+    """Into a list, or a tuple that only the builder has seen."""
+    cdef PyObject** cell = PySequence_Fast_ITEMS(items) + index
+    Py_XDECREF(cell[0])
+    Py_INCREF(item)
+    cell[0] = <PyObject*>item
 
 
 cdef object text(Node node, const char* at, int64_t count, uint64_t place, bint ends_at_nul):

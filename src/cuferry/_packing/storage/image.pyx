@@ -45,7 +45,16 @@ cdef struct Relocation:
     char* rows
     int64_t size
     const vector[int64_t]* pointers  # their offsets in a row
+    const vector[vector[int64_t]]* chosen  # those in variants
     atomic[int] is_ambiguous
+
+
+cdef inline bint is_held(const char* row, const vector[int64_t]* pointer) noexcept nogil:
+    cdef size_t i
+    for i in range(1, pointer.size(), 2):
+        if row[pointer[0][i]] != pointer[0][i + 1]:
+            return False
+    return True
 
 
 cdef void relocate_rows(void* context, int64_t start, int64_t stop) noexcept nogil:
@@ -56,6 +65,13 @@ cdef void relocate_rows(void* context, int64_t start, int64_t stop) noexcept nog
         for i in range(job.pointers.size()):
             if not (<Image>job.image).relocate_pointer(job.rows + row * job.size + job.pointers[0][i]):
                 job.is_ambiguous.store(True)
+    cdef char* at
+    for row in range(start, stop if job.chosen.size() else start):
+        at = job.rows + row * job.size
+        for i in range(job.chosen.size()):
+            if is_held(at, &job.chosen[0][i]):
+                if not (<Image>job.image).relocate_pointer(at + job.chosen[0][i][0]):
+                    job.is_ambiguous.store(True)
 
 
 @cython.final
@@ -139,6 +155,7 @@ cdef class Image(Source):
         cdef Relocation job
         job.image, job.rows, job.size = <PyObject*>self, rows, element.size
         job.pointers = element.pointers()
+        job.chosen = &element.chosen_pointers
         job.is_ambiguous.store(False)
         in_shares(count, PIECE_BYTES // element.size + 1, relocate_rows, &job)
         if job.is_ambiguous.load():

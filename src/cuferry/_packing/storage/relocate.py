@@ -12,7 +12,7 @@ from cuferry._errors import DataError
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import Run, path_to
 from cuferry._packing.storage.regions import Region, stray_pointer
-from cuferry._schema.slots import slots_of
+from cuferry._schema.slots import rows_holding, slots_of
 
 
 class Relocation:
@@ -58,9 +58,13 @@ class Relocation:
         """
         size = region.element.size
         for slot in slots_of(region.element) if len(data) else ():
-            for offset, *_ in slot.places:
-                pointers = np.ndarray((len(data) // size,), np.int64, data, offset, (size,))
+            rows = data[: len(data) // size * size].reshape(-1, size)
+            for where in slot.places:
+                offset, held = where[0], rows_holding(where, rows)
+                pointers = np.ndarray((len(rows),), np.int64, data, offset, (size,))
                 shifts, known = self._locate(pointers)
+                if not isinstance(held, slice):
+                    shifts, known = shifts * held, known | ~held
                 if not borrowing and (lost := np.flatnonzero(~known & (pointers != 0))).size:
                     place = region.address + first + int(lost[0]) * size + offset
                     raise self._stray(region, place, int(pointers[lost[0]]) % 2**64)

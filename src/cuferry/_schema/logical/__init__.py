@@ -9,20 +9,27 @@ import functools
 
 from cuferry._schema.layouts import Layout
 from cuferry._schema.logical.base import LogicalType
+from cuferry._schema.logical.categories import Codes
 from cuferry._schema.logical.decimals import Decimals, WideInteger
 from cuferry._schema.logical.enums import Enumeration
-from cuferry._schema.logical.maps import ArrowMap
+from cuferry._schema.logical.maps import ArrowMap, SortedMap
+from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.logical.tables import TableRow
 from cuferry._schema.logical.text import Text
 from cuferry._schema.logical.times import Time
+from cuferry._schema.logical.variants import Choice
 from cuferry._schema.traversal import paired
 
 LOGICAL_TYPES: tuple[type[LogicalType], ...] = (
     Text,
     Enumeration,
+    Codes,
     Decimals,
     WideInteger,
     Time,
+    SortedMap,
+    NdSpan,
+    Choice,
     ArrowMap,
     TableRow,
 )

@@ -18,6 +18,8 @@ class LogicalType:
     # works in bulk and on threads.
     converts_uploads = False
     converts_downloads = False
+    # Whether `from_storage` gives an empty container, for `fill_in` to complete.
+    fills_in = False
     # Whether plain numbers are stored as they are, so that arrays of them need no converter.
     takes_stored_numbers = True
     # What a number counts, if columns of other units go through `column_to_storage`.
@@ -42,6 +44,10 @@ class LogicalType:
     def from_storage(self, stored: Any) -> Any:
         """Lists and structs behind the value's pointers are filled in only after this."""
         return stored
+
+    def fill_in(self, value: Any, stored: Any) -> None:
+        """Completes what `from_storage` gave, once all that `stored` leads to has been read."""
+        raise NotImplementedError
 
     def column_to_storage(self, counts: NDArray[Any], unit: Unit | None) -> NDArray[Any]:
         """For a column of integers, which count `unit` if that is known."""

@@ -2,23 +2,62 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 from typing import Any, Self
 
+import numpy as np
+
+from cuferry._errors import ConversionError
 from cuferry._schema.classes import class_of
 from cuferry._schema.layouts import Enum, Layout
 from cuferry._schema.logical.base import LogicalType
+from cuferry._schema.names import attribute_name
 
 
 class Enumeration(LogicalType):
+    """It takes members, their values, and the stored integers."""
+
     converts_downloads = True
 
-    def __init__(self, cls: Any) -> None:
-        self.members = {int(member): member for member in cls.__members__.values()}
+    def __init__(self, layout: Enum) -> None:
+        self.cls: Any = class_of(layout)
+        named = getattr(self.cls, "__members__", {})
+        pairs = [
+            (named[name if name in named else attribute_name(name)], number)
+            for name, number in layout.members
+        ]
+        self.members = {number: member for member, number in pairs}
+        self.numbers = {member.name: number for member, number in pairs}
+        self.converts_uploads = not issubclass(self.cls, int)
 
     @classmethod
     def of(cls, layout: Layout) -> Self | None:
-        return cls(class_of(layout)) if isinstance(layout, Enum) else None
+        return cls(layout) if isinstance(layout, Enum) else None
+
+    def to_storage(self, value: Any) -> Any:
+        if type(value) is not self.cls:
+            if isinstance(value, int | np.integer) and not isinstance(value, enum.Enum):
+                return value
+            try:
+                value = self.cls(value)
+            except (ValueError, TypeError):
+                found = repr(value)[:60] if isinstance(value, str | enum.Enum) else None
+                raise ConversionError(
+                    f"expected a member of {self.cls.__name__}, but got "
+                    f"{found or 'a ' + type(value).__name__}."
+                ) from None
+        if isinstance(value, enum.Flag):
+            return value.value
+        if value._name_ not in self.numbers:
+            raise ConversionError(f"{value!r} was not a member when this data was stored.")
+        return self.numbers[value._name_]
 
     def from_storage(self, stored: int) -> Any:
         """A kernel may have written a value that no member has."""
-        return self.members.get(stored, stored)
+        if (member := self.members.get(stored)) is not None:
+            return member
+        if self.converts_uploads and issubclass(self.cls, enum.Flag):
+            with contextlib.suppress(ValueError):
+                return self.cls(stored)
+        return stored

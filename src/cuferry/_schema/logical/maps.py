@@ -1,12 +1,72 @@
-"""Arrow's maps: a span of structs, each a key and a value."""
+"""Maps, ours and Arrow's: a span of structs, each a key and a value."""
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Mapping
 from typing import Any, Self
 
-from cuferry._schema.layouts import Layout, Span, Struct
+from cuferry._errors import ConversionError
+from cuferry._schema.layouts import Enum, Layout, Span, Struct
 from cuferry._schema.logical.base import LogicalType, arrow_type_of
+from cuferry._schema.logical.enums import Enumeration
+from cuferry._schema.templates import is_map
+
+_KEY = operator.itemgetter(0)
+
+
+class SortedMap(LogicalType):
+    """`cf::map`. Python orders text by code point, which is also the order of its UTF-8."""
+
+    converts_uploads = converts_downloads = fills_in = True
+
+    def __init__(self, key: Layout) -> None:
+        self.key_name = "str" if isinstance(key, Span) else key.name
+        self.enum = Enumeration(key) if isinstance(key, Enum) else None
+
+    @classmethod
+    def of(cls, layout: Layout) -> Self | None:
+        match layout:
+            case Span(element=Struct(fields=[key, _])) if is_map(layout):
+                return cls(key.layout)
+        return None
+
+    def to_storage(self, value: Any) -> Any:
+        pairs: Any
+        if type(value) is dict or isinstance(value, Mapping):
+            pairs, may_repeat = value.items(), False
+        elif isinstance(value, list | tuple) and all(map(_is_pair, value)):
+            pairs, may_repeat = value, True
+        elif hasattr(value, "_select"):  # another map's entries, on the device
+            return value
+        else:
+            found = "None" if value is None else f"a {type(value).__name__}"
+            raise ConversionError(f"expected a mapping or a list of pairs, but got {found}.")
+        if self.enum and self.enum.converts_uploads:
+            pairs, may_repeat = [(self.enum.to_storage(key), item) for key, item in pairs], True
+        try:
+            entries = sorted(pairs, key=_KEY)
+        except (TypeError, ValueError):
+            found = ", ".join(sorted({type(key).__name__ for key, _ in pairs}))
+            raise ConversionError(f"expected keys of `{self.key_name}`, but got {found}.") from None
+        if may_repeat:
+            _refuse_repeats(entries)
+        return entries
+
+    def from_storage(self, stored: Any) -> dict[Any, Any]:
+        return {}
+
+    def fill_in(self, value: Any, stored: Any) -> None:
+        value.update(stored)
+        if len(value) < len(stored):
+            _refuse_repeats(sorted(stored, key=lambda entry: repr(entry[0])))
+
+
+def _refuse_repeats(ordered: list[Any]) -> None:
+    for (first, _), (second, _) in itertools.pairwise(ordered):
+        if first == second:
+            raise ConversionError(f"it has the key {first!r} twice.")
 
 
 class ArrowMap(LogicalType):

@@ -328,15 +328,24 @@ union one_of<Last> {
     Last first;
 };
 
-// Overloads that choose an alternative as std::variant does: the best that does not narrow.
+template <class T, class... All>
+constexpr bool among = (same<T, All> || ...);
+
+// 1 for bool, 2 for integers, 3 for floats, 4 for arrays and 0 for anything else.
+template <class T>
+constexpr int family = same<T, bool> + 3 * among<T, float, double> +
+                       2 * among<T, char, signed char, unsigned char, short, unsigned short, int,
+                                 unsigned, long, unsigned long, long long, unsigned long long>;
+template <class T, size_type Count>
+constexpr int family<T[Count]> = 4;
+
+// Overloads that choose an alternative: the best, where a number stays in its family and is not
+// narrowed. NVRTC does not let braces tell that, as they do for std::variant.
 template <size_type Index, class T>
 struct candidate {
-    struct holder {
-        T values[1];
-    };
-    template <class U>
-    static CUFERRY_FUNCTION auto choose(T, const U& value)
-        -> decltype(holder{{value}}, position<Index>());
+    template <class U, typename when<!family<T> || (family<T> < 4 && family<T> == family<U> &&
+                                                    sizeof(T) >= sizeof(U))>::type = true>
+    static CUFERRY_FUNCTION position<Index> choose(T, const U&);
 };
 template <size_type Index, class... T>
 struct candidates {

@@ -1,0 +1,200 @@
+"""How well a Python value suits a layout, where there is a choice of layouts."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Iterable, Mapping
+from itertools import chain, repeat
+from typing import Any, assert_never
+
+import numpy as np
+
+from cuferry._schema.classes import class_of
+from cuferry._schema.layouts import (
+    Enum,
+    FixedArray,
+    Layout,
+    Opaque,
+    Optional,
+    Pointer,
+    Scalar,
+    Span,
+    Struct,
+    Variant,
+)
+from cuferry._schema.names import attribute_name
+from cuferry._schema.scalars import dtype_of, leaves
+from cuferry._schema.struct_classes import is_typed_dict
+from cuferry._schema.templates import components, is_map, template_of
+
+# What a container holds adds a fraction to its own grade.
+NONE, POSSIBLE, CONVERTED, NATURAL, EXACT = 0.0, 1.0, 2.0, 3.0, 4.0
+
+_DEEPEST = 4  # levels of containers that are looked into; it also ends a cycle
+_PYTHON_NUMBERS = {
+    bool: ("bool", 1),
+    int: ("int", 8),
+    float: ("float", 8),
+    complex: ("complex", 16),
+}
+_RANKS = {"bool": 0, "char": 1, "int": 1, "uint": 1, "float": 2, "bfloat": 2, "complex": 3}
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+def fit(layout: Layout, value: Any, depth: int = _DEEPEST) -> float:
+    """With a depth of 0 it goes by the value's class alone."""
+    match layout:
+        case Scalar(logical=("decimal", *_)) | FixedArray(logical=("decimal", *_)):
+            return EXACT if isinstance(value, decimal.Decimal) else POSSIBLE * (type(value) is int)
+        case FixedArray(logical=("integer", *_)):
+            return NATURAL * isinstance(value, numbers.Integral)
+        case Scalar():
+            return _number(layout, value, depth)
+        case Enum():
+            return EXACT if type(value) is class_of(layout) else POSSIBLE * (type(value) is int)
+        case Optional():
+            return EXACT if value is None else fit(layout.value, value, depth)
+        case Variant():
+            return max(fit(each, value, depth) for each in layout.alternatives)
+        case Struct():
+            return _struct(layout, value, depth)
+        case Span(element=Struct(fields=[key, item])) if is_map(layout):
+            if not isinstance(value, Mapping):
+                return NONE
+            parts = chain(zip(repeat(key.layout), value), zip(repeat(item.layout), value.values()))
+            return _holding(NATURAL, parts, depth)
+        case FixedArray() | Span():
+            return _sequence(layout, layout.element, value, depth)
+        case Pointer(target=target):
+            if value is None or target is None:
+                return NATURAL * (value is None)
+            one = fit(target, value, depth) if isinstance(target, Struct) else NONE
+            return one or (NONE if layout.single else _sequence(layout, target, value, depth))
+        case Opaque():
+            return NONE
+    assert_never(layout)
+
+
+def _holding(grade: float, parts: Iterable[tuple[Layout, Any]], depth: int) -> float:
+    """The grade of a container, given what it holds."""
+    if not depth:
+        return grade
+    worst = min((fit(layout, item, depth - 1) for layout, item in parts), default=EXACT)
+    return worst and grade + worst / (EXACT + 1)
+
+
+def _number(layout: Scalar, value: Any, depth: int) -> float:
+    if isinstance(value, _TIMES):
+        return NATURAL * bool(layout.arrow_type)
+    if isinstance(value, np.generic):
+        if value.dtype == dtype_of(layout):
+            return EXACT
+    elif _PYTHON_NUMBERS.get(type(value)) == (layout.kind, layout.size):
+        return EXACT
+    kinds = (bool | np.bool_, numbers.Integral, numbers.Real, numbers.Complex)
+    rank = next((rank for rank, kind in enumerate(kinds) if isinstance(value, kind)), None)
+    own = _RANKS[layout.kind]
+    if rank is None or rank > own:
+        return NONE
+    if depth and own == 1 and not (span := np.iinfo(dtype_of(layout))).min <= value <= span.max:
+        return NONE
+    return NATURAL if rank == own else CONVERTED + 1 / (1 + own - rank)
+
+
+def _is_array(value: Any) -> bool:
+    """Any library's, on the host or on a device."""
+    return hasattr(type(value), "shape") and not isinstance(value, np.generic)
+
+
+def _array(element: Layout, value: Any, axes: int, grade: float, depth: int) -> float:
+    """An array with `axes` axes of `element`."""
+    leaf, inner = leaves(element)
+    name = str(getattr(value, "dtype", "")).removeprefix("torch.")
+    if not depth or not isinstance(leaf, Scalar) or name not in np.sctypeDict or name == "object":
+        return grade if not depth else POSSIBLE
+    grade = grade if len(value.shape) == axes + len(inner) else POSSIBLE
+    return _holding(grade, [(leaf, np.dtype(name).type(0))], depth)
+
+
+def _sequence(
+    layout: FixedArray | Span | Pointer, element: Layout, value: Any, depth: int
+) -> float:
+    form = getattr(layout, "form", "array")
+    is_text = isinstance(element, Scalar) and element.kind == "char"
+    room = layout.count if isinstance(layout, FixedArray) and depth else None
+    if isinstance(value, str):
+        if not is_text or (room is not None and len(value.encode(errors="replace")) >= room):
+            return NONE
+        return NATURAL if isinstance(layout, FixedArray) else EXACT
+    if isinstance(value, bytes):
+        return EXACT if form == "bytes" else POSSIBLE * (element.size == 1)
+    if not (_is_array(value) or isinstance(value, list | tuple | range)):
+        return NONE
+    if form in ("str", "bytes") or hasattr(value, "_fields"):  # a NamedTuple is a struct
+        return NONE
+    count = (value.shape or (0,))[0] if _is_array(value) else len(value)
+    if room is not None and (count > room or (count < room and getattr(layout, "vector_name", ""))):
+        return NONE
+    natural = tuple if getattr(layout, "logical", ()) == ("tuple",) else list
+    if room not in (None, count):
+        grade = POSSIBLE
+    elif form == "array" and isinstance(leaves(element)[0], Scalar):
+        grade = NATURAL if _is_array(value) else CONVERTED
+    else:
+        grade = NATURAL if isinstance(value, natural) else CONVERTED
+    if _is_array(value):
+        return _array(element, value, 1, grade, depth)
+    return _holding(grade, ((element, item) for item in value), depth)
+
+
+def _struct(layout: Struct, value: Any, depth: int) -> float:
+    members = [field.layout for field in layout.fields]
+    if template_of(layout) == "ndspan":
+        return _ndspan(layout, value, depth)
+    if template_of(layout):
+        if not isinstance(value, tuple | list) or (depth and len(value) != len(members)):
+            return NONE
+        grade = NATURAL if type(value) is tuple else POSSIBLE
+        return _holding(grade, zip(members, value, strict=False), depth)
+    cls, own = type(value), layout.python_class
+    if isinstance(value, Mapping):
+        by_name = {n: f.layout for f in layout.fields for n in (f.name, attribute_name(f.name))}
+        if depth and not value.keys() <= by_name.keys():
+            return NONE
+        grade = NATURAL if is_typed_dict(own) else CONVERTED
+        grade -= bool(depth) and len(value) < len(members)
+        return _holding(grade, ((by_name[name], item) for name, item in value.items()), depth)
+    if cls is own:
+        return EXACT
+    # An object of an unrelated class is not taken for its attributes, which several may share.
+    names = [base.__name__ for base in cls.__mro__]
+    if layout.name in names:
+        return NATURAL + 1 / (2 + names.index(layout.name))
+    if layout.name in getattr(getattr(cls, "__cuferry_layout__", None), "bases", ()):
+        return NATURAL
+    if (vector := components(layout)) and cls in (tuple, list, np.ndarray):
+        if depth and (getattr(value, "ndim", 1) != 1 or len(value) != vector[1]):
+            return NONE
+        return (
+            _holding(CONVERTED, ((vector[0], item) for item in value), depth)
+            if depth
+            else CONVERTED
+        )
+    return NONE
+
+
+def _ndspan(layout: Struct, value: Any, depth: int) -> float:
+    data, (_, *extents) = layout.fields[0].layout, layout.logical
+    assert isinstance(data, Pointer)
+    assert data.target
+    if _is_array(value):
+        pairs = zip(extents, value.shape, strict=False)
+        if depth and (len(value.shape) < len(extents) or any(a and a != b for a, b in pairs)):
+            return NONE
+        return _array(data.target, value, len(extents), NATURAL, depth)
+    nested = data.target
+    for _ in extents:
+        nested = Span(nested)
+    return min(fit(nested, value, depth), CONVERTED) * isinstance(value, list | tuple)

@@ -1,0 +1,60 @@
+"""Variants: which alternative a value goes to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from cuferry._errors import ConversionError
+from cuferry._schema.fitting import EXACT, fit
+from cuferry._schema.layouts import Layout, Scalar, Variant
+from cuferry._schema.logical.base import LogicalType
+from cuferry._schema.scalars import dtype_of
+
+_ZEROS = {"bool": False, "float": 0.0, "bfloat": 0.0, "complex": 0j}
+
+
+@dataclass(slots=True)
+class Alternative:
+    """A value with its index, which the value alone may not show, as an empty list does not."""
+
+    index: int
+    value: Any
+
+
+class Choice(LogicalType):
+    """The alternative that fits best is chosen, and of several that fit as well, the first."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant = variant
+        self.by_class: dict[type, int] = {}  # for the classes whose every value goes to one
+        # A number comes back as NumPy's where Python's would stand for another alternative.
+        self.number_classes = list(map(self._number_class, range(len(variant.alternatives))))
+
+    @classmethod
+    def of(cls, layout: Layout) -> Self | None:
+        return cls(layout) if isinstance(layout, Variant) else None
+
+    def choose(self, value: Any) -> tuple[int, Any]:
+        """The index, and the value to store."""
+        if type(value) is Alternative:
+            return value.index, value.value
+        fits = [fit(each, value, depth=0) for each in self.variant.alternatives]
+        if max(fits) == EXACT or sum(map(bool, fits)) == 1:
+            index = self.by_class[type(value)] = fits.index(max(fits))
+            return index, value
+        return self.best_for(value), value
+
+    def best_for(self, value: Any, preferred: int = 0) -> int:
+        fits = [fit(each, value) for each in self.variant.alternatives]
+        if not any(fits):
+            found = "None" if value is None else f"this {type(value).__name__}"
+            remedy = " Make the type optional." if value is None else ""
+            raise ConversionError(f"no alternative of `{self.variant.name}` takes {found}.{remedy}")
+        return preferred if fits[preferred:][:1] == [max(fits)] else fits.index(max(fits))
+
+    def _number_class(self, index: int) -> type | None:
+        number = self.variant.alternatives[index]
+        if not isinstance(number, Scalar) or number.logical:
+            return None
+        return None if self.best_for(_ZEROS.get(number.kind, 0)) == index else dtype_of(number).type

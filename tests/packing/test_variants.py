@@ -1,0 +1,265 @@
+"""`A | B` as cf::variant."""
+
+import itertools
+import pickle
+import struct
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from data import linked_rows
+from module.support import raises
+from numpy.typing import NDArray
+from packing import templates
+from packing.test_random_types import typed
+
+import cuferry as cf
+
+module, by_kernels, only_kernels = (
+    templates.module,
+    linked_rows.by_kernels,
+    linked_rows.only_kernels,
+)
+
+# Its bits are those of a pointer that an upload has yet to relocate.
+LIKE_A_PLACE = struct.unpack("d", struct.pack("Q", 0x8001 << 48))[0]
+
+
+@dataclass
+class Leaf:
+    value: int
+
+
+@dataclass
+class Twig(Leaf):
+    pass
+
+
+@dataclass
+class Sum:
+    left: "Leaf | cf.Ref[Sum]"
+    right: "Leaf | cf.Ref[Sum]"
+
+
+@dataclass
+class Log:
+    entry: int | Annotated[NDArray[np.int32], cf.Capacity(4)] | None
+
+
+class Click(TypedDict):
+    x: int
+    y: int
+
+
+class Key(TypedDict):
+    x: int
+    code: str
+
+
+@pytest.fixture
+def events(module):
+    circle, path = module.types["Circle"](r=1.5), module.types["Path"](steps=[1, 8])
+    return [module.types["Event"](value) for value in (4, 2.5, circle, "four", path, [5, 6])]
+
+
+def measured(module, array):
+    out = cf.zeros(len(array), float)
+    module.measure[1, len(array)](array, out)
+    return out.download().tolist()
+
+
+def held(array):
+    """The index of each variant."""
+    return array.to_arrow().type_codes.to_pylist()
+
+
+def test_a_kernel_visits_the_alternative_that_each_value_chose(module, events):
+    assert measured(module, cf.upload(events)) == [-4, 2.5, 3, 4, 8, 6]
+
+
+def test_a_kernel_may_choose_another_alternative(module, events):
+    array = cf.upload(events)
+    module.reassign[1, 1](array)
+    values = array["value"].download()
+    assert typed(values[:5]) == typed([7, 0.5, module.types["Circle"](3.0), "four", "four"])
+
+
+def test_a_variant_is_passed_by_value_and_kept_in_a_global(module):
+    out = cf.zeros(4, float)
+    module.measure_one[1, 1](module.types["Circle"](r=4), out)
+    assert out[0] == 8
+    module.globals["prices"], module.globals["weights"] = {"pear": 3, "fig": 1}, [[1], [2]]
+    module.globals["pair"] = 10, "abc"
+    for value, size in [("words", 5), (LIKE_A_PLACE, LIKE_A_PLACE), ([1, 9], 9)]:
+        module.globals["setting"] = value
+        for each in (module, pickle.loads(pickle.dumps(module))):
+            each.use_globals[1, 1](out)
+            assert out.download().tolist() == [size, 3, 2, 13]
+            assert np.array_equal(each.globals["setting"], value)
+    assert module.globals["prices"] == {"fig": 1, "pear": 3}
+    assert module.globals["weights"].tolist() == [[1], [2]]
+    assert module.globals["weights[1][0]"] == 2
+    assert module.globals["pair"] == (10, "abc")
+    module.globals["setting"] = module.types["Circle"](r=1)
+    module.globals["setting.r"] = 6
+    assert module.globals["setting"].r == 6
+
+
+def test_the_order_written_is_kept_though_python_ignores_it(device):
+    assert held(cf.upload([1, "a"], int | str)) == [0, 1]
+    assert held(cf.upload([1, "a"], str | int)) == [1, 0]
+    assert "cf::variant<Leaf, Sum*> left;" in cf.declare(Sum)
+    assert "cf::optional<cf::variant<long long, cf::vector<int>>> entry;" in cf.declare(Log)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "values", "indices"),
+    [
+        (float | int | bool, [True, 1, 1.0, np.int8(1), np.float32(1)], [2, 1, 0, 1, 0]),
+        (np.int8 | np.int32 | float, [5, 300, 2**40, np.int32(5)], [0, 1, 2, 1]),
+        (np.float32 | str, [1, "1"], [0, 1]),
+        (str | bytes, [b"a", "a"], [1, 0]),
+        (list[int] | list[str] | list[float], [["a"], [1], [1, 0.5], []], [1, 0, 2, 0]),
+        (list[int] | NDArray[np.int64], [np.arange(2), [0, 1]], [1, 0]),
+        (NDArray[np.float64] | NDArray[np.float32], [np.ones(1, "f"), np.ones(1)], [1, 0]),
+        (tuple[int, int] | tuple[int, str] | tuple[int], [(1,), (1, "a"), (1, 2)], [2, 1, 0]),
+        (Leaf | Twig, [Twig(1), Leaf(1), {"value": 1}], [1, 0, 0]),
+        (
+            Click | Key | dict[str, int],
+            [{"x": 1, "code": ""}, {"x": 1, "y": 2}, {"z": 1}],
+            [1, 0, 2],
+        ),
+    ],
+    ids=str,
+)
+def test_a_value_goes_to_the_alternative_that_suits_it_best(device, annotation, values, indices):
+    assert held(cf.upload(values, annotation)) == indices
+
+
+def test_a_number_that_python_would_confuse_comes_back_as_numpys(device):
+    back = cf.upload([np.int8(1), np.int32(2)], np.int8 | np.int32).download()
+    assert typed(back) == typed([1, np.int32(2)])
+
+
+def test_a_copy_through_the_host_keeps_an_index_that_the_value_does_not_show(device):
+    empty = pa.array([[]], pa.list_(pa.string()))
+    union = pa.UnionArray.from_sparse(pa.array([1], pa.int8()), [pa.array([[1]]), empty])
+    array = cf.upload(union)
+    assert array.download() == [[]]
+    assert held(array.compact()) == held(cf.upload(array, separate=True)) == [1]
+
+
+def test_a_value_that_suits_no_alternative_is_named(device):
+    @dataclass
+    class Stranger:
+        value: int
+
+    with raises(cf.DataError, "[1].right", "cf::variant<Leaf, Sum*>", "Stranger"):
+        cf.upload([Sum(Leaf(1), Leaf(2)), Sum(Leaf(1), Stranger(2))])
+    with raises(cf.DataError, "[1]", "None", "optional"):
+        cf.upload([1, None], int | str)
+    with raises(cf.DataError, "[1][1]", "integer"):
+        cf.upload(["a", [1, 2.5]], str | list[int])
+
+
+def test_a_damaged_index_is_an_error_with_its_path(module, events):
+    array = cf.upload(events, memory="pinned")
+    module.damage_index[1, 1](array[3])
+    reads = [array.download, array.to_arrow, array.to().download, lambda: array.update(events)]
+    for read in [*reads, lambda: array.take([0, 1, 2, 3]).download()]:
+        with raises(cf.DataError, "[3].value", "index is 9"):
+            read()
+    with raises(cf.DataError, "index is 9"):
+        array.view()[3].value  # noqa: B018
+    assert array[:2].download() == events[:2]
+
+
+def test_a_pointer_in_an_alternative_is_checked(module, events):
+    array = cf.upload(events)
+    module.damage_pointer[1, 1](array[4])
+    for read in (array.download, array.to):
+        with raises(cf.DataError, "[4].value.steps"):
+            read()
+
+
+def test_only_the_pointers_that_are_held_are_relocated(module, events, only_kernels):
+    rows = [*events, *map(module.types["Event"], [LIKE_A_PLACE, 0, -1])]
+    array = cf.upload(rows, memory="pinned")
+    array.view()[7].value = address = array.view()[5].value.ctypes.data
+    copies = [array.to(), array.compact(), array.take(range(9)), pickle.loads(pickle.dumps(array))]
+    del array
+    for copy in copies:
+        assert measured(module, copy) == [-4, 2.5, 3, 4, 8, 6, LIKE_A_PLACE, -address, 1]
+
+
+def test_a_slice_of_a_large_array_takes_what_its_alternatives_reach(device):
+    values = [i if i % 3 else "x" * 40 + str(i) for i in range(6000)]
+    part = cf.upload(values, int | str)[3000:3006].to()
+    assert part.download() == values[3000:3006]
+    assert part.nbytes < 2000
+
+
+def test_links_through_variants_keep_sharing_and_cycles(module, by_kernels):
+    link = module.types["Link"]
+    chain = [link(id=i, next=LIKE_A_PLACE) for i in range(300)]
+    for each, following in itertools.pairwise(chain[:-1]):
+        each.next = following
+    chain[-2].next = chain[5]
+    array = cf.upload([chain[0], chain[-1]])
+    for copy in (array, array.to(), array.compact()):
+        seen, (node, last) = [], copy.download()
+        while len(seen) < 299:
+            seen.append(node)
+            node = node.next
+        assert [each.id for each in seen] == list(range(299))
+        assert node is seen[5]
+        assert last.next == LIKE_A_PLACE
+
+
+def test_a_tree_of_variants_comes_back(device):
+    tree = Sum(Sum(Leaf(1), Leaf(2)), Leaf(3))
+    assert cf.upload(tree).download() == tree
+
+
+def test_a_variant_that_holds_itself_by_value_is_refused():
+    @dataclass
+    class Loop:
+        inner: "int | Loop"
+
+    with raises(cf.ArgumentError, "Loop contains itself"):
+        cf.declare(Loop)
+
+
+def test_update_changes_the_alternative_unless_pointers_would(device):
+    array = cf.upload([1, 2.5, "abc"], int | float | str)
+    array.update([0.5, 7, "xyz"])
+    assert typed(array.download()) == typed([0.5, 7, "xyz"])
+    with raises(cf.DataError, "[2]", "cf::span<char>", "long long"):
+        array.update([1, 1, 1])
+    assert typed(array.download()) == typed([0.5, 7, "xyz"])
+    numbers = cf.zeros(2, int | float)
+    numbers.update(1.5)
+    assert numbers.to_numpy()[["index", "_1"]].tolist() == [(1, 1.5)] * 2
+
+
+def test_zeros_hold_the_first_alternative_that_has_the_lengths(device):
+    assert typed(cf.zeros(2, float | str).download()) == typed([0.0, 0.0])
+    logs = cf.zeros(2, Log, lengths={"entry": [1, 2]}, capacities={"entry": 8})
+    assert [log.entry.tolist() for log in logs.download()] == [[0], [0, 0]]
+    assert logs.nbytes == 2 * 40 + 2 * 8 * 4
+
+
+def test_a_column_of_one_type_goes_to_one_alternative(device):
+    assert held(cf.upload(np.arange(2.0), int | float)) == [1, 1]
+    ragged = cf.Ragged(np.arange(3), [0, 1, 3])
+    assert cf.upload(ragged, str | list[int]).download() == [[0], [1, 2]]
+
+
+def test_a_view_shows_the_alternative_that_is_held(module, events, host_visible_memory):
+    array = cf.upload(events, memory=host_visible_memory)
+    rows = array.view()
+    rows[0].value, rows[2].value.r, rows[5].value[1] = 0.25, 10, 7
+    assert rows[3].value == "four"
+    assert measured(module, array) == [0.25, 2.5, 20, 4, 8, 7]
