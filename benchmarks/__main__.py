@@ -13,7 +13,7 @@ from benchmarks.figures import ROOT, Figure, Skipped, describe_machine
 from benchmarks.tables import markdown
 
 DEFAULT = ["upload", "objects", "hand_written", "download", "small", "copies", "launch"]
-DEFAULT += ["graph", "arrow", "tree"]
+DEFAULT += ["graph", "arrow", "tree", "classes"]
 SLOW = ["shapes", "startup", "imports", "host_memory", "threads", "libraries", "cold"]
 SLOW += ["scaling", "cpu_upload", "cpu_kernels"]
 

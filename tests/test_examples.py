@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from module.support import run_python
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
-NOT_ALONE = {"graph.py", "metis.py", "spaces.py"}
+NOT_ALONE = {"graph.py", "metis.py", "ray_tracer.py", "spaces.py"}
 SCRIPTS = sorted(path for path in EXAMPLES.rglob("*.py") if path.name not in NOT_ALONE)
 TAKE_MANAGED = [path for path in SCRIPTS if "host_visible_memory" in path.read_text()]
 
@@ -45,6 +46,17 @@ def test_an_example_uses_managed_memory_on_request(monkeypatch, script):
     output = output_of(script, "--managed")
     assert "device: cuda" in output
     assert "pinned" not in output
+
+
+def test_the_ray_tracer_writes_its_picture(device, tmp_path):
+    output = output_of(EXAMPLES / "ray_tracer.py", tmp_path / "scene.png", "--height", 60)
+    assert f"device: {device}" in output
+    assert "matches NumPy" in output
+    data = (tmp_path / "scene.png").read_bytes()
+    assert data[1:4] == b"PNG"
+    rows = zlib.decompress(data[data.index(b"IDAT") + 4 :])
+    assert len(rows) == 60 * (1 + 90 * 3)
+    assert list(rows[1:4]) == [round(255 * c ** (1 / 2.2)) for c in (0.55, 0.7, 0.95)]  # the sky
 
 
 def test_the_power_grid_gives_the_published_figures(device, shared_data):

@@ -116,7 +116,6 @@ def test_a_cpp_enum_is_an_int_enum(module):
     [
         ("Precise", {"value": 1.0}, "long double"),
         ("Callback", {"function": 1}, "function"),
-        ("Shape", {"side": 1}, "virtual"),
     ],
 )
 def test_what_the_host_cannot_build_is_refused(module, name, value, reason):
@@ -138,5 +137,4 @@ def test_objects_built_on_the_device_pass_between_kernels(module):
     module.build_shapes[1, 4](shapes)
     module.measure[1, 4](shapes, areas)
     assert fetch(areas) == [1, 4, 9, 16]
-    with raises(cf.DataError, "virtual"):
-        shapes.download()
+    assert fetch(shapes) == [{"side": side} for side in (1, 2, 3, 4)]

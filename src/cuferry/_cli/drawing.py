@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cuferry._schema.layouts import Enum, Field, Layout, Struct, round_up, split_extents
+from cuferry._schema.layouts import (
+    Enum,
+    Field,
+    Layout,
+    Pointer,
+    Struct,
+    is_function_pointer,
+    round_up,
+    split_extents,
+)
 from cuferry._schema.traversal import refusal
 
 WIDEST = 48  # columns of a bar
@@ -20,12 +29,17 @@ class _Stretch(NamedTuple):
     field: Field | None
 
 
+_TABLE = Pointer(None, const=True)
+
+
 def quantity(count: int, unit: str) -> str:
     return f"{count:,} {unit}{'s' * (count != 1)}"
 
 
 def declaration(layout: Layout, name: str) -> str:
     base, extents = split_extents(layout)
+    if is_function_pointer(base):
+        return base.name.replace("(*)", f"(*{name}{extents})", 1)
     return f"{base.name} {name}{extents}"
 
 
@@ -57,7 +71,10 @@ def draw(layout: Struct | Enum) -> str:
 
 def _stretches(struct: Struct) -> Iterator[_Stretch]:
     end = 0
-    for field in sorted(struct.fields, key=lambda field: (field.offset, field.bit_offset)):
+    tables = [Field("", _TABLE, offset) for offset in struct.tables]
+    for field in sorted(
+        [*tables, *struct.fields], key=lambda field: (field.offset, field.bit_offset)
+    ):
         start = 8 * field.offset + field.bit_offset
         yield from _gap(end, start)
         stop = start + (field.bit_width or 8 * field.layout.size)
@@ -74,9 +91,17 @@ def _gap(start: int, stop: int) -> Iterator[_Stretch]:
 
 def _label(field: Field | None, struct: Struct) -> str:
     if field is None:
-        return "padding, or hidden members" if struct.refusal else "padding"
+        return "padding, or hidden members" if _has_hidden_members(struct) else "padding"
+    if field.layout is _TABLE:
+        bases = [a.struct.name for a in struct.ancestors if a.offset == field.offset]
+        return "virtual table" + (f", as a {bases[0]}" if field.offset else "")
     bits = f" : {field.bit_width}" if field.bit_width else ""
     return declaration(field.layout, field.name) + bits + " (in a union)" * field.in_union
+
+
+def _has_hidden_members(struct: Struct) -> bool:
+    is_unplaced = any(ancestor.offset is None for ancestor in struct.ancestors)
+    return is_unplaced or (bool(struct.refusal) and not struct.abstract)
 
 
 def _headline(struct: Struct, stretches: list[_Stretch]) -> str:
@@ -84,16 +109,23 @@ def _headline(struct: Struct, stretches: list[_Stretch]) -> str:
         f"struct {struct.name}: {quantity(struct.size, 'byte')}, aligned to {struct.alignment}"
     )
     padding = sum((stop - start) // 8 for start, stop, field in stretches if field is None)
-    if struct.refusal:
+    if _has_hidden_members(struct):
         return headline
     share = f"{quantity(padding, 'byte')} of padding ({padding / struct.size:.0%})"
     return f"{headline}, {share if padding else 'no padding'}"
 
 
 def _notes(struct: Struct) -> Iterator[str]:
-    if reason := refusal(struct):
+    if struct.ancestors:
+        bases = dict.fromkeys(ancestor.struct.name for ancestor in struct.ancestors)
+        yield f"It derives from {', '.join(bases)}."
+    if struct.derived:
+        yield f"Derived from it: {', '.join(sorted(each.name for each in struct.derived))}."
+    if struct.abstract:
+        yield "It is abstract."
+    elif reason := refusal(struct):
         yield reason
-    elif struct.fields and not struct.bases:
+    elif struct.fields and not struct.bases and not struct.tables:
         # A gap that a member's type does not explain comes from an alignas, which reordering keeps.
         end = 0
         for field in struct.fields:

@@ -20,6 +20,7 @@ from cuferry._errors import ArgumentError
 from cuferry._packing.storage.regions import Contents, Region, merge
 from cuferry._schema.layouts import Layout
 from cuferry._schema.stored import Identity
+from cuferry._schema.symbols import Symbols
 
 MEMORIES: tuple[Memory, ...] = get_args(Memory)
 _HOST_ACCESS = "a download, or any other access to device data by the host,"
@@ -42,6 +43,7 @@ class Arena(Allocations):
     in_foreign_graph = False
     is_changeable = False  # whether the elements that it leads to may move or change in number
     was_told_to_keep = False
+    symbols: Symbols | None = None  # of the module that can follow its pointers to code
     _index: AddressIndex[Arena] | None = None
     _merged: tuple[Sequence[Contents], Contents] = (), Contents()
 

@@ -57,6 +57,8 @@ def check_device(array: Selection, backend: Backend) -> None:
 
 def pointer_to(array: Selection, element: Layout | None, const: bool, backend: Backend) -> Borrowed:
     check_device(array, backend)
+    if isinstance(element, Struct) and element.tables:
+        array = _as_base(array, element)
     shape = elements_of(array, element) if element else array.shape
     if not array.is_contiguous:
         raise BadValue(
@@ -74,6 +76,21 @@ def pointer_to(array: Selection, element: Layout | None, const: bool, backend: B
             "the copy that cuferry.upload(array) makes."
         )
     return Borrowed(array.address, math.prod(shape), not shape and isinstance(element, Struct))
+
+
+def _as_base(array: Selection, base: Struct) -> Selection:
+    """The part of one derived object that a pointer to `base` leads to. Else `array` itself."""
+    ancestors = array.layout.ancestors if isinstance(array.layout, Struct) else ()
+    found = [each for each in ancestors if each.struct.name == base.name]
+    if len(found) != 1 or found[0].offset is None:
+        return array
+    if array.count != 1:
+        raise BadValue(
+            f"a `{base.name}*` cannot step through {array.describe()}. Pass one of them, or upload "
+            f"them as cuferry.Ref[{base.name}] for a `{base.name}**`."
+        )
+    address = array.address + found[0].offset
+    return array.derive(layout=found[0].struct, address=address, shape=(), strides=())
 
 
 class Borrower:

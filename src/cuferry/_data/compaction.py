@@ -25,6 +25,7 @@ from cuferry._packing.storage.regions import Contents, capacity_hint
 from cuferry._schema.layouts import Layout, Struct
 from cuferry._schema.limits import MOST_BYTES
 from cuferry._schema.slots import Slot, has_hidden_pointers, offsets_of, slots_of
+from cuferry._schema.traversal import derived_targets, reachable
 
 MOST_LEVELS = 100  # each costs a wait and an allocation, so the host takes what is deeper
 
@@ -49,7 +50,10 @@ class _Group(NamedTuple):
 class Compaction:
     def __init__(self, job: Job, source: Selection, contents: Contents) -> None:
         """The caller has waited for `contents`, which `source` leads to."""
-        if has_hidden_pointers(source.layout):
+        # The kernels copy one type for each pointer, and only its table tells an object's class.
+        if has_hidden_pointers(source.layout) or any(
+            map(derived_targets, reachable([source.layout]))
+        ):
             raise NeedsHost
         self._job, self._source, self._layout = job, source, standalone(source.layout)
         self._hints = set(contents.hints)

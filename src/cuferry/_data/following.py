@@ -21,7 +21,7 @@ from cuferry._schema.layouts import Layout, Pointer, Span
 from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.templates import template_of
-from cuferry._schema.traversal import difference
+from cuferry._schema.traversal import derived_targets, difference
 
 _MOST_CACHED = 64
 _FORMS = ("bytes", "list")  # of sequences that do not come back as their elements' NumPy array
@@ -37,12 +37,14 @@ class Follower:
 
     def pointee(self, pointer: Selection) -> Selection:
         node, (rows,) = self._node, rows_of(pointer, self._node)
+        if node.is_polymorphic:  # a kernel may have built another class there since
+            self._reader.forget()
         try:
             target = self._reader.target(node, rows.host, rows.address)
         except BadValue as bad:
             raise bad.error(rows.run_at) from None
-        address, count, single, is_text = target or (0, 0, False, False)
-        layout = node.element.layout if node.element else pointer.layout
+        address, count, single, is_text, element = target or (0, 0, False, False, node.element)
+        layout = element.layout if element else pointer.layout
         shape = () if single else (count,)
         found = _in_pool(self._holder_of(address), layout, address, shape, pointer.label)
         if target is None or is_text or getattr(pointer.layout, "form", "") in _FORMS:
@@ -149,6 +151,11 @@ def ragged_parts(column: Selection) -> tuple[Selection, Selection | NDArray[np.i
         raise UnknownNameError(  # an AttributeError, so that hasattr and debuggers carry on
             f".values and .offsets belong to a ragged column, and this is {column.describe()}. "
             'Take the column first: array["field"].values.'
+        )
+    if derived_targets(column.layout):
+        raise UnknownNameError(
+            f"{column.describe()} leads to objects of several classes, so it has no .values or "
+            ".offsets. Take one object: array[i]."
         )
     if adjacency.is_worthwhile(column):
         with contextlib.suppress(NeedsHost):

@@ -16,6 +16,7 @@ from cuferry._data.arena import Arena, check_memory
 from cuferry._data.device import backend_of
 from cuferry._data.linking import Unit
 from cuferry._data.relocating import PIECE_BYTES, Move
+from cuferry._data.repointing import make_portable
 from cuferry._errors import DeviceError
 from cuferry._host.source import HostBytes
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
@@ -23,6 +24,7 @@ from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema.layouts import Layout, round_up
 from cuferry._schema.slots import slots_of
 from cuferry._schema.stored import Identity, Record
+from cuferry._schema.symbols import without_modules
 
 ORIGIN = 4096  # the address of an image's first byte, which keeps null apart
 
@@ -67,10 +69,12 @@ def store(
     data = np.zeros(size, np.uint8)
     # The staging path serves any space, and theirs may differ.
     through = source.memory if len(units) == 1 and not source.kept else "device"
+    hints = {id(region): unit.contents.hints for unit in units for region in unit.contents.regions}
     for region, (offset, nbytes, _) in zip(present, parts, strict=False):
         piece = data[offset : offset + nbytes]
         source.backend.read(region.address, piece, through)
         relocation.shift_pointers(region, 0, piece, borrowing=False)
+        make_portable(region, piece, hints[id(region)])
 
     elements = dict.fromkeys(region.element for region in regions)
     numbers = {element: number for number, element in enumerate(elements, len(types))}
@@ -93,7 +97,7 @@ def _described(unit: Unit) -> dict[str, Any]:
         "memory": unit.memory,
         "regions": len(unit.contents.regions),
         "sequences": len(unit.contents.sequences),
-        "hints": sorted(unit.contents.hints),
+        "hints": sorted(without_modules(unit.contents.hints)),
         "kept": unit.kept,
         "vector": unit.is_vector,
         "room": unit.room,

@@ -19,7 +19,7 @@ from cuferry._data.vector_header import VectorHeader
 from cuferry._packing.storage.regions import Contents, Region, merge
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema.layouts import Span
-from cuferry._schema.slots import slots_of
+from cuferry._schema.slots import code_slots_of, slots_of
 from cuferry._schema.stored import Identity, Shared
 
 
@@ -178,7 +178,8 @@ def _allocate(unit: Unit, backend: Backend) -> tuple[Arena, list[int]]:
         return header, [header.select().address]
     arena = Arena(backend, unit.memory)
     addresses = relocating.allocate_for(arena, unit.regions)
-    if unit.room and slots_of(unit.regions[0].element):  # spare room must not hold stray pointers
+    element = unit.regions[0].element if unit.room else None
+    if element and (slots_of(element) or code_slots_of(element)):  # no stray pointers in spare room
         backend.zero(addresses[0], unit.room, backend.service_queue)
         backend.service_queue.synchronize()
     return arena, addresses

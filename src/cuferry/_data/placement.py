@@ -71,6 +71,8 @@ class Upload:
         if not isinstance(self.layout, Struct) and not packer.plan.root.has_pointers:
             # A pointer with no length that a kernel sets to its start then gives the whole of it.
             arena.contents.sequences = np.array([arena.contents.regions[0][:2]], np.int64)
+        if packer.plan.symbols:
+            arena.symbols = packer.plan.symbols
         strides = packed_strides(shape, self.layout.size)
         return Selection(arena, self.layout, address, shape, strides, "", "", True)
 

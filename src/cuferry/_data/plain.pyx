@@ -101,9 +101,9 @@ cpdef allocate(backend, memory, layout, tuple shape, queue=None, bint oversubscr
 
 
 cpdef zeros(backend, memory, layout, tuple shape, queue, bint oversubscribe=False):
-    """None if the elements hold pointers. They are cleared on `queue`."""
+    """None if the elements hold pointers of any kind. They are cleared on `queue`."""
     cdef Type element = type_of(layout)
-    if element.node.has_pointers or not element.size:
+    if element.node.has_pointers or element.node.all_tables.size() or not element.size:
         return None
     rows = allocate(backend, memory, layout, shape, queue, oversubscribe)
     cdef Allocations arena = rows.arena

@@ -210,6 +210,9 @@ class _Search:
         for index in np.unique(indices).tolist():
             region, here = self._contents.regions[index], indices == index
             pieces = Pieces(targets.starts[here], targets.stops[here])
+            is_untyped = region.nbytes and not isinstance(region.element, Struct)
+            if is_untyped and getattr(slot.element, "derived", ()):  # which may be larger
+                raise _Doubtful
             has_room = slot.is_raw and capacity_hint(region.label) in self._contents.hints
             if region.nbytes and (has_room or slot.extent == "bare"):
                 pieces = self._with_sequences(pieces, slot.extent == "bare" and not is_struct)

@@ -14,6 +14,7 @@ from cuferry._data.placement import Destination
 from cuferry._data.pools import Pools
 from cuferry._data.selection import Selection
 from cuferry._data.spare_room import mark_spare_room
+from cuferry._packing.plan.builder import plan_for
 from cuferry._schema.layouts import Layout, Scalar
 from cuferry._schema.limits import MOST_BYTES
 from cuferry._schema.slots import Integer, Slot, slots_of
@@ -47,6 +48,8 @@ def zeros(
 ) -> Selection:
     arrays = [c for c in (*lengths.values(), *capacities.values()) if isinstance(c, Selection)]
     if not arrays or is_small(8 * sum(array.count for array in arrays)):
+        raise NeedsHost
+    if plan_for(layout).has_code:  # the packer writes virtual tables
         raise NeedsHost
     for array in arrays:
         array.arena.wait(through_pointers=False)

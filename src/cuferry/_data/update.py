@@ -17,6 +17,7 @@ from cuferry._data.arena import Arena
 from cuferry._data.download import download, movable_node, reader_for, reading, rows_of, standalone
 from cuferry._data.foreign import selection_of
 from cuferry._data.placement import Destination, Upload, value_bytes
+from cuferry._data.repointing import note_written
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
@@ -71,6 +72,8 @@ def update(target: Selection, value: Any) -> None:
         _overwrite_linked(target, node, upload)
     else:
         _overwrite_flat(target, upload)
+    if (plan := upload.packer.plan).has_code:
+        note_written(arena.closure() if node.has_pointers else [arena], plan)
 
 
 def _overwrite_flat(target: Selection, upload: Upload) -> None:

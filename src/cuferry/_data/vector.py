@@ -16,6 +16,7 @@ from cuferry._data.creation import destination
 from cuferry._data.device import Device, DeviceLike
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.relocating import copy_shifting
+from cuferry._data.repointing import note_written
 from cuferry._data.scalars import Comparable
 from cuferry._data.selection import Selection, as_integer
 from cuferry._data.vector_header import VectorHeader
@@ -139,6 +140,7 @@ class Vector(Comparable):
                 self._adopt(rows.arena)
             elif count:
                 upload.write_rows(slots)
+            note_written([self._storage], upload.packer.plan)
             self._publish(size + count)
 
     def reserve(self, capacity: int) -> None:
@@ -213,7 +215,8 @@ class Vector(Comparable):
         arena = Arena(to.backend, to.memory)
         label = "a Vector's elements"
         address = arena.allocate_rows(self._layout, capacity, label, to.oversubscribe)
-        if zeroed or self._node.has_pointers:  # spare room must not hold stray pointers
+        # Spare room must not hold stray pointers.
+        if zeroed or self._node.has_pointers or self._node.has_code:
             to.backend.zero(address, nbytes, to.backend.service_queue)
             to.backend.service_queue.synchronize()
         return arena

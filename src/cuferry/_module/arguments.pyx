@@ -24,7 +24,7 @@ cdef class Slot:
     def __cinit__(self, binding):
         self.binding = binding
         self.offset, self.size = binding.parameter.offset, binding.layout.size
-        self.patterns, self.is_number = {}, isinstance(binding.layout, (Scalar, Enum))
+        self.patterns, self.is_number = {}, isinstance(binding.layout, (Scalar, Enum)) and not binding.has_code
         if self.is_number:
             self.number = number_of(binding.layout, None)
         if binding.item is not None:

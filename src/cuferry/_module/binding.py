@@ -19,15 +19,25 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.live import is_view
 from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, value_bytes
+from cuferry._data.repointing import for_module
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import warn
 from cuferry._module.tables import Table
 from cuferry._packing.inputs.libraries import is_a
 from cuferry._packing.plan.errors import BadValue, describe
-from cuferry._schema.layouts import Layout, Pointer, Span, Struct
+from cuferry._schema.layouts import Layout, Pointer, Span, Struct, is_function_pointer
 from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import is_stored_as, leaves, scalar_of
-from cuferry._schema.traversal import difference, holds_pointers, parts, reachable, refusal
+from cuferry._schema.slots import code_slots_of
+from cuferry._schema.symbols import Symbols
+from cuferry._schema.traversal import (
+    derived_targets,
+    difference,
+    holds_pointers,
+    parts,
+    reachable,
+    refusal,
+)
 
 REMEMBERED_ROWS = 1024  # of one array, that were passed by value
 REMEMBERED_PARAMETERS = 256  # that accepted one array, which may outlive any number of modules
@@ -45,10 +55,13 @@ class Use(NamedTuple):
 class Binding:
     """What is known of one parameter before any launch."""
 
-    def __init__(self, parameter: Parameter, position: int, backend: Backend) -> None:
+    def __init__(
+        self, parameter: Parameter, position: int, backend: Backend, symbols: Symbols | None
+    ) -> None:
         self.parameter, self.layout, self.backend = parameter, parameter.layout, backend
         self.name = parameter.name or f"#{position + 1}"
-        layout = self.layout
+        layout, self._symbols = self.layout, symbols
+        self.has_code = symbols is not None and bool(code_slots_of(layout))
         self.is_pointer = _is_pointer(layout)
         # The type of the array that is passed: what it points to, or the value itself.
         self.element = next(iter(parts(layout)), None) if self.is_pointer else layout
@@ -59,10 +72,11 @@ class Binding:
         if element is None:
             access = Access.WRITE if writes_elements else Access.READ
             return Use(access, True, Access.WRITE)
-        pointers = [p for p in reachable([element]) if isinstance(p, Pointer | Span)]
-        written = [part for pointer in pointers if not pointer.const for part in parts(pointer)]
+        classes = [element, *getattr(element, "derived", ())]
+        pointers = [p for p in reachable(classes) if isinstance(p, Pointer | Span)]
+        written = [t for p in pointers if not p.const for t in (*parts(p), *derived_targets(p))]
         beyond = Access.WRITE if any(not pointer.const for pointer in pointers) else Access.READ
-        embedded = set(reachable([element], through_pointers=False))
+        embedded = set(reachable(classes, through_pointers=False))
         points_back = any(isinstance(part, Struct) and part in embedded for part in written)
         if writes_elements or points_back:
             return Use(Access.WRITE, bool(pointers), beyond)
@@ -70,11 +84,15 @@ class Binding:
 
     @functools.cached_property
     def item(self) -> Binding | None:
-        """For a pointer to pointers, that of each array in a list."""
-        if not (self.is_pointer and self.element and _is_pointer(self.element)):
+        """For a pointer to pointers, that of each array or function's name in a list."""
+        if not (self.is_pointer and self.element):
+            return None
+        if not (_is_pointer(self.element) or is_function_pointer(self.element)):
             return None
         each = replace(self.parameter, layout=self.element, offset=0, is_reference=False)
-        return None if self.parameter.is_reference else Binding(each, 0, self.backend)
+        return (
+            None if self.parameter.is_reference else Binding(each, 0, self.backend, self._symbols)
+        )
 
     def bind_table(self, pointers: bytes, work: Work) -> bytes:
         """`pointers` are what `item` has made of a list's arrays."""
@@ -135,7 +153,12 @@ class Binding:
         data, borrower = value_bytes(self.layout, value, to, self.name)
         for arena in borrower.kept:
             work.use(arena, self.use.beyond, True, self.use.beyond)
-        return data
+        return self._repointed(data, frozenset())
+
+    def _repointed(self, data: bytes, hints: frozenset[str]) -> bytes:
+        if self._symbols is None or not self.has_code:
+            return data
+        return for_module(self.layout, data, hints, self._symbols)
 
     def _bind_pointer(self, value: Any, array: Selection | None, work: Work, queue: Queue) -> bytes:
         is_span = isinstance(self.layout, Span)
@@ -221,7 +244,9 @@ class Binding:
         if reason := refusal(self.layout):
             raise BadValue(f"{reason} Objects that a kernel built can be passed by pointer.")
         for part in reachable([self.layout], through_pointers=False):
-            if isinstance(part, Struct) and not (part.trivially_copyable or _holds_half2(part)):
+            if isinstance(part, Struct) and not (
+                part.trivially_copyable or _is_copied_by_bits(part)
+            ):
                 raise BadValue(
                     f"`{part.name}` has a copy constructor or a destructor, which a launch cannot "
                     "run, so it cannot be passed by value. Take it by pointer or by reference."
@@ -247,7 +272,8 @@ class Binding:
         self._check_meaning(array, self.element)
         if holds_pointers(self.layout):
             work.use(array.arena, *self.use)
-        return _read_value(array, self.layout.size)
+        data = _read_value(array, self.layout.size)
+        return self._repointed(data, array.arena.contents.hints) if self.has_code else data
 
 
 def _is_pointer(layout: Layout) -> bool:
@@ -264,10 +290,13 @@ def _vector_within(layout: Layout) -> str:
     return "a vector" if any(map(is_vector, embedded)) else ""
 
 
-def _holds_half2(struct: Struct) -> bool:
-    """CUDA gives its pairs of halves a copy constructor that does nothing but copy the bits."""
+def _is_copied_by_bits(struct: Struct) -> bool:
+    """A virtual table, and CUDA's pairs of halves, bring a copy constructor that does only that."""
     members = reachable([struct], through_pointers=False)
-    return any(member.name in ("__half2", "__nv_bfloat162") for member in members)
+    return any(
+        member.name in ("__half2", "__nv_bfloat162") or getattr(member, "tables", ())
+        for member in members
+    )
 
 
 def _read_value(array: Selection, nbytes: int) -> bytes:

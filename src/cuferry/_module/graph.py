@@ -18,6 +18,7 @@ from cuferry._data.device import (
     queue_of,
 )
 from cuferry._data.ordering import Work
+from cuferry._data.repointing import claim, lock_for
 from cuferry._errors import ArgumentError, Error
 from cuferry._module.recording import Copied, Recording, extent_of
 from cuferry._packing.plan.errors import BadValue
@@ -61,7 +62,14 @@ class Graph:
         for item in recording.listed:
             assert item.table is not None
             item.table.change(item.offset, _bind(item, work, queue))
-        work.run(queue, self._built.launch, (queue,))
+        if not recording.claims:
+            work.run(queue, self._built.launch, (queue,))
+            return
+        with lock_for(backend):
+            for arena, symbols in recording.claimed().items():
+                if arena.symbols is not symbols:
+                    claim(arena, symbols, "a graph")
+            work.run(queue, self._built.launch, (queue,))
 
     def _copy_arguments(self, work: Work, queue: protocol.Queue) -> None:
         """Gives the parameters that are copies of device data their present values."""

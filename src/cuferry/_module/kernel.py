@@ -13,6 +13,7 @@ from cuferry._module.binding import Binding
 from cuferry._module.launch import Launchable, Launcher
 from cuferry._module.variables import Shared
 from cuferry._module.views import ViewBinding
+from cuferry._schema.symbols import Symbols
 
 
 class Kernel(Launchable):
@@ -21,9 +22,15 @@ class Kernel(Launchable):
     __module__ = "cuferry"
 
     def __init__(
-        self, info: KernelInfo, program: Program, backend: Backend, shared: Shared | None
+        self,
+        info: KernelInfo,
+        program: Program,
+        backend: Backend,
+        shared: Shared | None,
+        symbols: Symbols | None,
     ) -> None:
         self._info, self._program, self._backend, self._shared = info, program, backend, shared
+        self._symbols = symbols
 
     @property
     def name(self) -> str:
@@ -50,10 +57,14 @@ class Kernel(Launchable):
     @functools.cached_property
     def _launcher(self) -> Launcher:
         bindings = [
-            (ViewBinding if parameter.view else Binding)(parameter, position, self._backend)
+            (ViewBinding if parameter.view else Binding)(
+                parameter, position, self._backend, self._symbols
+            )
             for position, parameter in enumerate(self._info.parameters)
         ]
-        return Launcher(self._loaded, self._backend, self.signature, bindings, self._shared)
+        return Launcher(
+            self._loaded, self._backend, self.signature, bindings, self._shared, self._symbols
+        )
 
     def __call__(self, *arguments: object, **named: object) -> NoReturn:
         raise ArgumentError(

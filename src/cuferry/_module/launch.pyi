@@ -6,6 +6,7 @@ from cuferry._data.device import StreamLike
 from cuferry._module.binding import Binding
 from cuferry._module.grids import GridRules
 from cuferry._module.variables import Shared
+from cuferry._schema.symbols import Symbols
 
 class Launcher:
     def __init__(
@@ -15,6 +16,7 @@ class Launcher:
         signature: str,
         bindings: Sequence[Binding],
         shared: Shared | None,
+        symbols: Symbols | None,
     ) -> None: ...
     @property
     def rules(self) -> GridRules: ...

@@ -14,6 +14,7 @@ from cuferry._module.grids cimport GridRules
 from cuferry._backends.protocol import PER_THREAD_STREAM, Step
 from cuferry._data.capturing import binding as binding_for_graph
 from cuferry._data.device import queue_of
+from cuferry._data.repointing import claim, lock_for
 from cuferry._errors import ArgumentError
 from cuferry._module.recording import BoundLaunch, recorder
 
@@ -26,20 +27,20 @@ cdef class Launcher:
     """A loaded kernel and its parameters. `shared` is the memory that every launch may reach."""
 
     cdef readonly GridRules rules
-    cdef object loaded, backend, default_queue, shared
+    cdef object loaded, backend, default_queue, shared, symbols
     cdef NativeLaunch native_launch
     cdef CurrentStreams streams
     cdef Work spare_work
     cdef str signature
     cdef Parameters parameters
 
-    def __cinit__(self, loaded, backend, str signature, bindings, shared):
+    def __cinit__(self, loaded, backend, str signature, bindings, shared, symbols):
         self.loaded, self.signature, self.streams = loaded, signature, streams_of(backend)
         if (capsule := getattr(loaded, "native_launch", None)) is not None:
             self.native_launch = <NativeLaunch>PyCapsule_GetPointer(capsule, "native_launch")
         self.backend, self.default_queue, self.shared = backend, backend.default_queue, shared
         self.rules = GridRules(loaded, signature, backend.multiprocessors)
-        self.parameters = Parameters(signature, bindings)
+        self.parameters, self.symbols = Parameters(signature, bindings), symbols
 
     cdef Launch explicit(self, configuration):
         cdef Grid grid
@@ -67,6 +68,13 @@ cdef class Launcher:
         elif (queue := queue_of(stream, self.backend)).handle != PER_THREAD_STREAM:
             launch.queue = queue
         return launch
+
+    cdef int claim(self, Work work) except -1:
+        """Points the objects that the launch can reach at this module's code."""
+        for use in work.uses:
+            if (<object>use.memory).symbols is not self.symbols:
+                claim(<object>use.memory, self.symbols, self.signature)
+        return 0
 
     cdef bint is_capturing(self, queue) except -1:
         return (
@@ -118,8 +126,14 @@ cdef class Launch:
         launcher.spare_work = None
         if work is None:
             work = Work.__new__(Work)
-        if self.bind(arguments, parameters, work, queue):
+        if not self.bind(arguments, parameters, work, queue):
+            pass
+        elif launcher.symbols is None:
             work.submit(queue, enqueue, &call)
+        else:
+            with lock_for(launcher.backend):
+                launcher.claim(work)
+                work.submit(queue, enqueue, &call)
         work.clear()
         launcher.spare_work = work
 
@@ -146,7 +160,10 @@ cdef class Launch:
             if self.bind(arguments, parameters, work, launcher.backend.service_queue):
                 step = Step(*self.step(parameters))
                 bindings = launcher.parameters.bindings
-                add(BoundLaunch(launcher.signature, step, work, bindings, arguments))
+                if launcher.symbols is not None:
+                    with lock_for(launcher.backend):
+                        launcher.claim(work)
+                add(BoundLaunch(launcher.signature, step, work, bindings, arguments, launcher.symbols))
 
     def __repr__(self):
         grid, block = tuple(self.grid.blocks), tuple(self.grid.threads)

@@ -23,11 +23,13 @@ from cuferry._errors import ArgumentError, CompileError, UnknownNameError, sugge
 from cuferry._module import pickling, stored_globals
 from cuferry._module.globals import Globals
 from cuferry._module.kernel import Kernel
+from cuferry._module.symbols import load_symbols
 from cuferry._module.templates import KernelTemplate, Mirror
 from cuferry._module.types import Types, canonical
 from cuferry._module.variables import Shared, Variables
 from cuferry._schema import stored
 from cuferry._schema.declarations import declared_layouts, header, named_types
+from cuferry._schema.symbols import Symbols
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Compiler: TypeAlias = Literal["auto", "nvrtc", "nvcc"]
@@ -91,22 +93,24 @@ class Module:
         reflection = build.reflect(recipe, backend.arch)
         probe = partial(build.reflect_type, recipe, backend.arch)
         self._types = Types(reflection.types, named_types(declared), lengths or {}, probe)
-        program = self._load(recipe, reflection)
+        program, symbols = self._load(recipe, reflection)
 
         variables = [replace(g, layout=self.types.adopt(g.layout)) for g in reflection.globals]
-        self._variables = Variables(variables, program, backend)
+        self._variables = Variables(variables, program, backend, symbols)
         self._globals = Globals(self._variables)
         self._kernels: dict[str, list[Kernel]] = {}
         for info in reflection.kernels:
-            self._add_kernel(info, program, self._variables if variables else None)
+            self._add_kernel(info, program, self._variables if variables else None, symbols)
         self._templates: dict[str, list[TemplateInfo]] = {}
         for template in reflection.templates:
             self._templates.setdefault(template.name, []).append(template)
 
-    def _add_kernel(self, info: KernelInfo, program: Program, shared: Shared | None) -> Kernel:
+    def _add_kernel(
+        self, info: KernelInfo, program: Program, shared: Shared | None, symbols: Symbols | None
+    ) -> Kernel:
         parameters = (replace(p, layout=self.types.adopt(p.layout)) for p in info.parameters)
         info = replace(info, parameters=tuple(parameters))
-        kernel = Kernel(info, program, self._backend, shared)
+        kernel = Kernel(info, program, self._backend, shared, symbols)
         types_alone = f"{info.name}({', '.join(_type_of(p) for p in info.parameters)})"
         for name in {*map(canonical, (info.name, *info.aliases, info.signature, types_alone))}:
             self._kernels.setdefault(name, []).append(kernel)
@@ -123,13 +127,15 @@ class Module:
         # It may be another spelling of one that is here, with default arguments left out.
         if known := self._kernels.get(canonical(info.signature)):
             return known[0]
-        mirror = Mirror(name, self._load(recipe, reflection), self._variables)
-        return self._add_kernel(info, mirror, mirror if self._variables.infos else None)
+        program, symbols = self._load(recipe, reflection)
+        mirror = Mirror(name, program, self._variables)
+        return self._add_kernel(info, mirror, mirror if self._variables.infos else None, symbols)
 
-    def _load(self, recipe: Recipe, reflection: Reflection) -> Program:
+    def _load(self, recipe: Recipe, reflection: Reflection) -> tuple[Program, Symbols | None]:
         if captured := libraries.capturing_queue(self._backend):  # or loading would wait for it
             self._backend.join_capture(captured)
-        return self._backend.load(recipe, reflection)
+        program = self._backend.load(recipe, reflection)
+        return program, load_symbols(reflection, program, self._backend)
 
     @classmethod
     def from_file(cls, path_or_paths: PathLike | Iterable[PathLike], **options: Any) -> Module:

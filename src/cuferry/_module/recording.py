@@ -10,11 +10,13 @@ from cuferry._backends.protocol import Backend, Capture, Queue, Step
 from cuferry._data import capturing, copies, libraries, sharing
 from cuferry._data.arena import Arena
 from cuferry._data.ordering import Access, Work
+from cuferry._data.repointing import holds_code
 from cuferry._data.selection import Selection
 from cuferry._errors import ArgumentError
 from cuferry._module.binding import Binding
 from cuferry._module.tables import Table
 from cuferry._schema.layouts import POINTER_SIZE
+from cuferry._schema.symbols import Symbols
 
 
 class BoundLaunch(NamedTuple):
@@ -23,6 +25,7 @@ class BoundLaunch(NamedTuple):
     work: Work  # with its log
     bindings: Sequence[Binding]
     arguments: Sequence[Any]
+    symbols: Symbols | None
 
 
 class Copied(NamedTuple):
@@ -66,9 +69,36 @@ class Recording:
     copied: dict[tuple[Binding, int], tuple[Copied, list[int]]] = field(default_factory=dict)
     listed: list[Copied] = field(default_factory=list)
     fixed: dict[int, Fixed] = field(default_factory=dict)  # by the header's address
+    # The uses of each module that has pointers to code.
+    claims: dict[Symbols, dict[tuple[Arena, Access, bool, Access], None]] = field(
+        default_factory=dict
+    )
+
+    def claimed(self, launch: BoundLaunch | None = None) -> dict[Arena, Symbols]:
+        """The module for each arena that the launches reach now, with `launch` among them."""
+        claims = [(symbols, list(uses)) for symbols, uses in self.claims.items()]
+        if launch and launch.symbols:
+            claims.append((launch.symbols, launch.work.log or []))
+        owners: dict[Arena, Symbols] = {}
+        for symbols, uses in claims:
+            work = Work()
+            for use in uses:
+                work.use(*use)
+            for arena, _ in work.accesses():
+                if owners.setdefault(arena, symbols) is not symbols and holds_code(arena):
+                    raise ArgumentError(
+                        f"kernels of two modules in one graph use {arena.contents.regions[0].label}"
+                        ", whose virtual tables and functions can be those of only one. Give each "
+                        "its own copy, or its own graph."
+                    )
+        return owners
 
     def add(self, launch: BoundLaunch, queue: Queue) -> None:
         copied, fixed = _copied_arguments(launch, self.accesses)
+        if launch.symbols:
+            if self.claims.keys() - {launch.symbols}:
+                self.claimed(launch)
+            self.claims.setdefault(launch.symbols, {}).update(dict.fromkeys(launch.work.log or ()))
         steps = _steps_of(launch)
         if self.capture:
             for step in steps:

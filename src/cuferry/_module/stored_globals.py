@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cuferry._data import copies, image, linking
 from cuferry._data.relocating import refuse_unmovable
+from cuferry._data.repointing import make_portable
 from cuferry._data.selection import Selection
 from cuferry._errors import DataError
 from cuferry._host.source import HostBytes
@@ -19,7 +20,7 @@ from cuferry._packing.storage.regions import Region
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema import stored
 from cuferry._schema.layouts import POINTER_SIZE
-from cuferry._schema.slots import hidden_places, pointers_in, slots_of
+from cuferry._schema.slots import code_slots_of, hidden_places, pointers_in, slots_of
 from cuferry._schema.traversal import difference
 
 
@@ -92,7 +93,7 @@ def restore(variables: Variables, record: stored.Record) -> None:
                 relocation.shift_pointers(by_name[name], 0, patch.data, borrowing=False)
                 _apply(patch, located[name])
                 variables.assigned.add(name)
-        variables.arena.contents = replace(variables.arena.contents, hints=own.hints)
+        variables.set_hints(own.hints)
         variables.assigned.update(facts["changed"])
         variables.kept = {arenas[number] for number in facts["kept"]}
         for stored_at, size, numbers in facts["targets"]:
@@ -109,7 +110,8 @@ def _patch(
         return None
     data = copies.gather(variable).reshape(-1).copy()
     differs, is_stored = data != at_load, np.ones(len(data), bool)
-    for place in hidden_places(variable.layout):
+    code = (at for slot in code_slots_of(variable.layout) for at, *_ in slot.places)
+    for place in [*hidden_places(variable.layout), *(slice(at, at + POINTER_SIZE) for at in code)]:
         if differs[place].any():
             return None
         is_stored[place] = False
@@ -133,8 +135,10 @@ def _unmovable(variable: Selection, region: Region, known: Relocation) -> str:
     """Why its value cannot be copied; empty if it can."""
     try:
         refuse_unmovable(variable.layout)
-        if slots_of(variable.layout):
-            known.shift_pointers(region, 0, copies.gather(variable).reshape(-1), borrowing=False)
+        if slots_of(variable.layout) or code_slots_of(variable.layout):
+            data = copies.gather(variable).reshape(-1)
+            known.shift_pointers(region, 0, data, borrowing=False)
+            make_portable(region, data, variable.arena.contents.hints)
     except DataError as error:
         return str(error)
     return ""

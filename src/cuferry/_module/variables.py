@@ -21,6 +21,7 @@ from cuferry._data.foreign import selection_of
 from cuferry._data.live import assign_bits
 from cuferry._data.ordering import Access, Work
 from cuferry._data.placement import Destination, Upload
+from cuferry._data.repointing import claim, note_written
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._data.update import update
 from cuferry._errors import ArgumentError, DataError
@@ -32,7 +33,8 @@ from cuferry._packing.plan.node import Kind
 from cuferry._packing.plan.rules import require_same_meaning
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import POINTER_SIZE, Layout, Pointer, Span, Struct
-from cuferry._schema.slots import has_hidden_pointers, pointers_in, slots_of
+from cuferry._schema.slots import code_slots_of, has_hidden_pointers, pointers_in, slots_of
+from cuferry._schema.symbols import Symbols
 from cuferry._schema.traversal import difference, holds_pointers, reachable
 
 
@@ -43,12 +45,20 @@ class Shared(Protocol):
 
 
 class Variables:
-    def __init__(self, infos: Sequence[GlobalInfo], program: Program, backend: Backend) -> None:
+    def __init__(
+        self,
+        infos: Sequence[GlobalInfo],
+        program: Program,
+        backend: Backend,
+        symbols: Symbols | None,
+    ) -> None:
         self.infos = {info.name: info for info in infos}
         self._program, self.backend = program, backend
         self.lock = threading.Lock()
         # One arena for all of them, since any kernel may use any, or swap their pointers.
         self.arena = Arena(backend, "device", program)
+        self._own_hints = frozenset([symbols.hint] if symbols else [])
+        self.set_hints(frozenset())
         self._located: dict[str, Selection] = {}
         self.targets: dict[range, set[Arena]] = {}  # by the addresses that were assigned
         self.assigned: set[str] = set()
@@ -60,9 +70,14 @@ class Variables:
         # The loader sets pointers to literals and to functions, which no copy can follow.
         self.at_load: dict[str, NDArray[np.uint8]] = {}
         for info in infos:
-            if not info.const and (slots_of(info.layout) or has_hidden_pointers(info.layout)):
+            if not info.const and (slots_of(info.layout) or _holds_code(info.layout)):
                 with contextlib.suppress(DataError):  # the compiler removed it
                     self.at_load[info.name] = copies.gather(self._locate(info)).reshape(-1).copy()
+
+    def set_hints(self, hints: frozenset[str]) -> None:
+        """For new values, whose pointers to code the next launch will check."""
+        self.arena.contents = replace(self.arena.contents, hints=hints | self._own_hints)
+        self.arena.symbols = None
 
     def add_to(self, work: Work) -> None:
         """As in CUDA, kernels on different streams may use the variables themselves at once."""
@@ -75,7 +90,7 @@ class Variables:
             return False
         places = [place[0] for slot in slots_of(info.layout) for place in slot.places]
         is_set = any(at_load[at : at + POINTER_SIZE].any() for at in places)
-        return is_set or has_hidden_pointers(info.layout)
+        return is_set or _holds_code(info.layout)
 
     def keep(self, arenas: set[Arena]) -> None:
         with self.lock:
@@ -141,6 +156,12 @@ class Variables:
         if holds_pointers(target.layout):
             start = target.address + spans[0][0]
             self._retarget(range(start, start + spans[0][1]), targets)
+        if self.arena.symbols and plan_for(target.layout).has_code:
+            symbols = self.arena.symbols
+            note_written([self.arena], plan_for(target.layout))
+            for arena in self.arena.closure() if self.arena.in_foreign_graph else ():
+                if arena.symbols is not symbols:  # that graph's replays go unseen
+                    claim(arena, symbols, "a graph of another library")
 
     def _locate(self, info: GlobalInfo) -> Selection:
         if info.name not in self._located:
@@ -176,7 +197,7 @@ class Variables:
         if array is not None:
             try:
                 require_same_meaning(target.layout, array.layout)
-                if array.arena.backend is to.backend and array.is_contiguous:
+                if array.arena.backend is to.backend and array.is_contiguous and not node.has_code:
                     if elements_of(array, target.layout):
                         raise BadValue(
                             f"expected one `{target.layout.name}`, but got {array.describe()}."
@@ -208,6 +229,11 @@ class Variables:
                     self.targets.setdefault(place, set()).add(best)
         self.arena.kept = self.kept.union(*self.targets.values())
         self.arena.share_with_graphs(self.arena)
+
+
+def _holds_code(layout: Layout) -> bool:
+    """Or may do so, where its type does not say."""
+    return bool(code_slots_of(layout)) or has_hidden_pointers(layout)
 
 
 def _is_one(value: Any, layout: Layout) -> bool:

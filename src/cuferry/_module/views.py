@@ -19,6 +19,7 @@ from cuferry._module.binding import REMEMBERED_PARAMETERS, Binding
 from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import Field, Pointer, Scalar, Struct
 from cuferry._schema.scalars import dtype_of, leaves
+from cuferry._schema.symbols import Symbols
 from cuferry._schema.traversal import difference
 
 _COPY = "Pass a contiguous copy, such as cuferry.upload(array) makes"
@@ -27,8 +28,10 @@ _COPY = "Pass a contiguous copy, such as cuferry.upload(array) makes"
 class ViewBinding(Binding):
     """It also takes what any struct takes: its members, or one that lies on the device."""
 
-    def __init__(self, parameter: Parameter, position: int, backend: Backend) -> None:
-        super().__init__(parameter, position, backend)
+    def __init__(
+        self, parameter: Parameter, position: int, backend: Backend, symbols: Symbols | None
+    ) -> None:
+        super().__init__(parameter, position, backend, symbols)
         assert parameter.view
         assert isinstance(self.layout, Struct)
         self._view, (data, *self._sizes) = parameter.view, self.layout.fields

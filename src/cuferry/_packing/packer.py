@@ -19,7 +19,7 @@ from cuferry._packing.inputs.libraries import adapted
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue, Run, describe
 from cuferry._packing.plan.node import Extent, Node
-from cuferry._packing.plan.paths import pointer_named
+from cuferry._packing.plan.paths import namesakes, pointer_named
 from cuferry._packing.storage.image import Image, split_place
 from cuferry._packing.storage.program import ColumnProgram
 from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region, capacity_hint
@@ -118,7 +118,13 @@ class Packer(Context):
                     f"capacities: `{first_path}` and `{path}` are both {node.key}, which has one "
                     "setting wherever pointers lead to it. Give one of them, with the larger room."
                 )
-            self._set_member_capacities(node, each)
+            nodes = namesakes(node, self.plan.nodes)
+            if len(nodes) > 1 and not isinstance(each, int):
+                raise ArgumentError(
+                    f"capacities: several classes have `{path}`, so it takes one number for all."
+                )
+            for member in nodes:
+                self._set_member_capacities(member, each)
 
     def _set_member_capacities(self, node: Node, capacities: int | NDArray[np.int64]) -> None:
         if isinstance(capacities, int):

@@ -26,6 +26,7 @@ from cuferry._schema.layouts import (
     Span,
     Struct,
     Variant,
+    is_function_pointer,
 )
 from cuferry._schema.lengths import counter_names
 from cuferry._schema.names import attribute_name
@@ -41,11 +42,17 @@ class _StructClass(type):
     """Structs match by name and layout, so those of another module or of a pickle are instances."""
 
     def __instancecheck__(cls, instance: object) -> bool:
-        ours, theirs = vars(cls).get("__cuferry_layout__"), type(instance)
-        if ours is None or not isinstance(theirs, _StructClass):
-            return super().__instancecheck__(instance)
-        other = getattr(theirs, "__cuferry_layout__", None)
-        return other is not None and not difference(ours, other)
+        return cls.__subclasscheck__(type(instance))
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        """C++ bases are not Python bases, since a class with slots can have only one."""
+        ours = vars(cls).get("__cuferry_layout__")
+        if ours is None or not isinstance(subclass, _StructClass):
+            return super().__subclasscheck__(subclass)
+        if (other := getattr(subclass, "__cuferry_layout__", None)) is None:
+            return False
+        lineage = [other, *(ancestor.struct for ancestor in other.ancestors)]
+        return any(not difference(ours, struct) for struct in lineage)
 
 
 class _Struct(metaclass=_StructClass):
@@ -130,6 +137,10 @@ def _blank(layout: Layout) -> Callable[[], object]:
     """Makes the value that a field has when it is omitted."""
     leaf, shape = leaves(layout)
     match layout:
+        case Scalar() if is_function_pointer(layout):
+            return type(None)
+        case FixedArray() if is_function_pointer(leaf):
+            return lambda: np.full(shape, None).tolist()
         case Scalar():
             kinds = {"bool": bool, "float": float, "bfloat": float, "complex": complex}
             return kinds.get(layout.kind, int)

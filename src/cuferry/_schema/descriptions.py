@@ -107,4 +107,4 @@ def _records(home: ModuleType) -> dict[str, type]:
 
 @functools.cache
 def _defaults(cls: type) -> dict[str, object]:
-    return {field.name: field.default for field in dataclasses.fields(cls)}
+    return {field.name: field.default for field in dataclasses.fields(cls) if field.init}

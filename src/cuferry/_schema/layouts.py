@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 ScalarKind: TypeAlias = Literal["bool", "char", "int", "uint", "float", "bfloat", "complex"]
 
@@ -250,6 +250,7 @@ class Struct:
     abstract: bool = False
     ancestors: tuple[Ancestor, ...] = ()
     derived: tuple[Struct, ...] = ()  # at any distance
+    symbols: Any = field(default=None, init=False)  # of the module that it came from; never stored
 
     def offsets_of_base(self, base: Struct) -> list[int]:
         """Several, if it inherits from `base` along several paths."""

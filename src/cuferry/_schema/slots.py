@@ -27,8 +27,10 @@ from cuferry._schema.layouts import (
     Span,
     Struct,
     Variant,
+    is_function_pointer,
 )
 from cuferry._schema.lengths import counter_of
+from cuferry._schema.traversal import is_code
 
 
 class Integer(NamedTuple):
@@ -64,6 +66,13 @@ def rows_holding(place: Place, rows: NDArray[np.uint8]) -> NDArray[np.bool_] | s
     return slice(None) if held is None else held
 
 
+def guards_of(place: Place) -> Iterator[tuple[int, int | None]]:
+    """The offset of each, with the variant's index, or None for an optional's flag."""
+    for guard in place[1:]:
+        index, offset = divmod(guard, 1 << _INDEX_SHIFT)
+        yield offset, index - 1 if index else None
+
+
 def pointers_in(layout: Layout, rows: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.int64]]]:
     """The offset of each pointer, and its values in the rows that hold it."""
     for slot in slots_of(layout):
@@ -88,6 +97,15 @@ class Slot:
     allows_null: bool = False  # whatever its length
     is_text: bool = False  # a NUL follows its elements
     default_capacity: int = 0
+
+
+class CodeSlot(NamedTuple):
+    """A pointer to a function, or that to the virtual table of a class's base at `offset`."""
+
+    key: str
+    places: tuple[Place, ...]
+    layout: Layout
+    offset: int = 0
 
 
 class _Part(NamedTuple):
@@ -133,7 +151,7 @@ def _parts(whole: _Part) -> Iterator[_Part]:
 def _is_numbers(layout: Layout) -> bool:
     if isinstance(layout, FixedArray):
         return _is_numbers(layout.element)
-    return isinstance(layout, Scalar | Enum)
+    return isinstance(layout, Scalar | Enum) and not is_function_pointer(layout)
 
 
 def _all_parts(layout: Layout) -> Iterator[_Part]:
@@ -147,6 +165,16 @@ def slots_of(layout: Layout) -> tuple[Slot, ...]:
         _slot(part, part.layout)
         for part in _all_parts(layout)
         if isinstance(part.layout, Pointer | Span) and not part.in_union
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def code_slots_of(layout: Layout) -> tuple[CodeSlot, ...]:
+    return tuple(
+        CodeSlot(part.key, tuple((at + i, *flags) for at, *flags in part.places), part.layout, i)
+        for part in _all_parts(layout)
+        if is_code(part.layout) and not part.in_union
+        for i in (part.layout.tables if isinstance(part.layout, Struct) else (0,))
     )
 
 
@@ -166,7 +194,7 @@ def _hides_pointers(part: _Part) -> bool:
     return (
         isinstance(part.layout, Opaque)
         or (isinstance(part.layout, Struct) and bool(part.layout.refusal))
-        or (isinstance(part.layout, Pointer | Span) and part.in_union)
+        or (part.in_union and (isinstance(part.layout, Pointer | Span) or is_code(part.layout)))
     )
 
 

@@ -17,6 +17,7 @@ from cuferry._schema.layouts import (
     Struct,
     Variant,
     is_function_pointer,
+    is_polymorphic_pointer,
 )
 from cuferry._schema.templates import template_of
 
@@ -51,7 +52,13 @@ def reachable(
             seen.add(layout)
             yield layout
             if through_pointers or not isinstance(layout, Pointer | Span):
-                stack += reversed(parts(layout))
+                stack += reversed([*parts(layout), *derived_targets(layout)])
+
+
+def derived_targets(layout: Layout) -> tuple[Struct, ...]:
+    """The classes that a pointer may lead to besides its own."""
+    target = parts(layout)[0] if is_polymorphic_pointer(layout) else None
+    return target.derived if isinstance(target, Struct) else ()
 
 
 def paired(first: Layout, second: Layout) -> Iterator[tuple[Layout, Layout]]:
@@ -80,8 +87,6 @@ def holds_pointers(layout: Layout) -> bool:
 def refusal(layout: Layout) -> str:
     """Why the host cannot build or read a value of this type; empty if it can."""
     for part in reachable([layout], through_pointers=False):
-        if is_function_pointer(part) or (isinstance(part, Struct) and part.tables):
-            return f"`{part.name}` cannot be moved: it has virtual functions or is a function"
         if isinstance(part, Struct):
             if part.refusal:
                 return f"`{part.name}` cannot be moved: {part.refusal}"
@@ -134,6 +139,9 @@ def _misplaced(ours: Struct, theirs: Struct) -> str:
 
 def _alike(a: Layout, b: Layout) -> bool:
     """Whether the two agree at their outermost level."""
+    if is_function_pointer(a) or is_function_pointer(b):
+        # Stored modules may know one only by that description.
+        return a.name == b.name or "function pointer" in (a.name, b.name)
     match a:
         case Enum() if isinstance(b, Enum):
             return a.name == b.name and a.size == b.size
@@ -176,7 +184,8 @@ def offsets_within(outer: Layout, struct: Struct) -> Container[int]:
         layout, offset = stack.pop()
         match layout:
             case Struct():
-                if not difference(struct, layout) or _is_prefix(struct, layout):
+                is_start = _is_prefix(struct, layout) or _may_replace(struct, layout)
+                if is_start or not difference(struct, layout):
                     found.add(offset)
                 stack += [(field.layout, offset + field.offset) for field in layout.fields]
             case Optional() | Variant():
@@ -189,6 +198,19 @@ def offsets_within(outer: Layout, struct: Struct) -> Container[int]:
             case _:
                 assert_never(layout)
     return found
+
+
+def _may_replace(new: Struct, old: Struct) -> bool:
+    """Whether a kernel can construct one class over another, and copies will still be right."""
+    if not new.tables or new.tables != old.tables or new.size > old.size:
+        return False
+    members = reachable([f.layout for f in (*new.fields, *old.fields)], through_pointers=False)
+    return not any(isinstance(part, Pointer | Span) or is_code(part) for part in members)
+
+
+def is_code(layout: Layout) -> bool:
+    """Whether it is, or starts with, an address in a module's code."""
+    return is_function_pointer(layout) or (isinstance(layout, Struct) and bool(layout.tables))
 
 
 def _is_prefix(base: Struct, derived: Struct) -> bool:

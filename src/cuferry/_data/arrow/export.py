@@ -27,7 +27,7 @@ from cuferry._schema.logical.categories import Codes
 from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.scalars import CHAR
 from cuferry._schema.templates import is_map
-from cuferry._schema.traversal import parts, reachable
+from cuferry._schema.traversal import derived_targets, parts, reachable
 
 _REMEDY = "Use download(), or take the columns that you need: array[name].to_arrow()."
 
@@ -88,6 +88,9 @@ def _refuse_types(root: Node) -> None:
             )
         if node.kind == Kind.POINTER and not node.element:
             raise DataError(f"{node.key} is a `void*`, which has no Arrow type. {_REMEDY}")
+        if node.is_function or derived_targets(layout):
+            what = "a function" if node.is_function else "objects of several classes"
+            raise DataError(f"{node.key} points to {what}, which Arrow has no type for. {_REMEDY}")
         if node.refusal:
             raise DataError(node.refusal)
 

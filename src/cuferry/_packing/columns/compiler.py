@@ -57,7 +57,8 @@ class ColumnCompiler(RowWriter):
             column = containers.as_column(node, column)
             if (array := self.device.recognise(column)) is not None:
                 rules.require_same_meaning(node.layout, array.layout)
-                if not (on_host or self.is_spaced or node.has_pointers or node.bit_width):
+                is_plain = not (node.has_pointers or node.has_code or node.bit_width)
+                if is_plain and not (on_host or self.is_spaced):
                     self._copy_on_device(node, offset, array)
                     return None
                 column = self.device.fetch(array)

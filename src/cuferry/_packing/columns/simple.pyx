@@ -26,7 +26,7 @@ def simple_image(plan, value):
     """The image of these rows and their number, or None."""
     cdef Node root = plan.root, member
     cdef dict columns
-    if plan.has_bare_pointers or plan.vectors or root.has_union or root.refusal:
+    if plan.has_bare_pointers or plan.vectors or root.has_union or root.refusal or plan.has_code:
         return None
     if type(value) is Columns and root.kind == STRUCT:
         columns = value.columns

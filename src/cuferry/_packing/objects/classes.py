@@ -7,6 +7,7 @@ from typing import Any
 from cuferry._errors import warn
 from cuferry._packing.inputs.libraries import labels_of
 from cuferry._packing.plan.errors import BadValue, describe
+from cuferry._packing.plan.hierarchies import refuse_slicing
 from cuferry._packing.plan.node import Node
 from cuferry._packing.plan.rules import spellings
 from cuferry._schema.logical import other_meaning
@@ -19,6 +20,7 @@ def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> N
         problem := other_meaning(node.layout, value.__cuferry_layout__, downloaded=True)
     ):
         raise BadValue(f"it came from other Arrow data: {problem}. Use to_arrow().")
+    refuse_slicing(node, value)
     if node.python_class is tuple or not (
         is_inferred if is_row else isinstance(value, node.python_class)
     ):

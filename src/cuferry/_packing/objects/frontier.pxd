@@ -28,12 +28,18 @@ cdef class Frontier:
     cdef References references
     cdef vector[uint32_t] stack  # of entries
     cdef int64_t stacked
+    # Where pointers lead to several classes, the stack has one node's entries, and the rest wait.
+    cdef vector[vector[uint32_t]] parked  # by node; empty where no pointer does
+    cdef vector[uint32_t] parked_nodes
+    cdef uint32_t current
+    cdef size_t sorted_size               # of the part of the stack that is known to be `current`
     cdef Visit visit
     cdef Scan scan
     cdef vector[int64_t] indices
     cdef vector[PyObject*] objects
 
     cdef Py_ssize_t next_node(self) except -2
+    cdef int park_others(self) except -1
     cdef int look_up(self, Node node, bint is_order_fixed) except -1
     cdef int take(self, Batch batch, uint64_t place) except -1
     cdef int stack_from(self, Node node, Column rows) except -1

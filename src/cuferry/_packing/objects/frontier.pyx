@@ -23,6 +23,7 @@ cdef extern from * nogil:
 
 cdef enum:
     LOOK_AHEAD = 16
+    FEW_ENTRIES = 128  # with fewer left, a node that has more takes over
 
 
 # The pointers in a batch of structs that lead to new entries of one node.
@@ -37,8 +38,11 @@ cdef struct NewEntries:
 cdef class Frontier:
     """For each batch: `next_node`, `look_up`, and if any is new, `take` and `stack_from`."""
 
-    def __cinit__(self, References references):
+    def __cinit__(self, References references, plan):
         self.references = references
+        if plan.has_code:
+            self.parked_nodes = list({element.index for n in plan.pointers for element, _ in n.classes or ()})
+            self.parked.resize(len(plan.nodes))
 
     cdef Py_ssize_t next_node(self) except -2:
         """The node of the next unvisited entry, or -1."""
@@ -48,7 +52,32 @@ cdef class Frontier:
             if entries[number].state == WAITING:
                 self.stack.push_back(number)
         self.stacked = self.references.entries.size()
+        if self.parked.size():
+            self.park_others()
         return -1 if self.stack.empty() else <Py_ssize_t>entries[self.stack.back()].node
+
+    cdef int park_others(self) except -1:
+        """A batch has one node, so objects of mixed classes would otherwise go one by one."""
+        cdef Entry* entries = self.references.entries.data()
+        cdef size_t i, kept = self.sorted_size
+        cdef uint32_t number, node, largest = self.current
+        for i in range(kept, self.stack.size()):
+            number = self.stack[i]
+            if entries[number].node == self.current:
+                self.stack[kept] = number
+                kept += 1
+            else:
+                self.parked[entries[number].node].push_back(number)
+        self.stack.resize(kept)
+        if kept < FEW_ENTRIES:
+            for node in self.parked_nodes:
+                if self.parked[node].size() > kept:
+                    largest, kept = node, self.parked[node].size()
+            self.stack.swap(self.parked[self.current])
+            self.stack.swap(self.parked[largest])
+            self.current = largest
+        self.sorted_size = self.stack.size()
+        return 0
 
     cdef int look_up(self, Node node, bint is_order_fixed) except -1:
         """Looks up the next entries of one node, and returns how many have no place yet."""
@@ -69,14 +98,16 @@ cdef class Frontier:
         finish(&self.scan, claim_cells, visit)
         measure(&self.scan, mark_aliases, visit, count)
         if not self.scan.totals.count:
-            self.stack.resize(self.stack.size() - count)
+            self.sorted_size = self.stack.size() - count
+            self.stack.resize(self.sorted_size)
         return self.scan.totals.count
 
     cdef int take(self, Batch batch, uint64_t place) except -1:
         """Gives those their places, from `place` on."""
         self.visit.place = place
         finish(&self.scan, give_places, &self.visit)
-        self.stack.resize(self.stack.size() - self.scan.length)
+        self.sorted_size = self.stack.size() - self.scan.length
+        self.stack.resize(self.sorted_size)
         return batch.take(self.objects.data(), self.scan.totals.count)
 
     cdef int stack_from(self, Node node, Column rows) except -1:

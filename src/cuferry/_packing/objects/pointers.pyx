@@ -20,6 +20,7 @@ import numpy as np
 
 from cuferry._errors import ArgumentError, ConversionError
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.hierarchies import class_of_value
 from cuferry._packing.storage.regions import rows_label
 
 cnp.import_array()
@@ -125,6 +126,8 @@ cdef class PointerPacker:
             return count
         count = len(sequence)
         program = ColumnProgram(pool.element, count, place_in(pool.number, start))
+        if pool.element.all_tables.size():  # they are written into an image
+            program.image_data()
         pool.add_program(program)
         self.worklist.defer(pool, (program, sequence), start, count, IN_COLUMNS, owner)
         return count
@@ -168,7 +171,11 @@ cdef class PointerPacker:
             if state.has_capacity:
                 return self.pack_sequence(node, (value,), out)
             state.given_struct = True
-            put_word(out, self.references.refer(value, element, <uint64_t>out + self.shift))
+            try:
+                element, offset = class_of_value(node, value) if node.is_polymorphic else (element, 0)
+            except BadValue as error:
+                raise self.bad_value(error.reason, node, out) from None
+            put_word(out, self.references.refer(value, element, <uint64_t>out + self.shift, offset))
             return 1
         address, count, is_single = value
         if state.has_capacity:
@@ -204,8 +211,8 @@ cdef int pack_run(PointerPacker packer, Node node, Column column) except -1:
     cdef PyObject* kind = column.values.type
     cdef PyObject* pool = state.text_pool if kind == <PyObject*>str else state.pool
     cdef int64_t run, entries = packer.references.entries.size()
-    if node.extent < SPAN and (kind == NONE_TYPE or kind == <PyObject*>node.element.python_class):
-        run = packer.references.refer_all(column, node.element, packer.shift)
+    if node.extent < SPAN and (kind == NONE_TYPE or is_choice(node, kind)):
+        run = packer.references.refer_all(column, node, packer.shift)
         state.given_struct |= packer.references.entries.size() > entries
         return run
     if not (pool and state.given_sequence):  # the first of its kind is checked in full
@@ -217,6 +224,14 @@ cdef int pack_run(PointerPacker packer, Node node, Column column) except -1:
     ):
         return write_sequences(node, <Pool>pool, column, packer.worklist, packer.shift)
     return 0
+
+
+cdef inline bint is_choice(Node pointer, PyObject* cls) noexcept:
+    cdef size_t i
+    for i in range(pointer.choices.size()):
+        if pointer.choices[i].cls == cls:
+            return True
+    return False
 
 
 cdef inline PyObject* pool_of_member(PointerPacker packer, Node node, bint text) except NULL:

@@ -59,7 +59,7 @@ cdef class Walker(PointerPacker):
         """`is_inferred` says that the user named no type for the rows."""
         PointerPacker.__init__(self, plan, classifier, separate)
         self.members = MemberReader(len(self.nodes), is_inferred)
-        self.frontier = Frontier(self.references)
+        self.frontier = Frontier(self.references, plan)
         self.lengths.resize(len(self.nodes))
 
     def walk(self, rows, compile_columns):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterator
+from itertools import chain
 from typing import assert_never
 
 from cuferry._errors import ArgumentError
@@ -18,9 +20,11 @@ from cuferry._schema.logical import logical_of
 from cuferry._schema.logical.text import Text
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import dtype_of
+from cuferry._schema.slots import code_slots_of, guards_of
 from cuferry._schema.struct_classes import blank_maker, is_typed_dict
+from cuferry._schema.symbols import Symbols, Table, word_for
 from cuferry._schema.templates import components, template_of
-from cuferry._schema.traversal import parts, reachable, refusal
+from cuferry._schema.traversal import derived_targets, is_code, parts, reachable, refusal
 
 FORMS = {"array": Form.AS_ARRAY, "list": Form.AS_LIST, "str": Form.AS_STR, "bytes": Form.AS_BYTES}
 
@@ -40,16 +44,29 @@ class Plan:
         while self._unlinked:
             node = self._unlinked.pop()
             _set_element(node, self._element(parts(node.layout)[0]))
+            if node.extent < Extent.SPAN and node.element.kind == Kind.STRUCT:
+                node.set_classes([(node.element, 0), *self._derived(node.layout)])
         self._mark_identities()
         self.pointers = [node for node in self.nodes if node.kind == Kind.POINTER and node.element]
         self.vectors = [node for node in self.pointers if node.extent == Extent.VECTOR]
         # Only such a pointer needs to know where each uploaded sequence starts.
         self.has_bare_pointers = any(node.extent == Extent.BY_ADDRESS for node in self.pointers)
+        self.has_code = any(node.has_code for node in self._elements.values())
+        # The module whose kernels can use an upload as it is, if there is one.
+        self.symbols = _common_symbols(self.nodes) if self.has_code else None
 
     def _element(self, layout: Layout) -> Node:
         if layout not in self._elements:
-            self._elements[layout] = self._node(layout, None, None, 0)
+            node = self._elements[layout] = self._node(layout, None, None, 0)
+            if node.has_code:
+                _list_tables(node)
         return self._elements[layout]
+
+    def _derived(self, pointer: layouts.Pointer) -> Iterator[tuple[Node, int]]:
+        for struct in derived_targets(pointer):
+            assert isinstance(pointer.target, layouts.Struct)
+            for offset in () if struct.abstract else struct.offsets_of_base(pointer.target):
+                yield self._element(struct), offset
 
     def _node(self, layout: Layout, parent: Node | None, field: Field | None, depth: int) -> Node:
         self._members += field is not None
@@ -90,8 +107,11 @@ class Plan:
                 assert_never(layout)
         node.dense &= node.logical is None or node.logical.takes_stored_numbers
         node.numeric &= not node.converts_downloads
-        if node.in_union and node.has_pointers:
-            node.kind, node.has_pointers = Kind.OPAQUE, False
+        held = node.members or filter(None, [node.element])
+        node.has_code = is_code(layout) or any(part.has_code for part in held)
+        if node.in_union and (node.has_pointers or node.has_code):
+            node.kind, node.has_pointers, node.has_code = Kind.OPAQUE, False, False
+            node.converts_uploads = node.converts_downloads = False
             node.refusal = (
                 f"`{node.key}` cannot be moved: in a union, nothing says whether a pointer is in "
                 "use. Move it out of the union."
@@ -100,11 +120,7 @@ class Plan:
 
     def _mark_identities(self) -> None:
         """Identity matters for structs that are pointed to, or that could contain themselves."""
-        referenced = {
-            node.element.layout
-            for node in self.nodes
-            if node.kind == Kind.POINTER and node.element and node.extent < Extent.SPAN
-        }
+        referenced = {element.layout for node in self.nodes for element, _ in node.classes or ()}
         identities: dict[Layout, int] = {}
         for node in self.nodes:
             if node.kind == Kind.STRUCT:
@@ -131,8 +147,27 @@ def _placed(layout: Layout, parent: Node | None, field: Field | None) -> Node:
         node.logical, node.is_text = logical, isinstance(logical, Text)
         node.converts_uploads = logical.converts_uploads
         node.converts_downloads = logical.converts_downloads
-        node.fills_in = logical.fills_in
+        node.fills_in, node.is_function = logical.fills_in, layouts.is_function_pointer(layout)
     return node
+
+
+def _list_tables(element: Node) -> None:
+    """An empty optional gets its tables too, since an assignment in a kernel does not set them."""
+    for slot in code_slots_of(element.layout):
+        if isinstance(slot.layout, layouts.Struct):
+            for place in slot.places:
+                guards = [(at, index) for at, index in guards_of(place) if index is not None]
+                word = word_for(slot.layout, slot.offset)
+                element.add_table(word, [place[0], *chain(*guards)], is_own=False)
+
+
+def _common_symbols(nodes: list[Node]) -> Symbols | None:
+    if any(node.is_function for node in nodes):  # they are uploaded as tags
+        return None
+    classes = [n.layout for n in nodes if is_code(n.layout) and not n.layout.abstract]
+    found = {each.symbols for each in classes}
+    symbols: Symbols | None = found.pop() if len(found) == 1 else None
+    return symbols if symbols and all(Table(c.name, 0) in symbols.words for c in classes) else None
 
 
 def _set_element(node: Node, element: Node) -> None:
@@ -174,6 +209,8 @@ def _fill_struct(node: Node, members: list[Node]) -> None:
         node.has_pointers |= member.has_pointers
         node.has_union |= member.in_union
         member.locate_in(cls)
+    for offset in node.layout.tables:
+        node.add_table(word_for(node.layout, offset), [offset], is_own=True)
     by_name = {member.c_name: member for member in members}
     node.counted = tuple(
         m for m in members if m.kind == Kind.POINTER and m.extent == Extent.COUNTED
@@ -191,6 +228,7 @@ def _fill_pointer(node: Node, layout: layouts.Pointer | layouts.Span) -> None:
         node.form, node.is_tuple = FORMS[layout.form], layout.logical == ("tuple",)
     elif layout.length is None:
         node.extent = Extent.SINGLE if layout.single else Extent.BY_ADDRESS
+        node.is_polymorphic = layouts.is_polymorphic_pointer(layout)
     else:
         node.extent, node.allows_null = Extent.COUNTED, layout.length.allows_null
         node.set_length(layout.length)

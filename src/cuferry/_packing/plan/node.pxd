@@ -1,5 +1,6 @@
 cimport cython
-from libc.stdint cimport int64_t
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uint32_t
 from libcpp.vector cimport vector
 
 from cuferry._packing.cpython.attributes cimport Attribute
@@ -30,6 +31,19 @@ cdef struct Step:
     Number number
 
 
+# A Python class whose instances a pointer takes, their node, and where it points into them.
+cdef struct Choice:
+    PyObject* cls
+    uint32_t node
+    int64_t offset
+
+
+# A word that points to a virtual table.
+cdef struct TableWord:
+    int64_t word
+    vector[int64_t] place  # as an entry of `chosen_pointers`
+
+
 @cython.final
 cdef class Node:
     cdef public Kind kind
@@ -39,6 +53,10 @@ cdef class Node:
     cdef public Py_ssize_t index    # in Plan.nodes
     cdef public str refusal
     cdef public bint has_pointers
+    cdef public bint has_code          # pointers to virtual tables or to functions
+    cdef public bint is_function
+    cdef vector[TableWord] own_tables  # of a struct
+    cdef vector[TableWord] all_tables  # of an element, and of all that it holds by value
     cdef bint knows_pointers           # the next three are found when they are first asked for
     cdef vector[int64_t] all_pointers  # the offsets of those outside variants
     # For each of the others: its offset, then the offset and value of each index that selects it.
@@ -90,6 +108,9 @@ cdef class Node:
     cdef public Extent extent
     cdef public Node counter        # the sibling that upload sets to the length
     cdef public bint allows_null
+    cdef public bint is_polymorphic  # the object's virtual table says which class it leads to
+    cdef readonly tuple classes      # the node of each, and the offset of the pointer's own class
+    cdef vector[Choice] choices      # those in which that occurs once
     cdef vector[Step] steps
 
     cdef const vector[int64_t]* pointers(self) except NULL

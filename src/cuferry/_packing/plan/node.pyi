@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class Node:
     index: int
     refusal: str
     has_pointers: bool
+    has_code: bool
+    is_function: bool
     alignment_bits: int
     logical: LogicalType | None
     converts_uploads: bool
@@ -76,8 +78,12 @@ class Node:
     extent: Extent
     counter: Node | None
     allows_null: bool
+    is_polymorphic: bool
+    classes: tuple[tuple[Node, int], ...] | None
     def pointer_offsets(self) -> list[int]: ...
     def set_number(self, layout: Scalar | Enum, field: Field | None) -> None: ...
     def share_number(self, element: Node) -> None: ...
     def set_length(self, length: Length) -> None: ...
+    def set_classes(self, classes: Iterable[tuple[Node, int]]) -> None: ...
+    def add_table(self, word: int, place: Sequence[int], *, is_own: bool) -> None: ...
     def locate_in(self, cls: type) -> None: ...

@@ -39,6 +39,22 @@ cdef class Node:
                 step.operation = ord(item)
             self.steps.push_back(step)
 
+    def set_classes(self, classes):
+        cdef Node element
+        self.classes = tuple(classes)
+        elements = [element for element, _ in self.classes]
+        for element, offset in self.classes:
+            if elements.count(element) == 1:
+                self.choices.push_back(Choice(<PyObject*>element.python_class, element.index, offset))
+
+    def add_table(self, word, place, *, bint is_own):
+        cdef TableWord table
+        table.word, table.place = word, place
+        if is_own:
+            self.own_tables.push_back(table)
+        else:
+            self.all_tables.push_back(table)
+
     def locate_in(self, cls):
         self.attribute = locate_attribute(<PyTypeObject*>cls, self.name)
         self.slot = self.attribute.slot

@@ -14,7 +14,8 @@ def member_named(node: Node, name: str, what: str) -> Node:
         if inner.kind == Kind.STRUCT:
             members += inner.members
         else:
-            waiting += filter(None, inner.members or [inner.element])
+            classes = [element for element, _ in inner.classes or ()]
+            waiting += filter(None, inner.members or classes or [inner.element])
     node = waiting[-1]
     for member in members:
         if name in (member.name, member.c_name):
@@ -42,6 +43,18 @@ def pointer_named(root: Node, path: str, what: str) -> Node:
         remedy = "" if path else f' Name its fields, as in {what}={{"field": counts}}.'
         raise ArgumentError(f"{what}: `{path or node.layout.name}` has a fixed size.{remedy}")
     return node
+
+
+def namesakes(member: Node, nodes: list[Node]) -> list[Node]:
+    """It, and the same member of the other classes that inherit it."""
+
+    def is_in_class(node: Node) -> bool:
+        return bool(node.parent and getattr(node.parent.layout, "tables", ()))
+
+    if not is_in_class(member):
+        return [member]
+    ours = member.c_name, member.layout.name
+    return [node for node in nodes if is_in_class(node) and (node.c_name, node.layout.name) == ours]
 
 
 def _pointer_in(node: Node) -> Node:

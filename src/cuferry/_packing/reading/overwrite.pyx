@@ -161,17 +161,24 @@ cdef class Matcher:
                 ),
                 node, place,
             )
+        cdef Node element = <Node>before.element
+        if node.is_polymorphic and before.element != after.element:
+            raise BadValue(
+                f"it leads to a `{element.layout.name}`, and the new value is a "
+                f"`{(<Node>after.element).layout.name}`. update() keeps every object's class; "
+                "upload the value instead.", node, place,
+            )
         memcpy(new, old, node.size)
         if not before.count:
             return 0
         cdef int64_t count = self.matched.size()
-        if node.element.identity and before.count == 1:
-            if self.pair_up(node.element, before.address, after.address, place) < count:
+        if element.identity and before.count == 1:
+            if self.pair_up(element, before.address, after.address, place) < count:
                 return 0
-        self.write(before.address, after.address, before.count * node.element.size)
-        if node.element.has_pointers:
+        self.write(before.address, after.address, before.count * element.size)
+        if element.has_pointers:
             self.pairs.push(Pair(
-                <PyObject*>node.element, before.address, after.address, place, before.count,
+                <PyObject*>element, before.address, after.address, place, before.count,
                 before.area, before.single,
             ))
         return 0

@@ -35,6 +35,7 @@ cdef struct Target:
     Py_ssize_t area  # -1 if there are no elements
     bint single      # one struct rather than a sequence
     bint text
+    PyObject* element  # its node, which may be that of a derived class
 
 
 cdef class Reader:
@@ -51,11 +52,12 @@ cdef class Reader:
     cdef Py_ssize_t sequence_count
     cdef Py_ssize_t last_area, last_sequence
     cdef list buffers
-    cdef dict struct_offsets
+    cdef dict struct_offsets, classes
 
     cdef Py_ssize_t area_at(self, uint64_t address) noexcept
     cdef Py_ssize_t sequence_at(self, uint64_t address) noexcept
     cdef int follow(self, Node node, const char* at, uint64_t place, Target* target) except -1
+    cdef bint find_class(self, Node node, uint64_t place, Target* target) except -1
     cdef int note_overflow(self, Node node, uint64_t place, uint64_t wanted, uint64_t room) except -1
     cpdef int raise_overflow(self) except -1
     cdef int limit_to_capacity(self, Node node, uint64_t place, Target* target) except -1

@@ -12,6 +12,7 @@ from cuferry._host.tables cimport get_word
 import numpy as np
 
 from cuferry._packing.plan.errors import BadValue
+from cuferry._packing.plan.hierarchies import class_of_table
 from cuferry._packing.plan.rules import bad_length
 from cuferry._packing.storage.regions import INCOMPLETE, capacity_hint, stray_pointer
 from cuferry._schema.traversal import offsets_within
@@ -21,6 +22,8 @@ cnp.import_array()
 cdef enum:
     FETCH_COST = 1 << 17  # bytes that cross the bus in the time that a transfer takes to start
     GROWTH = 4            # of the read-ahead while access is sequential
+
+AS_ITS_TABLE_SAYS = ", which its virtual table says that it is"
 
 
 def unmeasured(Node node, member, is_ambiguous):
@@ -47,7 +50,7 @@ cdef class Reader:
         cdef Area area
         self.contents, self.fetch, self.hints = contents, fetch, set(contents.hints)
         self.buffers, self.struct_offsets, self.column = [], {}, column
-        self.in_heap = in_heap
+        self.in_heap, self.classes = in_heap, {}
         self.sequence_table = np.ascontiguousarray(contents.sequences, np.int64)
         self.sequences = <Sequence*>(<cnp.ndarray>self.sequence_table).data
         self.sequence_count = len(self.sequence_table)
@@ -95,7 +98,9 @@ cdef class Reader:
     cdef int follow(self, Node node, const char* at, uint64_t place, Target* target) except -1:
         """`at` is a host copy of the pointer at `place`. Returns 0 if it reads as None."""
         cdef uint64_t room
-        target[0] = Target(get_word(at), 0, -1, node.extent == SINGLE, node.form == AS_STR)
+        target[0] = Target(
+            get_word(at), 0, -1, node.extent == SINGLE, node.form == AS_STR, <PyObject*>node.element
+        )
         if node.extent >= SPAN:
             room = get_word(at + 8)
             if node.extent == VECTOR and room > get_word(at + 16):
@@ -125,7 +130,9 @@ cdef class Reader:
                 "member a type.", node, place,
             )
         target.area = area
-        if node.extent == SINGLE:
+        if node.is_polymorphic and self.find_class(node, place, target):
+            target.count, target.single = 1, True
+        elif node.extent == SINGLE:
             target.count = 1
         elif node.extent == BY_ADDRESS:
             self.measure(node, place, target)
@@ -134,20 +141,46 @@ cdef class Reader:
         if not target.count:
             target.area = -1
             return 1
-        if node.element.refusal:
-            raise BadValue(node.element.refusal, node, place)
-        cdef int64_t available = (self.areas[area].stop - target.address) // max(node.element.size, 1)
+        cdef Node element = <Node>target.element
+        if element.refusal:
+            raise BadValue(element.refusal, node, place)
+        cdef int64_t available = (self.areas[area].stop - target.address) // max(element.size, 1)
+        if not available and element is not node.element:
+            raise BadValue(
+                f"its virtual table is that of a `{element.layout.name}`, which does not fit in "
+                f"{self.contents.regions[area].label}. A kernel has overwritten it.", node, place,
+            )
         if target.count > available:
             raise BadValue(
                 f"its length is {target.count}, but only {available} elements remain in "
                 f"{self.contents.regions[area].label}.", node, place,
             )
-        if node.element.kind == STRUCT and not self.is_boundary(node.element, area, target.address):
+        if element.kind == STRUCT and not self.is_boundary(element, area, target.address):
             raise BadValue(
                 f"the pointer leads into {self.contents.regions[area].label}, but not to the start "
-                f"of a {node.element.layout.name}.", node, place,
+                f"of a {element.layout.name}{AS_ITS_TABLE_SAYS * node.is_polymorphic}.", node, place,
             )
         return 1
+
+    cdef bint find_class(self, Node node, uint64_t place, Target* target) except -1:
+        """Whether the table says that it is of a derived class. The target is then all of that."""
+        if self.areas[target.area].stop - target.address < 8:
+            return False
+        cdef Window* window = self.window(target.area, target.address, 8)
+        key = node, get_word(window.data + (target.address - window.start))
+        if (found := self.classes.get(key)) is None:
+            try:
+                found = self.classes[key] = class_of_table(node, key[1], self.hints)
+            except BadValue as bad:
+                raise BadValue(bad.reason, node, place) from None
+        element, offset = <tuple>found
+        if target.address - self.areas[target.area].start < <uint64_t>offset:
+            raise BadValue(
+                f"the virtual table that it leads to is that of a `{element.layout.name}`, which "
+                "cannot lie there. A kernel has overwritten it.", node, place,
+            )
+        target.element, target.address = <PyObject*>element, target.address - <uint64_t>offset
+        return element is not node.element
 
     cdef int note_overflow(self, Node node, uint64_t place, uint64_t wanted, uint64_t room) except -1:
         """Reading goes on, so that the error can name a capacity that serves every row."""
@@ -256,11 +289,12 @@ cdef class Reader:
         self.buffers, self.overflow = [], None
 
     def target(self, Node node, uintptr_t at, uint64_t place):
-        """The address, count, singleness and textness of what a pointer leads to; None if null."""
+        """The address, count, singleness, textness and node of what a pointer leads to, or None."""
         cdef Target target
         cdef bint is_set = self.follow(node, <char*>at, place, &target)
         self.raise_overflow()
-        return (target.address, target.count, target.single, target.text) if is_set else None
+        found = target.address, target.count, target.single, target.text, <object>target.element
+        return found if is_set else None
 
     def extents(self, Node node, rows):
         """For a column of pointers: where its values start, and the offsets of its rows.

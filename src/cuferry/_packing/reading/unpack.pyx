@@ -16,14 +16,16 @@ from cuferry._packing.plan.node cimport (
     STRUCT, VARIANT, Node,
 )
 from cuferry._packing.reading.reader cimport Reader, Target, Window
-from cuferry._host.tables cimport IdentityMap, Table, import_pages
+from cuferry._host.tables cimport IdentityMap, Table, get_word, import_pages
 
 import gc
 
 from cuferry._errors import ConversionError
 from cuferry._packing.plan.errors import BadValue, Run
+from cuferry._packing.plan.hierarchies import bad_table
 from cuferry._packing.plan.rules import bad_index
 from cuferry._schema.logical.variants import Alternative
+from cuferry._schema.symbols import symbol_at
 
 cnp.import_array()
 import_pages()
@@ -77,11 +79,12 @@ cdef class Builder:
     cdef IdentityMap identities
     cdef list known  # the structs with an identity, by number
     cdef list unfilled  # the values of logical types that wait for what their storage leads to
+    cdef set sound_tables  # the words of other modules that have been checked
     cdef int64_t done, ticks
     cdef bint exact
 
     def __cinit__(self, Reader reader):
-        self.reader, self.known, self.unfilled = reader, [], []
+        self.reader, self.known, self.unfilled, self.sound_tables = reader, [], [], set()
 
     def __dealloc__(self):
         cdef int64_t i
@@ -150,6 +153,8 @@ cdef class Builder:
         stored = self.stored(node, at, place, buffer)
         if not node.converts_downloads:
             return stored
+        if node.is_function:
+            return function_name(node, stored, place, self.reader.hints)
         value = converted(node, stored, place)
         if node.fills_in:
             self.unfilled.append((node, value, stored, place))
@@ -220,6 +225,8 @@ cdef class Builder:
     cdef int set_fields(self, instance, Node node, char* at, uint64_t place, buffer) except -1:
         cdef Node member
         cdef Py_ssize_t index = 0
+        if node.own_tables.size():
+            self.check_tables(node, at, place)
         for member in node.members:
             item = self.value(
                 member, at + member.offset, place and place + member.offset,
@@ -234,12 +241,26 @@ cdef class Builder:
             index += 1
         return 0
 
+    cdef int check_tables(self, Node node, const char* at, uint64_t place) except -1:
+        cdef int64_t offset
+        cdef uint64_t word
+        cdef size_t i
+        for i in range(node.own_tables.size()):
+            offset = node.own_tables[i].place[0]
+            word = get_word(at + offset)
+            if word == <uint64_t>node.own_tables[i].word or (node, offset, word) in self.sound_tables:
+                continue
+            if (found := symbol_at(word, self.reader.hints)) != (node.layout.name, offset):
+                raise BadValue(bad_table("the object", f"`{node.layout.name}`", word, found), node, place)
+            self.sound_tables.add((node, offset, word))
+        return 0
+
     cdef object pointee(self, Node node, char* at, uint64_t place):
         cdef Target target
         cdef Window* window
-        cdef Node element = node.element
         if not self.reader.follow(node, at, place, &target):
             return None
+        cdef Node element = <Node>target.element
         if target.single and element.converts_downloads:  # it has no instance to fill later
             window = self.reader.window(target.area, target.address, element.size)
             at = window.data + (target.address - window.start)
@@ -300,6 +321,13 @@ cdef object text(Node node, const char* at, int64_t count, uint64_t place, bint 
 cdef object converted(Node node, stored, uint64_t place):
     try:
         return node.logical.from_storage(stored)
+    except ConversionError as error:
+        raise BadValue(error.reason, node, place) from None
+
+
+cdef object function_name(Node node, word, uint64_t place, hints):
+    try:
+        return node.logical.from_storage(word, hints)
     except ConversionError as error:
         raise BadValue(error.reason, node, place) from None
 

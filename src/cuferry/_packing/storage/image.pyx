@@ -11,7 +11,7 @@ from cuferry._packing.storage.program cimport ColumnProgram
 from cuferry._packing.storage.places cimport (
     EMPTY_POOL, REFERENCE_POOL, is_place, offset_of, place_in, pool_of,
 )
-from cuferry._packing.plan.node cimport Node
+from cuferry._packing.plan.node cimport Node, TableWord
 from cuferry._packing.storage.pool cimport Pool
 from cuferry._packing.storage.references cimport References
 from cuferry._host.source cimport Source
@@ -46,6 +46,7 @@ cdef struct Relocation:
     int64_t size
     const vector[int64_t]* pointers  # their offsets in a row
     const vector[vector[int64_t]]* chosen  # those in variants
+    const vector[TableWord]* tables
     atomic[int] is_ambiguous
 
 
@@ -72,6 +73,11 @@ cdef void relocate_rows(void* context, int64_t start, int64_t stop) noexcept nog
             if is_held(at, &job.chosen[0][i]):
                 if not (<Image>job.image).relocate_pointer(at + job.chosen[0][i][0]):
                     job.is_ambiguous.store(True)
+    for row in range(start, stop if job.tables.size() else start):
+        at = job.rows + row * job.size
+        for i in range(job.tables.size()):
+            if is_held(at, &job.tables[0][i].place):
+                put_word(at + job.tables[0][i].place[0], job.tables[0][i].word)
 
 
 @cython.final
@@ -131,7 +137,10 @@ cdef class Image(Source):
         return found
 
     def bind(self, uint64_t start, uint64_t rows_address):
-        """Turns every place into an address. Pointers to the rows lead to `rows_address`."""
+        """Turns every place into an address, and gives objects their virtual tables.
+
+        Pointers to the rows lead to `rows_address`.
+        """
         cdef Pool pool
         cdef ColumnProgram program
         self.start = start
@@ -140,7 +149,7 @@ cdef class Image(Source):
             pool.address = self.addresses[pool.number] = start + self.offsets[pool.number]
         self.addresses[0] = rows_address
         for pool in self.pools:
-            if not pool.element.has_pointers or not pool.nbytes:
+            if not (pool.element.has_pointers or pool.element.has_code) or not pool.nbytes:
                 continue
             self.relocate(pool.image.data(), pool.image.size() // pool.element.size, pool.element)
             for program in pool.programs:
@@ -155,7 +164,7 @@ cdef class Image(Source):
         cdef Relocation job
         job.image, job.rows, job.size = <PyObject*>self, rows, element.size
         job.pointers = element.pointers()
-        job.chosen = &element.chosen_pointers
+        job.chosen, job.tables = &element.chosen_pointers, &element.all_tables
         job.is_ambiguous.store(False)
         in_shares(count, PIECE_BYTES // element.size + 1, relocate_rows, &job)
         if job.is_ambiguous.load():

@@ -35,10 +35,11 @@ cdef class References:
     cdef IdentityMap identities
     cdef unordered_map[uint64_t, uint64_t] moves  # from a standalone struct's place
     cdef vector[int64_t] moved_sizes              # of those structs, by pool
+    cdef vector[int64_t] adjustments  # by entry, how far into its object a pointer to a base leads
     cdef list pools
 
     cdef Entry* add_entries(self, int64_t count) except NULL
-    cdef uint64_t refer(self, value, Node node, uint64_t owner) except 0
-    cdef int refer_all(self, Column column, Node node, uint64_t shift) except -1
+    cdef uint64_t refer(self, value, Node node, uint64_t owner, int64_t offset=*) except 0
+    cdef int refer_all(self, Column column, Node pointer, uint64_t shift) except -1
     cdef uint64_t embed(self, value, Node node, uint64_t place) except? 1
     cdef uint64_t place_of(self, int64_t number) noexcept nogil

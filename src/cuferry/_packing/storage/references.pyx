@@ -10,6 +10,7 @@ from cython.operator cimport dereference
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t, uint64_t
 
 from cuferry._packing.cpython.batch cimport NO_LENGTH, NONE_TYPE, release_all
+from cuferry._packing.plan.node cimport Choice
 from cuferry._packing.storage.places cimport REFERENCE_POOL, offset_of, place_in, pool_of
 from cuferry._packing.storage.pool cimport Pool
 from cuferry._host.scan cimport Scan, Totals, finish, measure
@@ -22,18 +23,30 @@ import_pages()
 
 cdef struct ReferenceRun:
     Column column
-    PyObject* cls
-    uint32_t node
+    const Choice* choices
+    size_t choice_count
+    int64_t* adjustments  # null if they are all zero
     uint64_t shift
     Entry* entries
     int64_t first
 
 
+cdef inline const Choice* choice_for(const ReferenceRun* job, PyObject* cls) noexcept nogil:
+    cdef size_t i
+    for i in range(job.choice_count):
+        if job.choices[i].cls == cls:
+            return job.choices + i
+    return NULL
+
+
 cdef int count_instances(void* context, int start, int stop, Totals* totals) noexcept nogil:
     cdef ReferenceRun job = (<ReferenceRun*>context)[0]
     cdef int found = 0
-    while start < stop and job.column.values[start].type in (job.cls, NONE_TYPE):
-        found += job.column.values[start].type == job.cls
+    while start < stop:
+        if choice_for(&job, job.column.values[start].type):
+            found += 1
+        elif job.column.values[start].type != NONE_TYPE:
+            break
         start += 1
     totals.count = found
     return start
@@ -42,6 +55,7 @@ cdef int count_instances(void* context, int start, int stop, Totals* totals) noe
 cdef int write_entries(void* context, int start, int stop, Totals* before) noexcept nogil:
     cdef ReferenceRun job = (<ReferenceRun*>context)[0]
     cdef int64_t number = job.first + before.count
+    cdef const Choice* choice
     cdef PyObject* value
     cdef char* out
     cdef int i
@@ -50,7 +64,10 @@ cdef int write_entries(void* context, int start, int stop, Totals* before) noexc
         if job.column.lengths:
             job.column.lengths[i] = 1 if value else NO_LENGTH
         if value:
-            job.entries[number] = Entry(value, 0, <uint64_t>out + job.shift, job.node, WAITING)
+            choice = choice_for(&job, job.column.values[i].type)
+            job.entries[number] = Entry(value, 0, <uint64_t>out + job.shift, choice.node, WAITING)
+            if job.adjustments:
+                job.adjustments[number] = choice.offset
             put_word(out, place_in(REFERENCE_POOL, number))
             job.column.values[i].object = NULL
             number += 1
@@ -71,22 +88,31 @@ cdef class References:
             raise BadValue(f"one upload can hold {UINT32_MAX - 1} references, and this has more.")
         return self.entries.extend(count)
 
-    cdef uint64_t refer(self, value, Node node, uint64_t owner) except 0:
-        """What a pointer to `value` holds for now."""
+    cdef uint64_t refer(self, value, Node node, uint64_t owner, int64_t offset=0) except 0:
+        """What a pointer to `value`, or `offset` bytes into it, holds for now."""
         cdef Entry* entry = self.add_entries(1)
         entry[0] = Entry(<PyObject*>value, 0, owner, node.index, WAITING)
         Py_INCREF(value)
+        if offset:
+            self.adjustments.resize(self.entries.size())
+            self.adjustments[self.entries.size() - 1] = offset
         return place_in(REFERENCE_POOL, self.entries.size() - 1)
 
-    cdef int refer_all(self, Column column, Node node, uint64_t shift) except -1:
+    cdef int refer_all(self, Column column, Node pointer, uint64_t shift) except -1:
         """For the run of instances and Nones at the start, whose references it takes."""
         cdef Scan scan
         cdef ReferenceRun job = ReferenceRun(
-            column, <PyObject*>node.python_class, node.index, shift, NULL, self.entries.size()
+            column, pointer.choices.data(), pointer.choices.size(), NULL, shift, NULL,
+            self.entries.size(),
         )
+        cdef size_t i
         measure(&scan, count_instances, &job, column.count)
         if scan.totals.count:
             job.entries = self.add_entries(scan.totals.count) - job.first
+            for i in range(job.choice_count):
+                if job.choices[i].offset:
+                    self.adjustments.resize(self.entries.size())
+                    job.adjustments = self.adjustments.data()
         finish(&scan, write_entries, &job)
         return scan.length
 
@@ -126,7 +152,7 @@ cdef class References:
             if moved == self.moves.end():
                 break
             place = dereference(moved).second + within
-        return place
+        return place + (self.adjustments[number] if <size_t>number < self.adjustments.size() else 0)
 
     def ambiguity(self):
         """The BadValue for the first reference that `place_of` cannot settle."""

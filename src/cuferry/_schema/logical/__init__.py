@@ -12,6 +12,7 @@ from cuferry._schema.logical.base import LogicalType
 from cuferry._schema.logical.categories import Codes
 from cuferry._schema.logical.decimals import Decimals, WideInteger
 from cuferry._schema.logical.enums import Enumeration
+from cuferry._schema.logical.functions import FunctionPointer
 from cuferry._schema.logical.maps import ArrowMap, SortedMap
 from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.logical.tables import TableRow
@@ -23,6 +24,7 @@ from cuferry._schema.traversal import paired
 LOGICAL_TYPES: tuple[type[LogicalType], ...] = (
     Text,
     Enumeration,
+    FunctionPointer,
     Codes,
     Decimals,
     WideInteger,

@@ -53,6 +53,18 @@ __device__ __noinline__ inline void cuferry_index_fault(unsigned long index, uns
 #define CUFERRY_CHECK_INDEX(index, size) static_cast<void>(0)
 #endif
 
+namespace cf::detail {
+struct place {
+    void* address;
+};
+}  // namespace cf::detail
+
+// A placement `new` that needs no header.
+CUFERRY_FUNCTION inline void* operator new(decltype(sizeof 0), cf::detail::place where) {
+    return where.address;
+}
+CUFERRY_FUNCTION inline void operator delete(void*, cf::detail::place) {}
+
 namespace cf {
 
 using size_type = unsigned long;
@@ -141,7 +153,11 @@ public:
         size_type index = __atomic_fetch_add(&wanted_, 1, __ATOMIC_RELAXED);
 #endif
         if (index >= capacity_) return false;
-        data_[index] = value;
+        if constexpr (!__is_trivially_copyable(T) && __is_constructible(T, const T&)) {
+            ::new (detail::place{data_ + index}) T(value);  // assignment would set no virtual table
+        } else {
+            data_[index] = value;
+        }
         return true;
     }
 
