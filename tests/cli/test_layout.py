@@ -94,3 +94,15 @@ def test_an_empty_file_says_so(layout, tmp_path):
 )
 def test_a_mistake_gets_a_message(layout, arguments, message):
     assert message in layout(*arguments, status=2)
+
+
+def test_variants_maps_and_tuples_are_drawn(layout, tmp_path):
+    source = tmp_path / "row.cu"
+    source.write_text(
+        "struct Row { cf::variant<int, double> v; cf::map<int, float> m; cf::tuple<char, int> t; };"
+    )
+    lines = [" ".join(line.split()) for line in layout(source, "Row").splitlines()]
+    assert lines[0] == "struct Row: 40 bytes, aligned to 8, no padding"
+    assert lines[2] == f"0 16 {'#' * 16} cf::variant<int, double> v"
+    assert lines[3] == f"16 16 {'#' * 16} cf::map<int, float> m"
+    assert "struct cf::tuple<char, int>: 8 bytes, aligned to 4, 3 bytes of padding (38%)" in lines

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from data import linked_rows, tracks
 from data.tracks import lengthened_tracks, make_tracks
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from module.support import fetch, live_allocations, plain, raises, reuse_freed_memory
 from packing.random_types import records
@@ -25,7 +25,7 @@ COPIES = {
 each_copy = pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, phases=[Phase.generate])
 @given(record=records(), data=st.data())
 def test_random_types(device, only_kernels, record, data):
     rows = data.draw(st.lists(record.values(), min_size=1, max_size=4))

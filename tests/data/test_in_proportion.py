@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from data import linked_rows
 from data.tracks import Point, Track
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from module.support import fetch, plain, raises
 from packing.random_types import records
@@ -124,7 +124,7 @@ def test_a_slice_has_its_own_pointers_checked(module):
         bags[4998:].to().download()
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, phases=[Phase.generate])
 @given(record=records(), data=st.data())
 def test_slices_of_random_types(device, monkeypatch, record, data):
     monkeypatch.setattr(reach, "SMALLEST_WHOLE", 0)

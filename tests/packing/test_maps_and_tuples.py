@@ -5,11 +5,12 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
 from module.support import raises
+from numpy.typing import NDArray
 from packing import templates
 from packing.test_random_types import typed
 
@@ -185,3 +186,11 @@ def test_text_compares_by_its_bytes(module, a, b):
     out = cf.zeros(4, bool)
     module.compare[1, 1](cf.upload(a), cf.upload(b), out)
     assert out.download().tolist() == [a == b, a != b, a == "pear", b != "pear"]
+
+
+def test_str_shows_the_ends_of_a_map(device):
+    row = (dict.fromkeys(range(100), "a"), [[1, 2]], 0.5)
+    grid = Annotated[NDArray[np.int8], cf.Shape(None, 2)]
+    array = cf.upload(row, tuple[dict[int, str], grid, int | float])
+    ends = "{0: 'a', 1: 'a', 2: 'a', ..., 97: 'a', 98: 'a', 99: 'a'}"
+    assert (str(array), str(array["_0"])) == (f"({ends}, [[1, 2]], 0.5)", ends)

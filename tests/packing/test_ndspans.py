@@ -95,6 +95,7 @@ def test_one_member_is_an_array_with_that_shape(host_visible_memory):
     points[:, 1].update([7, 8])
     meshes.view()[1].points[0, 2] = 9
     assert meshes.download()[1].points.tolist() == [[0, 7, 9], [3, 8, 5]]
+    assert meshes["points"].offsets.download().tolist() == [0, 3, 9]
     assert meshes["points"]["shape"].download().tolist() == [[1, 3], [2, 3]]
 
 

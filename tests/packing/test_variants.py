@@ -263,3 +263,25 @@ def test_a_view_shows_the_alternative_that_is_held(module, events, host_visible_
     rows[0].value, rows[2].value.r, rows[5].value[1] = 0.25, 10, 7
     assert rows[3].value == "four"
     assert measured(module, array) == [0.25, 2.5, 20, 4, 8, 7]
+
+
+def test_pointers_into_a_vector_of_variants_move_with_it(device):
+    inner = Sum(Leaf(1), Leaf(2))
+    vector = cf.Vector(int | Sum)
+    vector.extend([inner, 5, Sum(Leaf(0), inner)])
+    vector.reserve(1000)
+    first, _, last = vector.download()
+    assert last.right is first
+
+
+def test_nvcc_visits_with_functions_of_either_side(device):
+    source = """
+    struct Device { template <class T> __device__ int operator()(T x) const { return 2 * x; } };
+    int on_host(cf::variant<int, float> v) { return cf::visit([](auto x) { return int(x); }, v); }
+    __global__ void k(cf::variant<int, float> v, int* out) {
+        *out = cf::visit(Device(), v) + cf::visit([](auto x) { return int(x); }, v);
+    }"""
+    module, out = cf.Module(source, compiler="nvcc"), cf.zeros((), np.int32)
+    for value, expected in [(2.5, 7), (3, 9)]:
+        module.k[1, 1](value, out)
+        assert out == expected

@@ -84,6 +84,7 @@ def test_an_enum_comes_back_as_its_members(device, members, numbers):
     assert array.to_numpy().tolist() == numbers
     assert all(a is b for a, b in zip(array.download(), members, strict=True))
     assert cf.upload(members[0]).download() is members[0]
+    assert (array[0] == members[0], array[0] == members[1]) == (True, False)
     array.update(members[1])
     assert array.download() == [members[1]] * len(members)
 

@@ -13,13 +13,14 @@ import numpy as np
 
 from cuferry._data import copies
 from cuferry._data.download import download
-from cuferry._data.following import pointee
+from cuferry._data.following import held_by, pointee
 from cuferry._data.selection import OnDevice, Selection
 from cuferry._errors import DataError
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.unpack import decode_member
 from cuferry._schema.layouts import Optional, Pointer
+from cuferry._schema.templates import is_map, template_of
 
 ROWS = 5  # at each end of the array
 ITEMS = 3  # at each end of a sequence within a row
@@ -91,11 +92,12 @@ def _failure(error: DataError) -> str:
 
 
 def _is_one_value(selection: Selection) -> bool:
-    """Text and null pointers are selected as their elements."""
+    """Text, maps and null pointers are selected as their elements."""
     return (
         not selection.shape
         or (selection.origin is not None and _is_text(selection))
         or (selection.origin is not None and not selection.address)
+        or (selection.origin is not None and is_map(selection.origin.layout))
     )
 
 
@@ -119,6 +121,8 @@ def _shown(selection: Selection, depth: int) -> str:
 
 def _on_device(selection: Selection, depth: int) -> str:
     node = plan_for(selection.layout).root
+    if selection.origin is not None and is_map(selection.origin.layout):
+        return _entries(selection, depth)
     if selection.origin is not None and _is_one_value(selection):
         if not selection.address:
             return "None" if isinstance(selection.origin.layout, Pointer) else _empty(selection)
@@ -129,6 +133,13 @@ def _on_device(selection: Selection, depth: int) -> str:
         if node.numeric and not node.shape and len(selection.shape) == 1:
             return _numbers(selection)
         return _listed(len(selection), lambda i: _shown(selection.index((i,)), depth - 1))
+    if node.kind == Kind.VARIANT:
+        return _shown(held_by(selection), depth)
+    if is_map(node.layout) or template_of(node.layout) == "ndspan":
+        return _shown(pointee(selection), depth)
+    if template_of(node.layout):
+        items = _members(selection, node, depth)
+        return f"({', '.join(items)}{',' * (len(items) == 1)})"
     if node.kind == Kind.POINTER and node.element and not node.converts_downloads:
         target = pointee(selection)
         if not target.shape and target.origin is None:  # one struct
@@ -145,6 +156,14 @@ def _on_device(selection: Selection, depth: int) -> str:
         return _shown(selection.derive(layout=layout.value), depth) if is_there else "None"
     value = download(selection)
     return _on_host(node.dtype.type(value) if node.numeric else value, depth)
+
+
+def _entries(entries: Selection, depth: int) -> str:
+    def show(index: int) -> str:
+        key, value = (entries.index((index,)).column(name) for name in ("key", "value"))
+        return f"{_shown(key, 1)}: {_shown(value, depth - 1)}"
+
+    return _listed(len(entries), show, "{}") if depth or not len(entries) else f"{{{_GAP}}}"
 
 
 def _empty(selection: Selection) -> str:

@@ -146,6 +146,7 @@ def ragged_values(column: Selection) -> Selection:
 
 def ragged_parts(column: Selection) -> tuple[Selection, Selection | NDArray[np.int64]]:
     """The values of a ragged column where they lie, and its offsets on the device or the host."""
+    column = column.column("data") if template_of(column.layout) == "ndspan" else column
     node = movable_node(column.layout)
     if not isinstance(column.layout, Pointer | Span) or not node.element or len(column.shape) > 1:
         raise UnknownNameError(  # an AttributeError, so that hasattr and debuggers carry on

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import numbers
 import operator
 from collections.abc import Callable
@@ -56,10 +57,10 @@ def _as_index(value: Any) -> int:
 
 def _holds_numbers(other: object) -> bool:
     """A number, or any library's array."""
-    if isinstance(other, OnDevice | str | bytes):
+    if isinstance(other, OnDevice | str | bytes) and not isinstance(other, enum.Enum):
         return False
     is_array = hasattr(type(other), "__array__") or hasattr(type(other), "__dlpack__")
-    return is_array or isinstance(other, numbers.Number | list)
+    return is_array or isinstance(other, numbers.Number | list | enum.Enum)
 
 
 def _compared(compare: Callable[[Any, Any], Any], left: object, right: object) -> Any:

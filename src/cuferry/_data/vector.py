@@ -21,6 +21,7 @@ from cuferry._data.scalars import Comparable
 from cuferry._data.selection import Selection, as_integer
 from cuferry._data.vector_header import VectorHeader
 from cuferry._errors import ArgumentError, CapacityError, DataError
+from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.storage.regions import INCOMPLETE, Contents
 from cuferry._packing.storage.relocate import Relocation
 from cuferry._schema import stored
@@ -241,7 +242,8 @@ class Vector(Comparable):
         used = old.contents.regions[0]._replace(nbytes=size * self._layout.size)
         address, backend = new.contents.regions[0].address, new.backend
         inward = [pool for pool in self._pools if old in pool.kept]
-        if self._node.identity or inward:  # elements and their pools may point at elements
+        is_referenced = any(node.referenced for node in plan_for(self._layout).nodes)
+        if self._node.identity or is_referenced or inward:  # pointers may lead into elements
             shift = Relocation.of([used], [address])
             copy_shifting(old, used, new, address, shift, borrowing=True)
             for pool in self._pools:

@@ -30,6 +30,7 @@ from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import is_stored_as, leaves, scalar_of
 from cuferry._schema.slots import code_slots_of
 from cuferry._schema.symbols import Symbols
+from cuferry._schema.templates import components
 from cuferry._schema.traversal import (
     derived_targets,
     difference,
@@ -109,6 +110,8 @@ class Binding:
         inner, alignment = (
             (leaves(self.element)[1], self.element.alignment) if self.element else ((), 1)
         )
+        if vector := components(self.element):
+            inner = (vector[1],)
         return libraries.pattern_of(
             value, self.backend, inner, alignment, self.parameter.is_reference
         )

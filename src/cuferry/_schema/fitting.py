@@ -98,7 +98,11 @@ def _number(layout: Scalar, value: Any, depth: int) -> float:
     own = _RANKS[layout.kind]
     if rank is None or rank > own:
         return NONE
-    if depth and own == 1 and not (span := np.iinfo(dtype_of(layout))).min <= value <= span.max:
+    if (
+        depth
+        and own == 1
+        and not (span := np.iinfo(dtype_of(layout))).min <= int(value) <= span.max
+    ):
         return NONE
     return NATURAL if rank == own else CONVERTED + 1 / (1 + own - rank)
 

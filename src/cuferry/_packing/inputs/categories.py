@@ -80,7 +80,7 @@ def _named(path: str) -> str:
 def labels_of_data(chunks: Any, names: bool | Collection[str]) -> dict[str, Labels]:
     """For the categorical columns with these names, or for all."""
     found: dict[str, list[Any]] = {}
-    for chunk in chunks.chunks or [pa.array([], chunks.type)]:
+    for chunk in chunks.chunks or [pa.nulls(0, chunks.type)]:
         for path, dictionary in _dictionaries(chunk, ""):
             found.setdefault(path, []).append(dictionary)
     wanted = list(found) if names is True else [f".{name}" for name in names or ()]

@@ -32,7 +32,8 @@ def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> N
     if is_row:
         raise BadValue(
             f"it is {describe(value)}, but the first row is a {name}, so its {fields} would be "
-            f"dropped. Upload each class on its own, or give dtype={name} to drop them."
+            f"dropped. Give dtype={name} | {type(value).__name__} to keep both, or dtype={name} "
+            "to drop them."
         )
     warn(
         f"{describe(value)} is stored as a {name}, as its member is declared, so its {fields} "

@@ -17,6 +17,8 @@ from cuferry._packing.plan.node import Extent, Kind, Node
 from cuferry._packing.storage.regions import NO_SEQUENCES
 from cuferry._schema.scalars import CHAR
 
+FEW_VECTORS = 200  # that are walked sooner than a column program is made for them
+
 
 class Classifier:
     def __init__(self, device: DeviceValues) -> None:
@@ -85,6 +87,9 @@ class Classifier:
         if id(value) in self._lists:
             return self._lists[id(value)][1]
         sequence = containers.as_sequence(element, value)
+        is_few = type(sequence) is np.ndarray and sequence.ndim == 2 and len(sequence) < FEW_VECTORS
+        if is_few and element.by_position and sequence.dtype.kind in "biuf":
+            return list(map(tuple, sequence.tolist()))
         if isinstance(sequence, list) and (isinstance(value, Iterator) or not element.dense):
             self._lists[id(value)] = value, sequence
         return sequence

@@ -12,7 +12,6 @@ from cuferry._errors import ConversionError
 from cuferry._schema.classes import class_of
 from cuferry._schema.layouts import Enum, Layout
 from cuferry._schema.logical.base import LogicalType
-from cuferry._schema.names import attribute_name
 
 
 class Enumeration(LogicalType):
@@ -22,14 +21,14 @@ class Enumeration(LogicalType):
 
     def __init__(self, layout: Enum) -> None:
         self.cls: Any = class_of(layout)
-        named = getattr(self.cls, "__members__", {})
-        pairs = [
-            (named[name if name in named else attribute_name(name)], number)
-            for name, number in layout.members
-        ]
+        self.converts_uploads = not issubclass(class_of(layout), int)
+        named = self.cls.__members__
+        if self.converts_uploads:  # by name, since the class may be newer than a pickle's layout
+            pairs = [(named[name], number) for name, number in layout.members]
+        else:
+            pairs = [(member, int(member)) for member in named.values()]
         self.members = {number: member for member, number in pairs}
         self.numbers = {member.name: number for member, number in pairs}
-        self.converts_uploads = not issubclass(self.cls, int)
 
     @classmethod
     def of(cls, layout: Layout) -> Self | None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Self
+
+import numpy as np
 
 from cuferry._errors import ConversionError
 from cuferry._schema.fitting import EXACT, fit
@@ -28,6 +31,7 @@ class Choice(LogicalType):
     def __init__(self, variant: Variant) -> None:
         self.variant = variant
         self.by_class: dict[type, int] = {}  # for the classes whose every value goes to one
+        self._by_width: dict[object, int] = {}
         # A number comes back as NumPy's where Python's would stand for another alternative.
         self.number_classes = list(map(self._number_class, range(len(variant.alternatives))))
 
@@ -39,11 +43,21 @@ class Choice(LogicalType):
         """The index, and the value to store."""
         if type(value) is Alternative:
             return value.index, value.value
+        is_integer = isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64)
+        # Whether an integer fits depends only on its sign and its number of bits.
+        width = is_integer and (type(value), value < 0, max(int(value), ~int(value)).bit_length())
+        if (known := self._by_width.get(width)) is not None:
+            return known, value
         fits = [fit(each, value, depth=0) for each in self.variant.alternatives]
         if max(fits) == EXACT or sum(map(bool, fits)) == 1:
             index = self.by_class[type(value)] = fits.index(max(fits))
             return index, value
-        return self.best_for(value), value
+        index = self.best_for(value)
+        if is_integer:
+            self._by_width[width] = index
+        elif not isinstance(value, Sized):
+            self.by_class[type(value)] = index
+        return index, value
 
     def best_for(self, value: Any, preferred: int = 0) -> int:
         fits = [fit(each, value) for each in self.variant.alternatives]

@@ -396,6 +396,9 @@ struct alternatives {
         return v && v->index_ == Index ? &within<Index>(v->storage_) : nullptr;
     }
 
+#if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
+#pragma nv_exec_check_disable  // the function is for the side that calls this
+#endif
     template <size_type Index, class Function, class Variant>
     static CUFERRY_FUNCTION decltype(auto) visit(Function& function, Variant& v) {
         if constexpr (Index + 1 == Variant::count_) {
