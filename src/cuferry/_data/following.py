@@ -18,7 +18,7 @@ from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.rules import bad_index
 from cuferry._packing.reading.unpack import unpack
 from cuferry._schema.layouts import Layout, Pointer, Span
-from cuferry._schema.logical.ndspans import NdSpan
+from cuferry._schema.logical.ndspans import NdSpan, c_strides
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.templates import template_of
 from cuferry._schema.traversal import derived_targets, difference
@@ -74,7 +74,10 @@ def with_axes(ndspan: Selection, data: Selection) -> Selection:
         logical.check(bool(data.address), shape, strides)
     except ConversionError as error:
         raise _error(ndspan, error.reason) from None
-    steps = tuple(stride * data.layout.size for stride in strides)
+    pairs = zip(shape, strides, c_strides(shape), strict=True)  # no step is taken along one element
+    steps = tuple(
+        (own if n > 1 and all(shape) else usual) * data.layout.size for n, own, usual in pairs
+    )
     found = data.derive(shape=logical.empty_shape(shape), strides=steps, label=ndspan.label)
     found.origin = None if data.address else ndspan
     return found

@@ -40,7 +40,12 @@ from cuferry._schema.limits import (
 )
 from cuferry._schema.names import check_identifier
 from cuferry._schema.scalars import CHAR, leaves, scalar_of
-from cuferry._schema.struct_classes import field_names, is_struct_class, is_typed_dict
+from cuferry._schema.struct_classes import (
+    field_names,
+    is_struct_class,
+    is_typed_dict,
+    own_annotations,
+)
 
 _T = TypeVar("_T")
 _REFERENCE = "cuferry.Ref"
@@ -279,21 +284,13 @@ def _check_bases(cls: type) -> None:
             )
 
 
-def _own_annotations(cls: type) -> dict[str, Any]:
-    if sys.version_info >= (3, 14):  # they are evaluated only now, and may name what is not defined
-        import annotationlib
-
-        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
-    return inspect.get_annotations(cls)
-
-
 def _annotation(cls: type, name: str, scope: dict[str, object]) -> object:
     """Resolves one field alone, so that an error can name it and a ClassVar cannot cause one."""
-    owner = next((c for c in cls.__mro__ if name in _own_annotations(c)), None)
+    owner = next((c for c in cls.__mro__ if name in own_annotations(c)), None)
     if owner is None:  # attrs also takes `attr.ib(type=int)`
         stated = (each.type for each in getattr(cls, "__attrs_attrs__", ()) if each.name == name)
         return next(stated, None) or Any
-    holder = types.SimpleNamespace(__annotations__={name: _own_annotations(owner)[name]})
+    holder = types.SimpleNamespace(__annotations__={name: own_annotations(owner)[name]})
     module = sys.modules.get(owner.__module__)
     try:
         hints = typing.get_type_hints(holder, vars(module) if module else {}, scope, True)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,14 @@ def _is_model(cls: type) -> bool:
     return issubclass(cls, getattr(sys.modules.get("pydantic.main"), "BaseModel", ()))
 
 
+def own_annotations(cls: type) -> dict[str, Any]:
+    if sys.version_info >= (3, 14):  # they are evaluated only now, and may name what is not defined
+        import annotationlib
+
+        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+    return inspect.get_annotations(cls)
+
+
 def field_names(cls: Any) -> list[str] | None:
     """None if it declares no struct."""
     if not isinstance(cls, type):
@@ -35,7 +44,7 @@ def field_names(cls: Any) -> list[str] | None:
     if hasattr(cls, "__attrs_attrs__"):
         return [attribute.name for attribute in own.__attrs_attrs__]
     if is_typed_dict(cls):
-        return list(cls.__annotations__)
+        return list(own_annotations(cls))  # which hold those of its bases too
     return list(own.model_fields) if _is_model(cls) else None
 
 
