@@ -272,6 +272,12 @@ class MapView(Mapping[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._values[self._position(key)] = value
 
+    def items(self) -> Any:
+        return list(zip(self._keys, self._values, strict=True))
+
+    def values(self) -> Any:
+        return self._values
+
     def _position(self, key: Any) -> int:
         stored = self._enum.to_storage if self._enum else lambda each: each
         with contextlib.suppress(TypeError, ConversionError):  # then it is of another type
