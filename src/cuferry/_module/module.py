@@ -101,6 +101,7 @@ class Module:
         self._kernels: dict[str, list[Kernel]] = {}
         for info in reflection.kernels:
             self._add_kernel(info, program, self._variables if variables else None, symbols)
+        self._used_templates: dict[str, KernelTemplate] = {}
         self._templates: dict[str, list[TemplateInfo]] = {}
         for template in reflection.templates:
             self._templates.setdefault(template.name, []).append(template)
@@ -168,8 +169,10 @@ class Module:
         """A kernel by its C++ name, such as "ns::scale<float>"; an overload by its signature."""
         key = canonical(str(name))
         if key in self._templates and key not in self._kernels:
-            template = KernelTemplate(self._templates[key], self._backend, self._instantiate)
-            return cast(Kernel, template)  # it is launched in the same ways
+            if key not in self._used_templates:
+                template = KernelTemplate(self._templates[key], self._backend, self._instantiate)
+                self._used_templates.setdefault(key, template)
+            return cast(Kernel, self._used_templates[key])  # it is launched in the same ways
         return self._kernel(name)
 
     def _kernel(self, name: str) -> Kernel:

@@ -23,7 +23,7 @@ cdef extern from * nogil:
 
 cdef enum:
     LOOK_AHEAD = 16
-    FEW_ENTRIES = 128  # with fewer left, a node that has more takes over
+    FEW_ENTRIES = 128  # too few for a full batch
 
 
 # The pointers in a batch of structs that lead to new entries of one node.
@@ -60,7 +60,7 @@ cdef class Frontier:
         """A batch has one node, so objects of mixed classes would otherwise go one by one."""
         cdef Entry* entries = self.references.entries.data()
         cdef size_t i, kept = self.sorted_size
-        cdef uint32_t number, node, largest = self.current
+        cdef uint32_t number, node
         for i in range(kept, self.stack.size()):
             number = self.stack[i]
             if entries[number].node == self.current:
@@ -69,13 +69,11 @@ cdef class Frontier:
             else:
                 self.parked[entries[number].node].push_back(number)
         self.stack.resize(kept)
-        if kept < FEW_ENTRIES:
-            for node in self.parked_nodes:
-                if self.parked[node].size() > kept:
-                    largest, kept = node, self.parked[node].size()
-            self.stack.swap(self.parked[self.current])
-            self.stack.swap(self.parked[largest])
-            self.current = largest
+        self.stack.swap(self.parked[self.current])
+        for node in self.parked_nodes:
+            if goes_before(&self.parked[node], &self.parked[self.current]):
+                self.current = node
+        self.stack.swap(self.parked[self.current])
         self.sorted_size = self.stack.size()
         return 0
 
@@ -129,6 +127,13 @@ cdef class Frontier:
                 finish(&self.scan, push_entries, &job)
         self.stacked = self.references.entries.size()
         return 0
+
+
+cdef inline bint goes_before(vector[uint32_t]* a, vector[uint32_t]* b) noexcept:
+    """Full batches take turns in the order of their entries, so the heap is crossed only once."""
+    if min(a.size(), b.size()) < FEW_ENTRIES:
+        return a.size() > b.size()
+    return a.back() < b.back()
 
 
 cdef int find_cells(void* context, int start, int stop, Totals* missing) noexcept nogil:

@@ -32,11 +32,11 @@ cdef struct ReferenceRun:
 
 
 cdef inline const Choice* choice_for(const ReferenceRun* job, PyObject* cls) noexcept nogil:
-    cdef size_t i
+    """It does not stop at the match, since for shuffled classes no branch could be predicted."""
+    cdef size_t i, number = 0
     for i in range(job.choice_count):
-        if job.choices[i].cls == cls:
-            return job.choices + i
-    return NULL
+        number += (job.choices[i].cls == cls) * (i + 1)
+    return job.choices + (number - 1) if number else NULL
 
 
 cdef int count_instances(void* context, int start, int stop, Totals* totals) noexcept nogil:
