@@ -5,7 +5,7 @@ import io
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from cuferry._compiler import build
+from cuferry._compiler import build, nvcc
 from cuferry._compiler.model import Recipe
 
 
@@ -72,3 +72,16 @@ def test_the_cubin_holds_what_the_driver_will_be_asked_for(recipe, reflection):
         data = elf.get_section(symbol["st_shndx"]).data()[symbol["st_value"] :]
         before = [int.from_bytes(data[p - 16 : p - 8], "little", signed=True) for p in table.points]
         assert before == [-offset for offset in table.struct.tables]
+
+
+def test_classes_of_the_host_cost_no_compile(sources, needs_nvcc, monkeypatch):
+    units, compile_unit = [], nvcc.Nvcc.debug_cubin
+    monkeypatch.setattr(
+        nvcc.Nvcc, "debug_cubin", lambda self, unit: units.append(unit) or compile_unit(self, unit)
+    )
+    reflection = build.reflect(
+        Recipe((str(sources / "host_classes.cu"),), compiler="nvcc"), "sm_90"
+    )
+    assert [table.struct.name for table in reflection.tables] == ["Circle"]
+    assert not reflection.functions
+    assert len(units) <= 3

@@ -133,3 +133,13 @@ def test_objects_move_between_devices(module, t):
     on_cpu = cf.upload([t.Circle(r=1), t.Coin(r=1)], cf.Ref[t.Shape], device="cpu")
     assert on_cpu.download() == [t.Circle(r=1), t.Coin(r=1)]
     assert areas(module, on_cpu.to(module.device)) == [3, 3]
+
+
+def test_a_derived_class_may_lie_in_another_file_of_the_module(device, tmp_path):
+    base = "struct Shape { __device__ virtual float area() const = 0; };\n"
+    kernel = "__global__ void one(Shape* shape, float* out) { *out = shape->area(); }"
+    derived = "struct Unit : Shape { __device__ float area() const override { return 1; } };"
+    for name, text in ("kernel.cu", kernel), ("derived.cu", derived):
+        (tmp_path / name).write_text(base + text)
+    linked = cf.Module.from_file(sorted(tmp_path.glob("*.cu")))
+    assert results(linked.one, cf.upload(linked.types["Unit"]())) == [1]

@@ -8,19 +8,19 @@ it: a kernel's parameter, a global, or a member of a type that was asked about b
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cuferry._compiler import array_views, library_types
 from cuferry._compiler.debug_info import Entry, Symbol
-from cuferry._compiler.emission import Emitter, Function, signature_of
+from cuferry._compiler.emission import Emitter, Function
 from cuferry._compiler.guesses import guess_names
 from cuferry._compiler.includes import Includes
 from cuferry._compiler.model import TemplateInfo
 from cuferry._compiler.names import demangle, split_function
 from cuferry._compiler.probes import Prober, Round
 from cuferry._compiler.toolchain import Compiler
-from cuferry._compiler.virtual_tables import VirtualTable, tables_in
+from cuferry._compiler.virtual_tables import VirtualTable, subobjects, tables_in
 
 # A type that no path can name, such as a lambda's, must not cost a round for each of its uses.
 _ATTEMPTS_PER_TYPE = 8
@@ -41,8 +41,17 @@ class Definitions:
     templates: Sequence[TemplateInfo] = ()
     tables: dict[str, VirtualTable] = field(default_factory=dict)  # by class
     constructions: dict[str, str] = field(default_factory=dict)  # that make the compiler emit them
-    signatures: set[Hashable] = field(default_factory=set)  # of the pointers to functions
-    functions: list[Function] = field(default_factory=list)  # that those may lead to
+    functions: list[Function] = field(default_factory=list)  # that pointers may lead to
+    reached_classes: set[str] = field(default_factory=set)  # by its own kernels and globals
+
+    def adds_to(self, reached: Container[str]) -> bool:
+        """Whether it alone has a class that derives from one of those."""
+        for entry in self.last_round.answers.values():
+            if entry.facts and entry.facts.name not in reached and entry.has_table:
+                bases = (base.record.facts for base in subobjects(entry, None))
+                if any(facts and facts.name in reached for facts in bases):
+                    return True
+        return False
 
 
 class Discovery:
@@ -52,13 +61,16 @@ class Discovery:
         includes = self._includes = Includes(compiler.job, index)
         self._guesses = guess_names([includes.text, *includes.headers.values()])
 
-    def find_all(self) -> Definitions:
-        return self._probe(self._guesses.types, with_definitions=True)
+    def find_all(self, reached: Container[str] = ()) -> Definitions:
+        """`reached` has the classes that the kernels and globals of other sources lead to."""
+        return self._probe(self._guesses.types, with_definitions=True, reached=reached)
 
     def find_type(self, name: str) -> Definitions:
         return self._probe([name], with_definitions=False)
 
-    def _probe(self, names: Sequence[str], with_definitions: bool) -> Definitions:
+    def _probe(
+        self, names: Sequence[str], with_definitions: bool, reached: Container[str] = ()
+    ) -> Definitions:
         prober, names = self._prober, list(names)
         emitter = Emitter(prober, self._index, self._compiler.library_dirs)
         for name in names:
@@ -78,12 +90,25 @@ class Discovery:
                         names.append(name)
                         prober.ask(name)
             self._ask_about_reachable(defined)
-            emitter.ask_for_tables(latest)
-            emitter.ask_for_functions(latest.image, defined.signatures, self._guesses.functions)
+            emitter.ask(
+                latest, self._used(defined, with_definitions, reached), self._guesses.functions
+            )
             if not prober.has_new_questions:
                 defined.constructions = emitter.constructions()
-                defined.functions = emitter.functions(latest.image, defined.signatures)
+                defined.functions = emitter.functions(latest.image)
+                defined.reached_classes = emitter.reached_classes
                 return defined
+
+    def _used(
+        self, defined: Definitions, is_whole: bool, reached: Container[str]
+    ) -> Iterator[Entry]:
+        """The types that device code may be given. NVRTC takes no others."""
+        yield from defined.variables.values()
+        yield from (entry for parameters in defined.kernels.values() for _, entry in parameters)
+        takes_all = is_whole and self._compiler.name == "nvrtc"
+        for entry in defined.last_round.answers.values():
+            if takes_all or (entry.facts and entry.facts.name in reached):
+                yield entry
 
     def _add_definitions(self, defined: Definitions) -> None:
         defined.templates = self._guesses.templates
@@ -126,8 +151,6 @@ class Discovery:
         while paths:
             start, path = paths.popleft()
             *_, core = start.chain()
-            if core.tag == "subroutine_type":
-                defined.signatures.add(signature_of(core))
             if core in visited or not core.is_struct_or_enum:
                 continue
             if core.size and library_types.leaf_layout(core, self._compiler.library_dirs):

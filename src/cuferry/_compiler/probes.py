@@ -44,7 +44,7 @@ class Prober:
         self._blamed: set[int] = set()  # those that were withdrawn for an error of their own
         # The questions that are definitions, each with a test of whether it would link.
         self._definitions: dict[int, Callable[[DebugImage], bool] | None] = {}
-        self._has_compiled = False
+        self._sound: int | None = None  # how many questions the last good build had
 
     def ask(self, cpp_type: str) -> None:
         if cpp_type not in self._questions:
@@ -74,7 +74,7 @@ class Prober:
 
     def run(self) -> Round:
         image = DebugImage(self._compile())
-        self.has_new_questions, self._has_compiled = False, True
+        self.has_new_questions, self._sound = False, len(self._questions)
         answers = _read_answers(image)
         instances = {
             self._instances[int(match[1])]: target
@@ -111,7 +111,7 @@ class Prober:
         implied = diagnostics.implied_headers(complaints, self.implied_headers)
         if implied != self.implied_headers:
             self.implied_headers = implied
-        elif any(map(diagnostics.has_place, own)) and not self._has_compiled:
+        elif any(map(diagnostics.has_place, own)) and self._sound is None:
             raise Rejected("\n".join(own))
         elif max(withdrawn, default=0) > len(self._questions):
             # The parser lost its way. If the source lacks a `}` or a `;`, this says so.
@@ -149,7 +149,8 @@ class Prober:
             return False
 
         live = [i for i in self._questions.values() if i not in self._withdrawn]
-        if not live or fails(0):
+        live = [i for i in live if i > (self._sound or 0)]
+        if not live or (self._sound is None and fails(0)):
             raise Rejected(log)
         culprit = live[bisect_left(live, True, hi=len(live) - 1, key=fails)]
         self._withdrawn.add(culprit)

@@ -74,6 +74,10 @@ def _reflect(compiler: Compiler) -> Reflection:
     sources = [
         Discovery(compiler, index).find_all() for index in range(len(compiler.job.recipe.sources))
     ]
+    reached = {name for defined in sources for name in defined.reached_classes}
+    for index, defined in enumerate(sources):
+        if len(sources) > 1 and defined.adds_to(reached):
+            sources[index] = Discovery(compiler, index).find_all(reached)
     _require_instances(compiler.job.recipe.instantiate, sources)
     translator = _translator(compiler, sources)
     # Templates and inline definitions appear in each source that uses them, and link as one.

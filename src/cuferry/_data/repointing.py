@@ -200,7 +200,8 @@ def _word_in(symbols: Symbols, symbol: Symbol, slot: CodeSlot) -> int:
     if word is None:
         raise BadValue(
             f"the data holds a `{name}`, and the compiler emitted no virtual table for it. Define "
-            "all its virtual functions, and give it a public `__device__` constructor."
+            "all its virtual functions, give it a public `__device__` constructor, and let a "
+            "kernel's parameter or a global lead to it or to a base."
         )
     return word
 

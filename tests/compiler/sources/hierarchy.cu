@@ -14,13 +14,13 @@ struct Weight {
 // It cannot be copied, and has no default constructor.
 struct Circle : Weight, Shape {
     float r;
-    __device__ Circle(float radius, Weight) : r(radius) {}
+    __device__ Circle(float radius) : r(radius) {}
     Circle(const Circle&) = delete;
     __device__ float area() const override { return r * r; }
 };
 struct Coin : Named, Circle {
     float value;
-    __device__ Coin() : Circle(1, Weight{}) {}
+    __device__ Coin() : Circle(1) {}
     __device__ float area() const override;
 };
 __device__ float Coin::area() const { return value; }
@@ -72,6 +72,6 @@ struct Callbacks {
     void (*visit)(const Weight&, Callbacks*);
 };
 
-__global__ void use(Shape** shapes, Callbacks* callbacks, float* out) {
+__global__ void use(Shape** shapes, Named* named, Callbacks* callbacks, float* out) {
     *out = shapes[0]->area() + callbacks->single(1);
 }

@@ -3,10 +3,18 @@
 
 namespace cuferry_probe {
 
-// An argument for any parameter of a constructor, in a kernel that never runs.
-struct anything {
+template <class A, class B>
+struct differ {
+    using type = bool;
+};
+template <class A>
+struct differ<A, A> {};
+
+// An argument for any constructor of `Class` but those that copy, in a kernel that never runs.
+template <class Class>
+struct anything_but {
     void* storage;
-    template <class T>
+    template <class T, typename differ<const T, const Class>::type = true>
     __device__ operator T&() const {
         return *static_cast<T*>(storage);
     }
