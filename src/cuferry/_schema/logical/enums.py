@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Enumeration(LogicalType):
     converts_downloads = True
 
     def __init__(self, layout: Enum) -> None:
-        self.cls: Any = class_of(layout)
+        self.cls = cast(Any, class_of(layout))
         self.converts_uploads = not issubclass(class_of(layout), int)
         named = self.cls.__members__
         if self.converts_uploads:  # by name, since the class may be newer than a pickle's layout
