@@ -117,11 +117,13 @@ def test_a_bad_tmpdir_is_passed_over(device, compiler, monkeypatch):
     assert_works(cf.Module(KERNEL, defines={"SEVEN": 7}, compiler=compiler))
 
 
+@pytest.mark.parametrize("compiler", ["nvcc"], indirect=True)
 def test_no_writable_temporary_folder(compiler, tmp_path, monkeypatch):
     (tmp_path / "kernel.cu").write_text(KERNEL)
     stored = pickle.dumps(cf.Module.from_file(tmp_path / "kernel.cu", defines={"SEVEN": 7}))
     (tmp_path / "kernel.cu").unlink()
     monkeypatch.setattr(tempfile, "tempdir", os.devnull)
-    for make in (lambda: cf.Module("", compiler=compiler), lambda: pickle.loads(stored)):
+    assert_works(cf.Module(KERNEL, defines={"SEVEN": 7}, compiler="nvrtc"))
+    for make in (lambda: cf.Module("", compiler="nvcc"), lambda: pickle.loads(stored)):
         with raises(cf.CompileError, "temporary files", "TMPDIR"):
             make()

@@ -118,6 +118,7 @@ class TestWithOrWithoutChecks:
         assert message.startswith(place("large_local"))
         assert "[stack-overflow]" in message
 
+    @pytest.mark.filterwarnings("ignore::cuferry.KernelWarning")  # it passes the limit first
     def test_deep_recursion(self, check, out):
         assert "[stack-overflow]" in failure(compiled(check).recurse[1, 1], 10**6, out)
 

@@ -56,6 +56,31 @@ struct Atomic {
     bool compares;
 };
 
+// Where only the total counts, as in a histogram, each address gets one locked instruction.
+template <class T, class Target>
+void apply_totals(List<u16> lanes, Update update, Source operands, Target target_of) {
+    struct Total {
+        T *target, value;
+    } totals[256] = {};
+    auto apply = [=](Total total) {
+        T before = total.target ? __atomic_load_n(total.target, __ATOMIC_RELAXED) : 0;
+        while (total.target && !__atomic_compare_exchange_n(total.target, &before,
+                                                            T(update(before, total.value, 0)), true,
+                                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+        }
+    };
+    for (unsigned lane : lanes) {
+        Total next{target_of(lane), T(*operands.at<Stored<T>>(lane))};
+        Total& total = totals[address_of(next.target) / sizeof(T) % std::size(totals)];
+        if (total.target == next.target) {
+            total.value = update(total.value, next.value, 0);
+        } else {
+            apply(std::exchange(total, next));
+        }
+    }
+    for (Total total : totals) apply(total);
+}
+
 template <class T>
 const Op* run_atomic(Team& team, const Op* op) {
     const Access& access = *op->access;
@@ -73,6 +98,13 @@ const Op* run_atomic(Team& team, const Op* op) {
                               pointer.wide ? *pointers.at<u64>(lane) : *pointers.at<u32>(lane));
     };
     List<u16> lanes = team.active.list();
+    if (is_unwatched && access.commutes && !out && !team.code.has_fences &&
+        team.active.size >= 128 && address_for(*lanes.first) < shared_window) {
+        auto target_of = [&](unsigned lane) {
+            return reinterpret_cast<T*>(address_for(lane) + to_host);
+        };
+        return apply_totals<T>(lanes, atomic.in_global, b, target_of), team.note_progress(), op + 1;
+    }
     Word digest = 0;
     bool changed = false, failed = false;
     // Lanes that follow each other to one address share a locked instruction.
