@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from backends.cuda.driving import MIB, ONE, Loaded, allocate, get, put, until_blocked
 
+import cuferry as cf
 from cuferry._errors import DeviceError, KernelError
 
 
@@ -106,3 +107,17 @@ def test_a_heap_that_was_chosen_or_used_is_left_alone(fake, backend, heap, in_us
     fake.set(heap=heap, heap_in_use=in_use)
     Loaded(backend, "heap.cu")
     assert fake["heap"] == heap
+
+
+def test_an_instance_made_at_its_launch_gets_the_globals_around_it(fake):
+    module = cf.Module(
+        "__constant__ int step; __device__ long total;"
+        "template <class T> __global__ void add(T* x) { total += *x * step; }"
+    )
+    module.globals["step"], values = 7, cf.zeros(1, np.int32)
+    module.add[1, 1](values)
+    fake.calls()
+    module.add[1, 1](values)
+    names = [call[0] for call in fake.calls() if call[0].startswith(("cuMemcpy", "cuLaunch"))]
+    assert [name.startswith("cuLaunch") for name in names] == [False, False, True, False]
+    assert (module.globals["step"], module.globals["total"]) == (7, 0)
