@@ -143,4 +143,22 @@ __global__ void add_up(const vec3* vectors, vec3 shift, point p, float* out) {
     out[threadIdx.x] = vectors[threadIdx.x].y + shift.z + p.sum();
 }
 
+__global__ void fill_gaps(cf::optional<cf::variant<long, cf::span<char>>>* values) {
+    auto& value = values[threadIdx.x];
+    if (long* number = cf::get_if<long>(&value)) {
+        *number += 1;
+    } else if (!value) {
+        value = -1;
+    }
+}
+
+__global__ void assume_circle(Event& event) { cf::get_if<Circle>(&event.value)->r = 1; }
+__global__ void assume_key(Catalogue& c) { c.paths.find("absent")->count = 1; }
+
+__device__ float halve(float x) { return x / 2; }
+struct Rule {
+    cf::variant<float (*)(float), int, char[8], double2> action;
+};
+__global__ void apply(const Rule& rule, float* out) { *out = (*cf::get_if<0>(&rule.action))(5); }
+
 __global__ void uses(Link*, Tree*, Body*, Image*, Unordered*) {}

@@ -28,6 +28,7 @@ _VECTOR = re.compile(
     r"[1-4](?:_(16|32)a)?"
 )
 _CONTAINERS = ("span", "vector", "ndspan", "optional", "variant", "tuple", "map", "map_entry")
+_CONTAINER_FILE = re.compile(r"cuferry/containers(/\w+)?\.h$")
 _HOST_ONLY = re.compile(r"(?:device_|host_|universal_)?vector<")
 _PLAIN_STANDARD = re.compile(r"(?:array|pair|complex)<")
 _STANDARD_HOME = "/include/c++/"
@@ -55,7 +56,7 @@ def is_library(name: str, file: str, library_dirs: Collection[str]) -> bool:
 def container_kind(record: Entry) -> str:
     """Which template of containers.h it is an instance of; empty for any other struct."""
     template = record.name.partition("<")[0]
-    is_ours = record.file.endswith(os.path.join("cuferry", "containers.h"))
+    is_ours = _CONTAINER_FILE.search(record.file)
     return template if is_ours and template in _CONTAINERS else ""
 
 

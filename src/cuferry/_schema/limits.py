@@ -6,4 +6,4 @@ MOST_AXES = 32  # of a fixed array and of an Array, so that the two together sui
 MOST_BYTES = 2**47  # a place has 48 bits of offset
 MOST_ELEMENTS = 2**56  # of an Array or a Vector; no memory holds so many
 MOST_ALTERNATIVES = 127  # of a variant, as of Arrow's unions
-LONGEST_TUPLE = 16  # containers.h defines each length
+LONGEST_TUPLE = 16  # containers/tuple.h defines each length
