@@ -1,8 +1,10 @@
 """Arrow's unions, maps and tensors, and the types that take them."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from module.support import raises
@@ -115,3 +117,36 @@ def test_lists_that_are_no_tensor_are_refused(device):
 
 
 TENSOR = pa.struct({"data": pa.list_(pa.float32()), "shape": pa.list_(pa.int32(), 2)})
+
+
+@dataclass
+class Place:
+    x: float
+
+
+@dataclass
+class Reading:
+    id: int
+    value: int | float | str | None
+    tags: dict[str, int]
+    grid: Matrix
+    place: Place
+
+
+def test_a_frame_gives_its_objects_as_they_are(device):
+    frame = pd.DataFrame(
+        {
+            "id": [1, 2, 3],
+            "value": pd.Series([1, 2.5, np.nan], dtype=object),
+            "tags": [{"b": 1, "a": 2}, {"c": 3}, {}],
+            "grid": [STACK[0], STACK[1].T, STACK[0, :1]],
+            "place": [Place(1), Place(2), Place(3)],
+        }
+    )
+    rows = cf.upload(frame, Reading).download()
+    assert [repr(row.value) for row in rows] == ["1", "2.5", "None"]
+    for name in ("id", "tags", "place"):
+        assert [getattr(row, name) for row in rows] == frame[name].tolist()
+    assert [row.grid.tolist() for row in rows] == [grid.tolist() for grid in frame["grid"]]
+    with raises(cf.DataError, "[1].value", "no alternative"):
+        cf.upload(frame.assign(value=[1, [], "a"]), Reading)

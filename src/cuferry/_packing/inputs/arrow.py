@@ -30,6 +30,7 @@ from cuferry._packing.inputs.columns import (
     inner_columns,
     select,
 )
+from cuferry._packing.inputs.frames import without_objects
 from cuferry._packing.inputs.libraries import is_a
 from cuferry._packing.inputs.producers import import_chunks, range_index
 from cuferry._packing.plan.errors import BadValue, describe
@@ -64,6 +65,7 @@ def read(
     value: Any, layout: Layout | None = None, codes: bool | Collection[str] = False
 ) -> Imported:
     """`layout` is the type that it is for, if that is known."""
+    value, objects = without_objects(value, layout)
     try:
         chunks, metadata = import_chunks(value)
         chunks.validate()
@@ -76,6 +78,7 @@ def read(
     if is_a(value, "pandas", "DataFrame", "Series"):
         for column in columns:
             _mark_guessed_scales(column, value)
+    _add_objects(columns, objects)
     if index := range_index(metadata):
         _add_index(columns, *index)
     column = Chunked(columns) if len(columns) > 1 else columns[0] if columns else _none(chunks.type)
@@ -93,6 +96,14 @@ def _mark_guessed_scales(column: Any, source: Any) -> None:
         if isinstance(inner, Scaled) and inner.unit.quantity == DECIMAL:
             inner.unit = inner.unit._replace(is_guessed=True)
         waiting += inner_columns(inner)
+
+
+def _add_objects(tables: list[Any], objects: dict[str, list[Any]]) -> None:
+    for name, items in objects.items():
+        start = 0
+        for table in tables:
+            table.columns[name] = items[start : start + len(table)]
+            start += len(table)
 
 
 def _add_index(tables: list[Any], title: str, labels: range) -> None:
