@@ -235,3 +235,8 @@ def test_a_function_that_has_no_name_is_refused(module, t):
         array.download()
     with raises(cf.DataError, "Step.function", "cannot leave"):
         pickle.dumps(array)
+
+
+def test_a_class_with_a_table_is_not_declared_as_a_plain_struct(t):
+    with raises(cf.ArgumentError, "Circle", "its own C++ source"):
+        cf.declare(t.Circle)

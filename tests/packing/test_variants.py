@@ -1,10 +1,11 @@
 """`A | B` as cf::variant."""
 
+import enum
 import itertools
 import pickle
 import struct
 from dataclasses import dataclass
-from typing import Annotated, TypedDict
+from typing import Annotated, List, TypedDict  # noqa: UP035
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,10 @@ class Sum:
 @dataclass
 class Log:
     entry: int | Annotated[NDArray[np.int32], cf.Capacity(4)] | None
+
+
+class Word(enum.StrEnum):
+    YES = "y"
 
 
 class Click(TypedDict):
@@ -121,6 +126,7 @@ def test_the_order_written_is_kept_though_python_ignores_it(device):
         (np.int8 | np.int32 | float, [5, 300, 2**40, np.int32(5)], [0, 1, 2, 1]),
         (np.float32 | str, [1, "1"], [0, 1]),
         (str | bytes, [b"a", "a"], [1, 0]),
+        (str | Word, [Word.YES, "y", np.str_("y")], [1, 0, 0]),
         (list[int] | list[str] | list[float], [["a"], [1], [1, 0.5], []], [1, 0, 2, 0]),
         (list[int] | NDArray[np.int64], [np.arange(2), [0, 1]], [1, 0]),
         (NDArray[np.float64] | NDArray[np.float32], [np.ones(1, "f"), np.ones(1)], [1, 0]),
@@ -285,3 +291,46 @@ def test_nvcc_visits_with_functions_of_either_side(device):
     for value, expected in [(2.5, 7), (3, 9)]:
         module.k[1, 1](value, out)
         assert out == expected
+
+
+def test_an_optional_variant_is_used_as_a_plain_one(module):
+    array = cf.upload([1, "a", None], int | str | None)
+    module.fill_gaps[1, 3](array)
+    assert array.download() == [2, "a", -1]
+    for values in ([None, "b", 3], [4, "c", None]):
+        array.update(values)
+        assert array.download() == values
+    for values in ([4, None, None], [4, "c", "d"]):
+        with raises(cf.DataError, "None"):
+            array.update(values)
+
+
+def test_following_what_was_not_found_is_a_null_pointer(module, device):
+    if device != "cpu":
+        pytest.skip("a GPU would lose its context")
+    event = cf.upload(module.types["Event"](4))
+    with raises(cf.KernelError, "null pointer"):
+        module.assume_circle[1, 1](event)
+    for paths in ({}, {"a": {"steps": []}}):
+        with raises(cf.KernelError, "null pointer"):
+            module.assume_key[1, 1](cf.upload({"paths": paths}, module.types["Catalogue"]))
+
+
+def test_a_function_is_an_alternative(module):
+    rule, out = module.types["Rule"], cf.zeros(1, np.float32)
+    rules = cf.upload([rule(3), rule("text"), rule((1, 2))])
+    assert [each.action for each in rules.download()[:2]] == [3, "text"]
+    assert rules[2].download().action.dtype == np.float64
+    module.apply[1, 1](cf.upload(rule("halve")), out)
+    assert out[0] == 2.5
+
+
+def test_a_live_struct_goes_to_its_own_alternative(host_visible_memory):
+    values = [Leaf(1), Twig(2), Leaf(3)]
+    live = cf.upload(values, Leaf | Twig, memory=host_visible_memory).view()
+    assert cf.upload(list(live), Twig | Leaf).download() == values
+
+
+def test_an_alias_that_names_itself_is_told_to_be_a_struct(device):
+    with raises(cf.ArgumentError, "`Json`", "dataclass"):
+        cf.upload([1], int | List["Json"])  # noqa: F821, UP006

@@ -198,6 +198,12 @@ class _Translator:
             return self.translate(annotation.__supertype__)
         elif type(annotation).__name__ == "TypeAliasType":
             return self.translate(annotation.__value__)
+        elif isinstance(annotation, typing.ForwardRef):
+            raise ArgumentError(
+                f"the quoted name `{annotation.__forward_arg__}` cannot be followed here. A type "
+                "that contains itself must be a struct: make it a dataclass with one field, which "
+                "may name that class."
+            )
         raise ArgumentError(
             f"`{inspect.formatannotation(annotation)}` has no C form. Use a number type, str, "
             "bytes, an enum, a dataclass, NDArray[T], list[T], tuple[A, B], dict[K, V], `A | B` or "

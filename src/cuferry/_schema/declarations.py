@@ -98,7 +98,7 @@ def _struct(struct: Struct) -> str:
     members = ""
     for field in struct.fields:
         check_identifier(field.name, f"the field {struct.name}.{field.name}")
-        if field.in_union or struct.refusal:
+        if field.in_union or struct.refusal or struct.tables:
             raise ArgumentError(f"{struct.name} can only be declared by its own C++ source.")
         base, extents = split_extents(field.layout)
         bits = f" : {field.bit_width}" if field.bit_width else ""

@@ -23,6 +23,7 @@ from cuferry._schema.layouts import (
     Span,
     Struct,
     Variant,
+    is_function_pointer,
 )
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import dtype_of, leaves
@@ -50,6 +51,9 @@ def fit(layout: Layout, value: Any, depth: int = _DEEPEST) -> float:
             return EXACT if isinstance(value, decimal.Decimal) else POSSIBLE * (type(value) is int)
         case FixedArray(logical=("integer", *_)):
             return NATURAL * isinstance(value, numbers.Integral)
+        case Scalar() if is_function_pointer(layout):
+            is_named = isinstance(value, str) and (not depth or value in layout.logical[1:])
+            return NATURAL * (is_named or value is None)
         case Scalar():
             return _number(layout, value, depth)
         case Enum():
@@ -131,7 +135,8 @@ def _sequence(
     if isinstance(value, str):
         if not is_text or (room is not None and len(value.encode(errors="replace")) >= room):
             return NONE
-        return NATURAL if isinstance(layout, FixedArray) else EXACT
+        is_exact = type(value) is str and not isinstance(layout, FixedArray)
+        return EXACT if is_exact else NATURAL
     if isinstance(value, bytes):
         return EXACT if form == "bytes" else POSSIBLE * (element.size == 1)
     if not (_is_array(value) or isinstance(value, list | tuple | range)):
@@ -142,7 +147,7 @@ def _sequence(
     if room is not None and (count > room or (count < room and getattr(layout, "vector_name", ""))):
         return NONE
     natural = tuple if getattr(layout, "logical", ()) == ("tuple",) else list
-    if room not in (None, count):
+    if room not in (None, count) or is_text:
         grade = POSSIBLE
     elif form == "array" and isinstance(leaves(element)[0], Scalar):
         grade = NATURAL if _is_array(value) else CONVERTED
@@ -153,10 +158,18 @@ def _sequence(
     return _holding(grade, ((element, item) for item in value), depth)
 
 
+def is_live_struct(value: Any) -> bool:
+    """The views of all structs are of one class, so each states its own layout."""
+    return isinstance(getattr(type(value), "__cuferry_layout__", None), property)
+
+
 def _struct(layout: Struct, value: Any, depth: int) -> float:
     members = [field.layout for field in layout.fields]
     if template_of(layout) == "ndspan":
         return _ndspan(layout, value, depth)
+    if is_live_struct(value):
+        own_layout = value.__cuferry_layout__
+        return NATURAL * (not depth or layout.name in (own_layout.name, *own_layout.bases))
     if template_of(layout):
         if not isinstance(value, tuple | list) or (depth and len(value) != len(members)):
             return NONE

@@ -123,11 +123,12 @@ cdef class Matcher:
             for i in range(node.count):
                 self.match(node.element, old + i * step, place + i * step, new + i * step)
         elif node.kind == OPTIONAL:
-            if (old[node.element.size] != 0) != (new[node.element.size] != 0):
-                states = ("is None", "is not") if new[node.element.size] else ("is set", "is None")
-                raise BadValue(disagreement(*states), node, place)
-            if old[node.element.size]:
+            if old[node.element.size] and new[node.element.size]:
                 self.match(node.element, old, place, new)
+            elif old[node.element.size] and holds_pointers(node.element, old):
+                raise BadValue(disagreement("is set", "is None"), node, place)
+            elif new[node.element.size] and holds_pointers(node.element, new):
+                raise BadValue(disagreement("is None", "is not"), node, place)
         elif node.kind == VARIANT:
             self.match_variant(node, old, place, new)
         elif node.kind in (NUMBER, OPAQUE):
@@ -192,6 +193,13 @@ cdef class Matcher:
             node = <Node>pair.node
             if pair.old <= place < pair.old + pair.count * node.size:
                 return Run(pair.old, node, node.size, not pair.single, pair.owner)
+
+
+cdef bint holds_pointers(Node node, const char* data) except -1:
+    """Of a variant, only the alternative that is held counts."""
+    if node.kind != VARIANT or <unsigned char>data[node.index_offset] >= len(node.members):
+        return node.has_pointers
+    return (<Node>node.members[data[node.index_offset]]).has_pointers
 
 
 def disagreement(before, after):

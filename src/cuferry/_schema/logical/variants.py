@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from cuferry._errors import ConversionError
-from cuferry._schema.fitting import EXACT, fit
+from cuferry._schema.fitting import EXACT, fit, is_live_struct
 from cuferry._schema.layouts import Layout, Scalar, Variant
 from cuferry._schema.logical.base import LogicalType
 from cuferry._schema.scalars import dtype_of
@@ -55,7 +55,7 @@ class Choice(LogicalType):
         index = self.best_for(value)
         if is_integer:
             self._by_width[width] = index
-        elif not isinstance(value, Sized):
+        elif not (isinstance(value, Sized) or is_live_struct(value)):
             self.by_class[type(value)] = index
         return index, value
 
