@@ -30,7 +30,7 @@ def without_objects(value: Any, layout: Layout | None) -> tuple[Any, dict[str, l
             continue
         column = value.iloc[:, position]
         if _needs_objects(members[name], column):
-            objects[name] = np.where(column.isna(), None, column).tolist()
+            objects[name] = column.where(column.notna(), None).tolist()
             frame = value.copy(deep=False) if frame is value else frame
             frame.isetitem(position, np.zeros(len(value), np.int8))
     return frame, objects
