@@ -131,6 +131,98 @@ __global__ void passed_on(int* out) {
     out[128 + THREAD] = out[64 + threadIdx.x];  // passed_on
 }
 
+// The stores change nothing, but only because of this input.
+template <bool fixed>
+__global__ void equal_tiles(int* out) {
+    __shared__ int tile[64];
+    int sum = 1, passes = 2 + out[1023];
+#pragma unroll 1
+    for (int pass = 0; pass < passes; pass++) {
+        tile[threadIdx.x] = out[512 + pass];  // equal_tiles
+        __syncthreads();
+        sum += tile[threadIdx.x ^ 32];  // equal_tiles: other
+        if (fixed) __syncthreads();
+    }
+    out[THREAD] = sum;
+}
+
+template <bool fixed>
+__global__ void cleared_by_all(int* out) {
+    __shared__ int tile[2];
+    tile[out[1023]] = 1;  // cleared_by_all: other
+    if (fixed) __syncthreads();
+    if (threadIdx.x == 63) atomicAdd(tile, 1);  // cleared_by_all
+    __syncthreads();
+    out[THREAD] = tile[out[1022]];
+}
+
+__device__ void atomic_max(float* at, float value) {
+    for (int old = *reinterpret_cast<int*>(at), guess = ~old; old != guess;) {
+        guess = old;
+        int wanted = __float_as_int(fmaxf(__int_as_float(guess), value));
+        old = atomicCAS(reinterpret_cast<int*>(at), guess, wanted);  // guard
+    }
+}
+
+template <bool fixed>
+__global__ void guard(int* out) {
+    float* most = reinterpret_cast<float*>(out);
+    if (fixed || *most < 2) atomic_max(most, 2);  // guard: other
+}
+
+template <bool fixed>
+__global__ void length_of_a_list(int* out) {
+    __shared__ int tile[1];
+    if (threadIdx.x == 0) *tile = 0;
+    __syncthreads();
+    out[blockIdx.x * 64 + atomicAdd(tile, 1)] = 1;  // length_of_a_list: other
+    if (fixed) __syncthreads();
+    if (threadIdx.x == 63) out[256 + blockIdx.x] = *tile;  // length_of_a_list
+}
+
+template <bool fixed>
+__global__ void one_narrow_scope(int* out) {
+    if (THREAD == 5) fixed ? atomicAdd(out, 2) : atomicAdd_block(out, 2);  // one_narrow_scope
+    __syncthreads();
+    atomicAdd(out, 1);  // one_narrow_scope: other
+}
+
+template <bool fixed>
+__global__ void volatile_under_a_lock(int* out) {
+    if (threadIdx.x) return;
+    while (atomicCAS(out, 0, 1)) {
+    }
+    fixed ? __threadfence() : __threadfence_block();
+    static_cast<volatile int*>(out)[1] += 1;  // volatile_under_a_lock
+    fixed ? __threadfence() : __threadfence_block();
+    atomicExch(out, 0);
+}
+
+template <bool fixed>
+__global__ void fence_then_barrier(int* out) {
+    if (!fixed) __threadfence();
+    out[8 + THREAD] = THREAD;  // fence_then_barrier: other
+    if (fixed) __threadfence();
+    __syncthreads();
+    if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(out, 1) == 3)) return;
+    int* row = out + 8 + threadIdx.x;
+    row[512] = row[0] + row[64] + row[128] + row[192];  // fence_then_barrier
+}
+
+struct Optional {
+    bool is_set;
+    float value;
+};
+
+__global__ void choose_after_computing(int* out) {
+    __shared__ Optional tile[64];
+    tile[threadIdx.x].is_set = threadIdx.x & 1;
+    if (threadIdx.x & 1) tile[threadIdx.x].value = threadIdx.x;
+    __syncthreads();
+    Optional seen = tile[63 - threadIdx.x];
+    out[threadIdx.x] = seen.is_set ? seen.value * 2 : 0;
+}
+
 struct Padded {
     char tag;
     double value;

@@ -27,6 +27,13 @@ REMEDIES = {
     "last_block": "__threadfence()",
     "message": "__threadfence()",
     "passed_on": "__threadfence()",
+    "equal_tiles": "__syncthreads()",
+    "cleared_by_all": "__syncthreads()",
+    "guard": "atomic",
+    "length_of_a_list": "__syncthreads()",
+    "one_narrow_scope": "scope",
+    "volatile_under_a_lock": "`volatile`",
+    "fence_then_barrier": "__threadfence()",
 }
 UNWRITTEN = {"shared_never_written": "`tile`", "heap_never_written": "a kernel allocated"}
 
@@ -60,7 +67,8 @@ def test_a_race_gives_both_lines_both_threads_and_the_remedy(name):
     with pytest.raises(cf.KernelError, match=r"\[race\]") as caught:
         launch(strict(), f"{name}<false>")
     *facts, remedy = str(caught.value).splitlines()
-    assert {line.strip().split(": ")[0] for line in facts} == places(name)
+    lines = {line.strip().removeprefix("called from ").split(": ")[0] for line in facts}
+    assert lines == places(name)
     assert len(set(re.findall(r"block \(.*?\), thread \(.*?\)", str(caught.value)))) == 2
     assert re.search("`tile`|an array of int", facts[0])
     assert REMEDIES[name] in remedy
@@ -77,6 +85,12 @@ def test_copying_padding_is_no_mistake():
     out = cf.zeros(64, strict().types["Padded"])
     strict().copy_with_padding[1, 64](out)
     assert out["value"].download().tolist() == list(range(63, -1, -1))
+
+
+def test_computing_with_an_unset_member_and_dropping_the_result_is_no_mistake():
+    out = cf.zeros(64, np.int32)
+    strict().choose_after_computing[1, 64](out)
+    assert out.download().tolist() == [2 * i * (i % 2) for i in range(63, -1, -1)]
 
 
 def test_a_lock_loses_no_update():

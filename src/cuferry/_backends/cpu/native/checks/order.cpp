@@ -11,7 +11,8 @@ void Order::start(Word team) {
     std::fill(std::begin(warp_times_), std::end(warp_times_), 0);
     involved_.each([&](unsigned lane) { threads_[lane] = {}; });
     if (involved_) involved_ = knowing_ = {};
-    known_ = {}, parted_ = 0;
+    for (unsigned warp : Bits(std::exchange(signalling_, 0))) warps_[warp] = {};
+    known_ = {}, common_ = {}, parted_ = 0;
     shared_.clear();
 }
 
@@ -27,6 +28,29 @@ Order::Thread& Order::thread(unsigned lane) {
     return threads_[lane];
 }
 
+Order::Warp& Order::signalling(unsigned warp) { return signalling_ |= 1u << warp, warps_[warp]; }
+
+void Order::pass_to_team(unsigned warp) {
+    if (!(signalling_ >> warp & 1)) return;
+    common_.join(warps_[warp].met), common_.join(warps_[warp].recent);
+    warps_[warp] = {}, signalling_ &= ~(1u << warp);
+}
+
+bool Order::has(const Clock& clock, Stamp earlier) const {
+    Word team = format.team(earlier), time = format.time(earlier);
+    unsigned lane = format.lane(earlier);
+    return clock && (time < clock.at(key(team, whole_team)) || time < clock.at(key(team, lane)) ||
+                     time < clock.at(key(team, whole_warp + lane / warp_size)));
+}
+
+bool Order::is_offered(Stamp earlier, unsigned lane) const {
+    auto in = [&](const Signals& each) {
+        return has(each.offered[0], earlier) || has(each.offered[1], earlier);
+    };
+    const Warp& warp = warps_[lane / warp_size];
+    return in(common_) || in(warp.met) || in(warp.recent);
+}
+
 bool Order::is_before(Stamp earlier, unsigned lane) const {
     Word team = format.team(earlier), time = format.time(earlier);
     unsigned other = format.lane(earlier), warp = other / warp_size;
@@ -39,18 +63,14 @@ bool Order::is_before(Stamp earlier, unsigned lane) const {
     } else if (time == format.last_time) {
         return true;
     }
-    auto has = [&](const Clock& clock) {
-        return clock &&
-               (time < clock.at(key(team, whole_team)) || time < clock.at(key(team, other)) ||
-                time < clock.at(key(team, whole_warp + warp)));
-    };
-    return has(known_) || (knowing_.has(lane) && has(threads_[lane].known));
+    return has(known_, earlier) || (knowing_.has(lane) && has(threads_[lane].known, earlier));
 }
 
 void Order::barrier() {
     tick();
     barrier_time_ = time_, settled_ = now_, parted_ = 0;
     if (!involved_) return;
+    for (unsigned warp : Bits(signalling_)) pass_to_team(warp);
     knowing_.each([&](unsigned lane) { known_.join(std::exchange(threads_[lane].known, {})); });
     knowing_ = {};
 }
@@ -58,6 +78,7 @@ void Order::barrier() {
 void Order::meet(unsigned warp, u32 lanes) {
     tick();
     unsigned first = warp * warp_size;
+    if (signalling_ >> warp & 1) warps_[warp].met.join(std::exchange(warps_[warp].recent, {}));
     if (u32 knowing = lanes & knowing_.words[warp]) {
         Clock all;
         for (unsigned lane : Bits(knowing)) all.join(threads_[first + lane].known);
@@ -101,7 +122,7 @@ Clock Order::snapshot(unsigned lane) {
 }
 
 void Order::arrive(unsigned warp, Clock& barrier) {
-    meet(warp, ~0u);
+    meet(warp, ~0u), pass_to_team(warp);
     barrier.join(warp_snapshot(warp));
     if (knowing_.words[warp]) barrier.join(threads_[warp * warp_size].known);
 }
@@ -119,14 +140,25 @@ void Order::depart(const Mask& lanes, const Clock& barrier) {
 void Order::fence(const Mask& lanes, Scope scope) {
     tick();
     int widest = scope != Scope::block;
-    lanes.each([&](unsigned lane) {
-        Thread& own = thread(lane);
+    for (unsigned warp : Bits(lanes.warps)) {
+        Warp& all = signalling(warp);
+        Clock passed, together = warp_snapshot(warp);
         for (int reach = 0; reach <= widest; reach++)
-            own.known.join(std::exchange(own.offered[reach], {}));
-        if (own.known) knowing_.add(lane);
-        own.fenced[0] = snapshot(lane);
-        if (widest) own.fenced[1] = own.fenced[0];
-    });
+            passed.join(common_.offered[reach]), passed.join(all.met.offered[reach]);
+        bool is_whole = lanes.words[warp] == ~0u;
+        for (unsigned i : Bits(lanes.words[warp])) {
+            unsigned lane = warp * warp_size + i;
+            Thread& own = thread(lane);
+            own.known.join(passed);
+            for (int reach = 0; reach <= widest; reach++)
+                own.known.join(std::exchange(own.offered[reach], {}));
+            if (own.known) knowing_.add(lane);
+            own.fenced[0] = own.fenced[widest] = snapshot(lane);
+            together.join(is_whole ? own.known : own.fenced[0]);
+        }
+        if (is_whole) together.raise(key(team_, whole_warp + warp), time_);
+        for (int reach = 0; reach <= widest; reach++) all.recent.fenced[reach].join(together);
+    }
 }
 
 void Order::synchronise(unsigned lane, Address address, const Access& access) {
@@ -145,13 +177,18 @@ void Order::synchronise(unsigned lane, Address address, const Access& access) {
             thread(lane).known.join(found->second), knowing_.add(lane);
         } else {
             thread(lane).offered[reach].join(found->second);
+            signalling(lane / warp_size).recent.offered[reach].join(found->second);
         }
     }
-    if (!access.writes || !(access.releases || involved_.has(lane))) return;
+    if (!access.writes || !(access.releases || involved_)) return;
     Clock own;
     if (access.releases) tick(), own = snapshot(lane);
     for (int reach = 0; reach <= widest - (widest && is_shared); reach++) {
-        const Clock& given = access.releases ? own : threads_[lane].fenced[reach];
+        Clock given = own;
+        if (!access.releases) {
+            given = common_.fenced[reach], given.join(warps_[lane / warp_size].met.fenced[reach]);
+            if (involved_.has(lane)) given.join(threads_[lane].fenced[reach]);
+        }
         if (given) releases[place(reach)].join(given);
     }
 }

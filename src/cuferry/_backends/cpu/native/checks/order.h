@@ -58,6 +58,8 @@ public:
     Stamp settled() const { return settled_; }
     bool is_exhausted() const { return time_ == format.last_time; }
     bool is_before(Stamp earlier, unsigned lane) const;
+    // True if a fence by this lane would make it so.
+    bool is_offered(Stamp earlier, unsigned lane) const;
 
     // All the living threads have met.
     void barrier();
@@ -76,13 +78,28 @@ private:
     static constexpr unsigned whole_warp = most_threads, whole_team = whole_warp + most_warps;
     static Word key(Word team, unsigned who) { return team * 2 * most_threads + who; }
 
-    struct Thread {
-        Clock known;
-        // By scope, the block's first: all that it knew at its last fence, and what it has read
-        // but not yet acquired with one.
+    // By scope, the block's first: all that was known at the last fence, and what has been read
+    // but not yet acquired with one.
+    struct Signals {
         Clock fenced[2], offered[2];
+
+        void join(const Signals& other) {
+            for (int reach : {0, 1})
+                fenced[reach].join(other.fenced[reach]), offered[reach].join(other.offered[reach]);
+        }
+    };
+    struct Thread : Signals {
+        Clock known;
+    };
+    // A fence may lie on the other side of a barrier from the thread that signals or polls, as in
+    // `__threadfence(); __syncthreads(); if (threadIdx.x == 0) atomicAdd(...)`.
+    struct Warp {
+        Signals recent, met;  // of its lanes, since they last met and before that
     };
 
+    bool has(const Clock& clock, Stamp earlier) const;
+    Warp& signalling(unsigned warp);
+    void pass_to_team(unsigned warp);
     void tick();
     Clock snapshot(unsigned lane);
     const Clock& warp_snapshot(unsigned warp);
@@ -97,6 +114,9 @@ private:
     std::vector<std::array<Word, warp_size>> lane_times_;
     Clock known_;  // to all
     std::vector<Thread> threads_;
+    Warp warps_[most_warps];
+    Signals common_;
+    u32 signalling_ = 0;       // the warps with anything in `warps_`
     Mask knowing_, involved_;  // the lanes with anything in `known`, and in any of their clocks
     u32 parted_ = 0;           // the warps whose `lane_times_` are in use
     struct {

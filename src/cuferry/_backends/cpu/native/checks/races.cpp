@@ -34,7 +34,7 @@ template <class Visit>
     }
 }
 
-bool any_unordered(const Page& page, Page::Plane which, const Sweep& sweep, Plainly plainly) {
+bool any_unordered(const Page& page, Plane which, const Sweep& sweep, Plainly plainly) {
     Word found = 0;
     const Stamp* cells = page.cells[which];
     each_cell(page, sweep, [&](Size i, Stamp now) { found |= plainly.unordered(cells[i], now); });
@@ -55,18 +55,19 @@ bool share_only_within_threads(const Sweep& a, const Sweep& b, const StampFormat
     return distance >= b.size() && distance + a.size() <= stride;
 }
 
-Page::Plane plane_for(Use use) {
-    return use == Use::write          ? Page::writes
-           : use == Use::strong_write ? Page::strong_writes
-                                      : Page::reads;
+Plane plane_for(const Access& access, bool is_shared) {
+    if (!access.strong) return access.writes ? plain_writes : plain_reads;
+    if (!access.writes) return strong_reads;
+    return access.scope == Scope::block && !is_shared ? narrow_writes : strong_writes;
 }
 
-bool is_write(Use use) { return use == Use::write || use == Use::strong_write; }
+bool is_write(Plane plane) { return plane < plain_reads; }
+
+bool in_library(const Access& access) { return access.place && access.place->in_library; }
 
 // CUB selects in place with no fence: a block overwrites another's input only at an offset that it
 // has from that block, through relaxed accesses, and that depends on the input.
 bool is_ordered_by_look_back(const Code& code, const Access& earlier, const Access& later) {
-    auto in_library = [](const Access& each) { return each.place && each.place->in_library; };
     return !earlier.writes && in_library(earlier) && in_library(later) &&
            std::any_of(code.accesses.begin(), code.accesses.end(),
                        [&](const Access& each) { return each.strong && in_library(each); });
@@ -86,7 +87,12 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     const Access& access = lanes.access;
     Stamp first =
         lanes.when ? lanes.when + lanes.first * next_lane : order_.stamp(lanes.first, access.site);
-    Sweep sweep{first, u16(offset), u16(lanes.count), u16(lanes.stride), u8(shift), access.use()};
+    Sweep sweep{first,
+                u16(offset),
+                u16(lanes.count),
+                u16(lanes.stride),
+                u8(shift),
+                plane_for(access, is_shared)};
     if (!page.has_cells) {
         if (!is_shared && add_sweep(page, sweep)) return;
         make_cells(page, shift);
@@ -95,11 +101,10 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     // A team's shared memory is used again by its later blocks, whose stamps are all greater.
     Stamp floor = is_shared ? 0 : order_.first();
     if (sweep.count == 1 && shift == page.shift && add_cell(page, sweep, floor)) return;
-    for (auto which : {Page::writes, Page::strong_writes, Page::other_strong_writes, Page::reads,
-                       Page::other_reads}) {
-        bool of_reads = which == Page::reads || which == Page::other_reads;
-        if (!page.cells[which] || (is_shared && page.newest[which] < order_.settled())) continue;
-        if (access.writes || !of_reads) compare(page, which, sweep, lanes, floor);
+    rewrites_ = false;
+    for (unsigned which : Bits(page.kept & low_bits(access.writes ? planes : plain_reads))) {
+        if (is_shared && page.newest[which] < order_.settled()) continue;
+        compare(page, Plane(which), sweep, lanes, floor);
     }
     remember(page, sweep, floor, is_shared);
 }
@@ -108,9 +113,9 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
 inline bool RaceDetector::add_cell(Page& page, const Sweep& sweep, Stamp floor) {
     Plainly plainly(order_, floor);
     Size cell = sweep.offset >> page.shift;
-    Page::Plane own = plane_for(sweep.use);
-    for (const Stamp* cells : page.cells) {
-        if (cells && plainly.unordered(cells[cell], sweep.stamp)) return false;
+    Plane own = sweep.plane;
+    for (unsigned which : Bits(page.kept)) {
+        if (plainly.unordered(page.cells[which][cell], sweep.stamp)) return false;
     }
     return page.cells[own] && (page.newest[own] = page.cells[own][cell] = sweep.stamp);
 }
@@ -124,11 +129,11 @@ bool RaceDetector::add_sweep(Page& page, const Sweep& sweep) {
         bool alike = old.offset == sweep.offset && old.count == sweep.count &&
                      old.stride == sweep.stride && old.shift == sweep.shift;
         if (alike && !plainly.unordered(old.stamp, sweep.stamp)) {
-            if (old.use == sweep.use) same = &old;
+            if (old.plane == sweep.plane) same = &old;
             continue;
         }
         bool is_settled = old.stamp - plainly.floor < plainly.span;
-        if (is_settled || !(is_write(old.use) || is_write(sweep.use))) continue;
+        if (is_settled || !(is_write(old.plane) || is_write(sweep.plane))) continue;
         if (!share_only_within_threads(old, sweep, order_.format)) return false;
     }
     if (same) std::rotate(same, same + 1, page.sweeps + page.sweep_count--);
@@ -153,30 +158,31 @@ void RaceDetector::make_cells(Page& page, unsigned shift) {
 void RaceDetector::refine(Page& page, unsigned shift) {
     unsigned finer = page.shift - shift;
     page.shift = shift;
-    for (int which = 0; which < Page::planes; which++) {
+    for (unsigned which : Bits(std::exchange(page.kept, 0))) {
         const Stamp* coarse = std::exchange(page.cells[which], nullptr);
-        Stamp* cells = coarse ? plane(page, Page::Plane(which)) : nullptr;
+        Stamp* cells = plane(page, Plane(which));
         for (Size i = 0; cells && i < Size(page.extent) >> shift; i++)
             cells[i] = coarse[i >> finer];
     }
 }
 
 // Null past the cap on shadow memory.
-Stamp* RaceDetector::plane(Page& page, Page::Plane which) {
+Stamp* RaceDetector::plane(Page& page, Plane which) {
     Stamp*& cells = page.cells[which];
-    return cells
-               ?: cells =
-                      static_cast<Stamp*>(arena_.take((page.extent >> page.shift) * sizeof(Stamp)));
+    if (cells) return cells;
+    cells = static_cast<Stamp*>(arena_.take((page.extent >> page.shift) * sizeof(Stamp)));
+    if (cells) page.kept |= 1 << which;
+    return cells;
 }
 
 void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor, bool is_shared) {
-    Page::Plane which = plane_for(sweep.use), other = Page::Plane(which + 1);
+    Plane which = sweep.plane, other = Plane(which + 1);
     Stamp* cells = plane(page, which);
     if (!cells) return;
     Plainly plainly(order_, floor);
     bool is_settled = is_shared && page.newest[which] < order_.settled();
-    bool keeps_others =
-        which != Page::writes && !is_settled && any_unordered(page, which, sweep, plainly);
+    bool keeps_others = (which != plain_writes || rewrites_) && !is_settled &&
+                        any_unordered(page, which, sweep, plainly);
     if (Stamp* others = keeps_others ? plane(page, other) : nullptr) {
         each_cell(page, sweep, [=](Size i, Stamp now) {
             Stamp last = cells[i], kept = others[i];
@@ -192,34 +198,26 @@ void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor, bool is
     each_cell(page, sweep, [=](Size i, Stamp now) { cells[i] = now; });
 }
 
-void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
+void RaceDetector::compare(Page& page, Plane which, const Sweep& sweep, const Lanes& lanes,
                            Stamp floor) {
     Plainly plainly(order_, floor);
     const Access& access = lanes.access;
+    bool both_wide = (which & ~1) == strong_writes && access.strong && access.scope != Scope::block;
+    if (both_wide && !are_volatile_data(access, access)) return;
     if (reported_[access.site] || !any_unordered(page, which, sweep, plainly)) return;
     each_cell(page, sweep, [&](Size cell, Stamp now) {
         Stamp stamp = page.cells[which][cell];
         unsigned lane = StampFormat::lane(now);
         if (!plainly.unordered(stamp, now) || reported_[access.site] ||
-            !is_race(stamp, access, lane))
+            !is_race(stamp, access, lane, lanes.address >= shared_window))
             return;
         const Access& earlier = code_.accesses[StampFormat::site(stamp)];
         if (!access.strong && earlier.use() == Use::strong_write &&
             is_observed(page, cell, earlier, lane))
             return;
-        Size at = (cell << page.shift) - sweep.offset,
-             gaps = (lane - lanes.first) * (lanes.stride - access.size);
-        // Writing what another thread has written changes nothing for any reader or writer.
-        Stamp written = page.cells[Page::writes] ? page.cells[Page::writes][cell] : 0;
-        if (lanes.storing && written > order_.first() - floor &&
-            earlier.use() != Use::strong_write &&
-            std::memcmp(lanes.storing + (at - gaps), lanes.memory + at, Size(1) << page.shift) ==
-                0) {
-            return;
-        }
-        if (reads_count_beside_append(earlier, access) ||
-            reads_count_beside_append(access, earlier))
-            return;
+        Size at = (cell << page.shift) - sweep.offset;
+        if (is_harmless(earlier, lanes, at, Size(1) << page.shift, lane))
+            return void(rewrites_ = true);
         reported_[access.site] = true;
         if (lanes.address < shared_window && is_ordered_by_look_back(code_, earlier, access))
             return;
@@ -227,11 +225,25 @@ void RaceDetector::compare(Page& page, Page::Plane which, const Sweep& sweep, co
     });
 }
 
+// For a pair that nothing orders, at `size` bytes that lie `at` from the lanes' first.
+bool RaceDetector::is_harmless(const Access& earlier, const Lanes& lanes, Size at, Size size,
+                               unsigned lane) const {
+    const Access& access = lanes.access;
+    if (reads_count_beside_append(earlier, access) || reads_count_beside_append(access, earlier))
+        return true;
+    // Threads may all write one value. Beside a read it is only luck if a store changes nothing.
+    bool may_repeat = earlier.writes ? !earlier.strong || are_volatile_data(earlier, access)
+                                     : in_library(earlier) && in_library(access);
+    Size gaps = (lane - lanes.first) * (lanes.stride - access.size);
+    return may_repeat && lanes.storing &&
+           std::memcmp(lanes.storing + (at - gaps), lanes.memory + at, size) == 0;
+}
+
 // A strong write is ordered before whatever follows a strong read that has seen it. So the last
 // block to take a ticket may reset the count with a plain store.
 bool RaceDetector::is_observed(const Page& page, Size cell, const Access& write,
                                unsigned lane) const {
-    for (auto which : {Page::strong_writes, Page::reads}) {
+    for (auto which : {strong_writes, narrow_writes, strong_reads}) {
         Stamp last = page.cells[which] ? page.cells[which][cell] : 0;
         const Access& read = code_.accesses[StampFormat::site(last)];
         bool reaches =
@@ -241,10 +253,22 @@ bool RaceDetector::is_observed(const Page& page, Size cell, const Access& write,
     return false;
 }
 
-bool RaceDetector::is_race(Stamp earlier, const Access& access, unsigned lane) const {
+// Where no volatile read can steer a thread, `volatile` is no signal, and only keeps data out of
+// caches. Such data needs an order like any other.
+bool RaceDetector::are_volatile_data(const Access& a, const Access& b) const {
+    return a.is_volatile && b.is_volatile && !code_.polls_volatile && !in_library(a) &&
+           !in_library(b);
+}
+
+bool RaceDetector::is_race(Stamp earlier, const Access& access, unsigned lane,
+                           bool is_shared) const {
     const Access& other = code_.accesses[StampFormat::site(earlier)];
     if (other.strong && access.strong) {
         bool is_near = order_.format.team(earlier) == order_.format.team(order_.first());
+        // Old code relies on a warp's lockstep, and reads past its own part of shared memory.
+        bool in_step = is_near && StampFormat::lane(earlier) / warp_size == lane / warp_size;
+        if (!is_shared && !in_step && are_volatile_data(other, access))
+            return !order_.is_before(earlier, lane) && !order_.is_offered(earlier, lane);
         if (is_near || std::min(other.scope, access.scope) != Scope::block) return false;
     }
     return !order_.is_before(earlier, lane);

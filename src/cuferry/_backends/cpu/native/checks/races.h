@@ -35,17 +35,20 @@ private:
     bool add_sweep(Page& page, const Sweep& sweep);
     void make_cells(Page& page, unsigned shift);
     void refine(Page& page, unsigned shift);
-    Stamp* plane(Page& page, Page::Plane which);
+    Stamp* plane(Page& page, Plane which);
     void remember(Page& page, const Sweep& sweep, Stamp floor, bool is_shared);
-    void compare(Page& page, Page::Plane which, const Sweep& sweep, const Lanes& lanes,
-                 Stamp floor);
+    bool is_harmless(const Access& earlier, const Lanes& lanes, Size at, Size size,
+                     unsigned lane) const;
+    bool are_volatile_data(const Access& a, const Access& b) const;
+    void compare(Page& page, Plane which, const Sweep& sweep, const Lanes& lanes, Stamp floor);
     bool is_observed(const Page& page, Size cell, const Access& write, unsigned lane) const;
-    bool is_race(Stamp earlier, const Access& access, unsigned lane) const;
+    bool is_race(Stamp earlier, const Access& access, unsigned lane, bool is_shared) const;
 
     const Code& code_;
     const Order& order_;
     ShadowArena& arena_;
     Report report_;
+    bool rewrites_ = false;  // the access being checked stores what another thread has just stored
     std::vector<bool> reported_;  // for each site
 };
 

@@ -26,12 +26,24 @@ private:
     Size used_ = 0;
 };
 
+// What a cell keeps of each sort of access, so that a harmless sort does not hide another: the
+// last, and then the farthest from it that was not ordered before it. Narrow writes are the atomics
+// on global memory that have the scope of a block.
+enum Plane : u8 {
+    plain_writes = 0,
+    strong_writes = 2,
+    narrow_writes = 4,
+    plain_reads = 6,
+    strong_reads = 8,
+    planes = 10,
+};
+
 // One access by lanes that follow each other, to elements that are evenly spaced.
 struct Sweep {
     Stamp stamp;  // of the first lane
     u16 offset, count, stride;
     u8 shift;  // the logarithm of an element's size
-    Use use : 8;
+    Plane plane;
 
     int size() const { return 1 << shift; }
     int end() const { return offset + (count - 1) * stride + size(); }
@@ -40,15 +52,13 @@ struct Sweep {
 // It starts as zeros.
 struct Page {
     static constexpr Size size = 4096, first_sweeps = 4, most_sweeps = 48;
-    // An access is checked against the last plain write, and against two readers and two strong
-    // writers: the last, and the farthest from it that was not ordered before it.
-    enum Plane { writes, reads, other_reads, strong_writes, other_strong_writes, planes };
 
     std::atomic<bool> locked;
     bool has_cells;  // until then `sweeps` say it all, which is far quicker for a plain loop
     u8 shift;        // the logarithm of the bytes that a cell stands for
     u8 sweep_count;
     u16 extent;  // of the bytes that it stands for, which is less than a page in a small allocation
+    u16 kept;    // a bit for each plane that has cells
     Stamp* cells[planes];
     Stamp newest[planes];
     Word* touched[4];  // a bit for each byte, by `Use`
@@ -84,7 +94,7 @@ public:
         const Page* page = find(offset / Page::size);
         if (!page) return;
         unsigned shift = __atomic_load_n(&page->shift, __ATOMIC_RELAXED);
-        for (auto which : {Page::writes, Page::reads}) {
+        for (auto which : {plain_writes, plain_reads}) {
             Stamp* cells = __atomic_load_n(&page->cells[which], __ATOMIC_RELAXED);
             if (cells) __builtin_prefetch(cells + (offset % Page::size >> shift));
         }

@@ -40,10 +40,9 @@ public:
                 if (op.role == Role::load) load = op.access;
                 if (op.role == Role::store && load) load->updates = op.access->updates = true;
             }
-            // A large struct or a buffer is copied by a loop, whose passes may see only padding.
             u32 number = &block - draft_.blocks.data();
-            if (std::count(block.successors.begin(), block.successors.end(), number)) continue;
-            for (auto& [key, loads] : copies) join(loads);
+            bool in_loop = std::count(block.successors.begin(), block.successors.end(), number);
+            for (auto& [key, loads] : copies) join(loads, in_loop);
         }
     }
 
@@ -51,6 +50,7 @@ private:
     struct Part {
         Access* load;
         s64 offset;
+        bool is_copy, is_speculated;
     };
     // The loads that copy one object share their base register and their place.
     using Copies = std::map<std::tuple<Slot, const std::string*, unsigned>, std::vector<Part>>;
@@ -69,15 +69,66 @@ private:
         return {base, offset};
     }
 
-    // Whether a compare-and-swap expects this value, as when a loop starts from a plain load.
-    bool is_guess(Slot value, int& budget) const {
+    // The compare-and-swap that expects this value, as when a loop starts from a plain load.
+    const Op* swap_expecting(Slot value, int& budget) const {
         for (const Op* op : readers_[value]) {
             if (--budget < 0) break;
-            if (op->role == Role::atomic && op->in.size() == 3 && op->in[1] == value) return true;
+            if (op->role == Role::atomic && op->in.size() == 3 && op->in[1] == value) return op;
             bool copies = op->role == Role::copy || op->role == Role::retype;
-            if (copies && is_guess(op->out[0], budget)) return true;
+            if (const Op* found = copies ? swap_expecting(op->out[0], budget) : nullptr)
+                return found;
         }
-        return false;
+        return nullptr;
+    }
+
+    // CUDA's own guide builds atomics so, and a stale guess only costs another pass. But the
+    // compiler also uses a caller's load as the guess, as in `if (*p < x) atomic_max(p, x)`.
+    bool is_guess(const Op& load) const {
+        int budget = 64;
+        const Op* swap = swap_expecting(load.out[0], budget);
+        if (!swap || depth(swap->place) <= depth(load.place) || !load.place) return swap;
+        const auto& readers = readers_[load.out[0]];
+        return std::none_of(readers.begin(), readers.end(), [&](const Op* op) {
+            return op->role == Role::number && op->place && op->place->file == load.place->file &&
+                   op->place->line == load.place->line;
+        });
+    }
+
+    // How many functions it is inlined through, CUDA's wrappers aside.
+    static int depth(const Place* place) {
+        int count = 0;
+        for (; place; place = place->caller) count += !place->is_intrinsic;
+        return count;
+    }
+
+    enum Effect { steers = 1, addresses = 2 };
+
+    // What the results of an access may do, besides going into global memory.
+    unsigned effects(const Op& access) const {
+        unsigned found = 0;
+        int budget = 256;
+        std::set<Slot> seen(access.out.begin(), access.out.end());
+        for (Slots pending = access.out; !pending.empty();) {
+            Slot value = pending.back();
+            pending.pop_back();
+            for (const Op* op : readers_[value]) {
+                if (--budget < 0) return steers;
+                if (op->access) {
+                    if (op->in[0] == value)
+                        found |= addresses;
+                    else if (op->role != Role::store || op->access->space != Access::global)
+                        return steers;
+                    continue;
+                }
+                if (op->out.empty() || op->role == Role::call ||
+                    (op->role == Role::select && op->in[2] == value))
+                    return steers;
+                for (Slot next : op->out) {
+                    if (seen.insert(next).second) pending.push_back(next);
+                }
+            }
+        }
+        return found;
     }
 
     // The operands whose address, if they hold one, is in the result.
@@ -148,13 +199,15 @@ private:
         bool on_chip = access.space >= Access::shared || from.kind == Provenance::shared ||
                        from.kind == Provenance::local;
         bool returns = !op.out.empty();
-        // CUDA's own guide builds atomics so, and a stale guess only costs another pass.
-        if (int budget = 64;
-            op.role == Role::load && op.out.size() == 1 && from.kind != Provenance::local)
-            access.strong |= is_guess(op.out[0], budget);
-        if (!on_chip)
-            note_bases(op.in[0], access.scope == Scope::block ? Use(access.writes) : access.use());
-        access.observes = access.strong && returns;
+        if (op.role == Role::load && op.out.size() == 1 && from.kind != Provenance::local)
+            access.strong |= is_guess(op);
+        // Volatile stores may race with each other, as may atomics of too narrow a scope.
+        bool may_race = access.scope == Scope::block || (access.is_volatile && access.writes &&
+                                                         !(op.place && op.place->in_library));
+        if (!on_chip) note_bases(op.in[0], may_race ? Use(access.writes) : access.use());
+        unsigned effect = access.strong && returns ? effects(op) : 0;
+        access.observes = effect & steers;
+        code_.polls_volatile |= access.is_volatile && !on_chip && effect;
         if (!on_chip && access.strong) {
             code_.order_matters |= !access.commutes || returns || access.releases;
             code_.needs.signals_host |= access.writes && access.scope == Scope::system;
@@ -164,10 +217,11 @@ private:
         if (op.role == Role::load) follow_values(op, access, copies);
     }
 
-    enum Fate { unused, spare, copied, needed };
+    enum Fate { unused, spare, copied, speculated, needed };
 
     // Compilers load padding to copy a struct, a whole word to set a bit-field, and both values
-    // to choose between them. None of those is a use of what is loaded.
+    // to choose between them. None of those is a use of what is loaded. They also compute with a
+    // member that may be unset, and only then choose, or pass it to a function with the rest.
     Fate fate(const Op& load, Slot value, bool masked, int& budget) const {
         Fate worst = unused;
         for (const Op* op : readers_[value]) {
@@ -176,7 +230,8 @@ private:
             if (op->role == Role::store && op->in[0] != value) {
                 bool in_place =
                     op->in[0] == load.in[0] && op->access->offset == load.access->offset;
-                here = masked && in_place ? spare : masked ? needed : copied;
+                bool widens = load.access->size == 1 && op->access->size > op->access->elements;
+                here = masked && in_place ? spare : masked || widens ? needed : copied;
             } else if (op->role == Role::select && op->in[2] != value) {
                 here = spare;
             } else if (op->role == Role::copy || op->role == Role::retype ||
@@ -189,16 +244,30 @@ private:
                 here = unused;
                 for (Slot next : op->out)
                     here = std::max(here, fate(load, next, masked || masks, budget));
+            } else if (op->role == Role::call ||
+                       (op->role != Role::select && is_only_chosen(*op, budget))) {
+                here = speculated;
             }
             worst = std::max(worst, here);
         }
         return worst;
     }
 
+    // Whether all that an op computes is one of the values that a selection chooses between.
+    bool is_only_chosen(const Op& op, int& budget) const {
+        if (op.role == Role::other || op.role >= Role::load || op.out.size() != 1) return false;
+        Slot value = op.out[0];
+        return std::all_of(readers_[value].begin(), readers_[value].end(), [&](const Op* next) {
+            if (--budget < 0) return false;
+            return next->role == Role::select ? next->in[2] != value
+                                              : is_only_chosen(*next, budget);
+        });
+    }
+
     void follow_values(const Op& op, Access& access, Copies& copies) {
         unsigned size = access.size / access.elements;
         Word used = 0;
-        bool is_copy = false;
+        bool is_copy = false, is_speculated = false;
         access.needed_elements = 0;
         for (unsigned k = 0; k < op.out.size(); k++) {
             int budget = 64;
@@ -207,7 +276,7 @@ private:
             if (found == unused || !bytes) continue;
             used |= bytes;
             access.needed_elements |= (found == needed) << k;
-            is_copy |= found == copied;
+            is_copy |= found == copied, is_speculated |= found == speculated;
             for (const Op* reader : readers_[op.out[k]]) {
                 access.finds_callee |=
                     reader->role == Role::call && !reader->detail && reader->in.back() == op.out[k];
@@ -215,21 +284,22 @@ private:
         }
         access.used_bytes = used == low_bits(access.size) ? 0 : used;
         // A packed struct is copied a byte at a time.
-        if (is_copy && access.size > 1) {
-            const Place* place = op.place;
-            auto [base, offset] = base_of(op);
-            copies[{base, place ? place->file : nullptr, place ? place->line : 0}].push_back(
-                {&access, offset});
-        }
+        is_copy &= access.size > 1;
+        const Place* place = op.place;
+        auto [base, offset] = base_of(op);
+        copies[{base, place ? place->file : nullptr, place ? place->line : 0}].push_back(
+            {&access, offset, is_copy, is_speculated});
     }
 
-    static void join(const std::vector<Part>& parts) {
+    static void join(const std::vector<Part>& parts, bool in_loop) {
         s64 start = parts[0].offset, end = start;
-        for (auto [load, offset] : parts) {
+        for (auto [load, offset, is_copy, is_speculated] : parts) {
             start = std::min(start, offset);
             end = std::max<s64>(end, Word(offset) + load->size);
         }
-        for (auto [load, offset] : parts) {
+        for (auto [load, offset, is_copy, is_speculated] : parts) {
+            // A large struct or a buffer is copied by a loop, whose passes may see only padding.
+            if (!is_speculated && (!is_copy || in_loop)) continue;
             load->copied_from = Word(start) - offset, load->copied_size = Word(end) - start;
         }
     }

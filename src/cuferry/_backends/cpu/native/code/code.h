@@ -62,7 +62,7 @@ struct Access {
     // For a plain copy: some byte of this stretch around the address must have been written.
     s64 copied_from = 0;
     Size copied_size = 0;
-    bool observes = false;  // it is strong, and what it reads is used
+    bool observes = false;  // it is strong, and what it reads may steer the thread
     bool finds_callee = false;
     bool updates = false;  // it is the load or the store of `x += 1` or the like
 
@@ -159,6 +159,8 @@ struct Code {
     // The order of its blocks' strong accesses to global memory can change its results.
     bool order_matters = false;
     bool has_fences = false;
+    // What a volatile read finds in global memory may steer a thread.
+    bool polls_volatile = false;
     // No compiler can bound its stack, so a GPU gives it only what the limit says.
     bool stack_is_unbounded = false;
     // By `Use`, all that its accesses to global memory are based on. An atomic with the scope of a

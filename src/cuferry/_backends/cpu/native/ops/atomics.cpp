@@ -241,7 +241,7 @@ void lower_atomic(Lowering& code) {
     Slots given, found;
     for (const Operand* value : values) given.push_back(code.read(*value, type));
     bool counts = kind == increments || kind == decrements ||
-                  (kind == adds && code.value_of(given[0]).value_or(0));
+                  (kind == adds && type.is_integer() && code.value_of(given[0]).value_or(1));
     first.is_ticket = !first.strong && counts;
     first.strong = first.is_atomic = true;
     first.commutes = type.is_integer() && kind <= maxes;

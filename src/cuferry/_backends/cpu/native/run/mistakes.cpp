@@ -26,6 +26,11 @@ const char* action_of(const Access& access) {
 
 const char* race_remedy(const Access& a, const Access& b, bool same_block, bool same_warp,
                         bool has_fences) {
+    if (a.is_volatile && b.is_volatile) {
+        return "`volatile` neither orders accesses nor makes them atomic. Use an atomic, a "
+               "barrier, or "
+               "__threadfence() on both sides of a lock or a signal.";
+    }
     if (a.strong && b.strong) {
         return "An atomic with the scope of a block does not exclude other blocks. Drop the _block "
                "from its name, or widen its scope.";
