@@ -251,6 +251,20 @@ __global__ void copy_with_padding(Padded* out) {
     out[threadIdx.x] = tile[63 - threadIdx.x];
 }
 
+struct Tailed {
+    double value;
+    short tag;
+};
+
+__device__ __noinline__ int total(Tailed row) { return row.value + row.tag; }
+
+__global__ void pass_with_padding(int* out) {
+    __shared__ Tailed tile[64];
+    tile[threadIdx.x].tag = 1, tile[threadIdx.x].value = threadIdx.x;
+    __syncthreads();
+    out[threadIdx.x] = total(tile[63 - threadIdx.x]);
+}
+
 __device__ __noinline__ int descend(int levels) {
     volatile int frame[16];
     frame[levels % 16] = levels;

@@ -87,6 +87,12 @@ def test_copying_padding_is_no_mistake():
     assert out["value"].download().tolist() == list(range(63, -1, -1))
 
 
+def test_passing_padding_is_no_mistake():
+    out = cf.zeros(64, np.int32)
+    strict().pass_with_padding[1, 64](out)
+    assert out.download().tolist() == list(range(64, 0, -1))
+
+
 def test_computing_with_an_unset_member_and_dropping_the_result_is_no_mistake():
     out = cf.zeros(64, np.int32)
     strict().choose_after_computing[1, 64](out)

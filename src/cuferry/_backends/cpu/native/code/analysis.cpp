@@ -242,8 +242,11 @@ private:
                 });
                 if (masks && !masked && !by_constant) return needed;
                 here = unused;
-                for (Slot next : op->out)
-                    here = std::max(here, fate(load, next, masked || masks, budget));
+                // An argument's bytes are gathered in place.
+                for (Slot next : op->out) {
+                    if (next != value || masks)
+                        here = std::max(here, fate(load, next, masked || masks, budget));
+                }
             } else if (op->role == Role::call ||
                        (op->role != Role::select && is_only_chosen(*op, budget))) {
                 here = speculated;
