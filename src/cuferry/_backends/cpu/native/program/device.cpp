@@ -286,6 +286,7 @@ cudaError_t cudaDeviceReset() {
     if (cudaError_t error = cudaDeviceSynchronize()) return error;
     release_all();
     reset_variables();
+    renew_legacy_stream();
     return change_settings([](Settings& current) { current = {}; });
 }
 

@@ -52,6 +52,12 @@ ProgramStream::ProgramStream(Stream::Kind kind, int priority)
     if (kind != Stream::legacy_default) expect_concurrent_work();
 }
 
+void renew_legacy_stream() {
+    StreamPointer legacy;
+    find_stream(cudaStreamLegacy, &legacy);
+    legacy->id = ++stream_count;
+}
+
 cudaError_t find_stream(cudaStream_t handle, StreamPointer* stream) {
     if (!handle) handle = default_is_per_thread ? cudaStreamPerThread : cudaStreamLegacy;
     if (handle == cudaStreamLegacy) {
@@ -156,7 +162,7 @@ cudaError_t cudaStreamGetPriority(cudaStream_t handle, int* priority) {
 
 cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
     StreamPointer stream;
-    return find_stream(handle, &stream) ?: give(id, stream->id);
+    return find_stream(handle, &stream) ?: give(id, stream->id.load());
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {

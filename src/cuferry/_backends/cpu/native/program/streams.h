@@ -18,7 +18,7 @@ struct ProgramStream {
 
     Stream order;
     const int priority;
-    const unsigned long long id;
+    std::atomic<unsigned long long> id;
     LaunchAttributes attributes;
     CapturePoint captured;
 };
@@ -36,6 +36,8 @@ using Events = Handles<cudaEvent_t, Event>;
 extern thread_local bool default_is_per_thread;
 
 cudaError_t find_stream(cudaStream_t handle, std::shared_ptr<ProgramStream>* stream);
+// A reset makes a new context, and with it a default stream that has a new id.
+void renew_legacy_stream();
 cudaError_t check_stream(cudaStream_t handle);
 
 // Starts the operation, or captures it.
