@@ -3,12 +3,11 @@
 from libcpp.atomic cimport atomic
 
 
-cdef extern from "cuferry/_host/thread_pool.h" namespace "cuferry" nogil:
+cdef extern from "cuferry/include/cuferry/internal/thread_pool.h" namespace "cuferry" nogil:
     void run_on_own_pool(int workers, Task task, void* context)
     int usable_cores()
-
-cdef enum:
-    MOST_COPY_WORKERS = 14  # measured on 16 cores, where more only contend for the memory bus
+    enum:
+        MOST_COPY_WORKERS "cuferry::kMostCopyWorkers"
 
 
 # The shares that one thread starts on.

@@ -8,10 +8,9 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace cuferry {
+#include "../../include/cuferry/internal/status.h"
 
-using Handle = void*;  // a context, a stream, an event or a function
-using Address = std::uint64_t;
+namespace cuferry {
 
 constexpr int not_ready = 600;         // CUDA_ERROR_NOT_READY
 constexpr int capture_implicit = 906;  // CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
@@ -40,17 +39,6 @@ constexpr unsigned host_memory_type = 1;
       unsigned, Handle, void**, void**)                                                    \
     X(cuLaunchCooperativeKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, Handle, void**)
-
-// The first failure of a series of calls.
-struct Status {
-    int code = 0;
-    const char* call = nullptr;
-
-    bool note(int result, const char* name) {
-        if (result != 0 && code == 0) *this = {result, name};
-        return result == 0;
-    }
-};
 
 // Makes a driver call, notes its failure in `status`, and tells whether it succeeded.
 #define CUFERRY_CALL(status, driver, name, ...) (status).note((driver).name(__VA_ARGS__), #name)
@@ -107,6 +95,25 @@ struct Driver {
             body(status);
             exchange_capture_mode(mode);
         });
+    }
+
+    // The pipeline's calls, which it makes `inside`.
+    bool start_sending(Status& status, Address device, const char* host, std::size_t nbytes,
+                       Handle stream) const {
+        return CUFERRY_CALL(status, *this, cuMemcpyHtoDAsync_v2, device, host, nbytes, stream);
+    }
+    bool start_receiving(Status& status, char* host, Address device, std::size_t nbytes,
+                         Handle stream) const {
+        return CUFERRY_CALL(status, *this, cuMemcpyDtoHAsync_v2, host, device, nbytes, stream);
+    }
+    bool record_event(Status& status, Handle event, Handle stream) const {
+        return CUFERRY_CALL(status, *this, cuEventRecord, event, stream);
+    }
+    bool await_event(Status& status, Handle event) const {
+        return CUFERRY_CALL(status, *this, cuEventSynchronize, event);
+    }
+    bool await_stream(Status& status, Handle stream) const {
+        return CUFERRY_CALL(status, *this, cuStreamSynchronize, stream);
     }
 
 #define CUFERRY_INSIDE(...) \

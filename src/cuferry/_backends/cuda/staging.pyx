@@ -22,7 +22,7 @@ from cuferry._errors import OutOfMemoryError
 cnp.import_array()
 
 
-cdef extern from "pipeline.h" namespace "cuferry" nogil:
+cdef extern from "cuferry/include/cuferry/internal/pipeline.h" namespace "cuferry" nogil:
     cdef struct Lane:
         Handle stream
         Handle crossed[2]
@@ -34,11 +34,11 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
 
     ctypedef bool (*Fill)(void* source, int64_t start, int64_t stop, char* out) noexcept
 
-    cdef cppclass Transfer:
+    cdef cppclass Transfer "cuferry::Transfer<cuferry::Driver>":
         const Driver* driver
         vector[Lane] lanes
         uint64_t device
-        int64_t nbytes, piece_bytes
+        int64_t nbytes
         Fill fill
         void* source
         char* out
@@ -46,18 +46,15 @@ cdef extern from "pipeline.h" namespace "cuferry" nogil:
         vector[Verbatim] verbatim
         Status status
         atomic[bool] refused
+        int workers_wanted(int (*available)() noexcept nogil)
+        int lanes_wanted(int workers)
+        int cut(int workers)
 
-    const int SENDING_LANES "cuferry::kSendingLanes"
-    const int64_t LONGEST_LONE "cuferry::kLongestLone"
-    void work "cuferry::Transfer::work"(void* transfer, int worker) noexcept
+    const size_t MOST_LANES "cuferry::kMostLanes"
+    const int64_t CHUNK_BYTES "cuferry::kChunkBytes"
+    const int64_t SMALLEST_PIECE_BYTES "cuferry::kSmallestPiece"
+    void work "cuferry::Transfer<cuferry::Driver>::work"(void* transfer, int worker) noexcept
 
-# Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send a
-# result's bytes through main memory instead of the cache.
-cdef int64_t CHUNK_BYTES = 2 << 20
-cdef size_t MOST_LANES = 16
-cdef int64_t SMALLEST_PIECE_BYTES = 256 << 10  # below it the driver's calls cost more than the copy
-cdef int64_t BYTES_PER_WORKER = 512 << 10  # less is done before another thread has woken
-cdef int64_t PIECES_PER_LANE = 2
 cdef int64_t SMALLEST_DIRECT_BYTES = 8 << 10  # less is copied before the driver says if it is pinned
 
 
@@ -221,25 +218,11 @@ cdef class Staging:
         self.context.require_usable()
         if transfer.nbytes == 0:
             return 0
-        cdef int64_t workers = transfer.nbytes // BYTES_PER_WORKER - 1
-        workers = min(workers, copy_workers()) if workers > 1 else 1
-        cdef double spread
+        cdef int workers = transfer.workers_wanted(copy_workers)
         transfer.driver = &self.context.native
         try:
-            if transfer.out:
-                self.borrow(transfer.lanes, workers)
-                workers, transfer.piece_bytes = transfer.lanes.size(), CHUNK_BYTES
-            else:
-                is_lone = transfer.nbytes <= LONGEST_LONE
-                self.borrow(transfer.lanes, 1 if is_lone else min(2 * workers, SENDING_LANES))
-                transfer.piece_bytes = 2 * CHUNK_BYTES
-            # While the bus is busy no lane comes free, so they had better hold it all at once.
-            spread = transfer.lanes.size() * (0.5 if transfer.is_bus_busy else PIECES_PER_LANE)
-            while (
-                transfer.piece_bytes > SMALLEST_PIECE_BYTES
-                and transfer.piece_bytes * spread > transfer.nbytes
-            ):
-                transfer.piece_bytes //= 2
+            self.borrow(transfer.lanes, transfer.lanes_wanted(workers))
+            workers = transfer.cut(workers)
             if transfer.source and (<Source>transfer.source).needs_gil:
                 run_parallel(workers, work, &transfer)
             else:

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "../../../_host/thread_pool.h"
+#include "../../../include/cuferry/internal/thread_pool.h"
 #include "base/memory.h"
 #include "ptx/syntax.h"
 

@@ -111,9 +111,9 @@ private:
     int threads_ = 0;
 };
 
-// Each library that calls this has a pool of its own. In Python only threads.pyx does, and the other
-// extensions import its `run_parallel`.
-static void run_on_own_pool(int workers, Task task, void* context) {
+// There is a pool for each `Owner`.
+template <class Owner>
+void run_on_pool_of(int workers, Task task, void* context) {
     // Never destroyed, since its threads outlive the interpreter. A forked child has none of them,
     // so it starts a new pool.
     static ThreadPool* pool = [] {
@@ -122,6 +122,16 @@ static void run_on_own_pool(int workers, Task task, void* context) {
     }();
     pool->run(workers, task, context);
 }
+
+// Each library that calls this has a pool of its own. In Python only threads.pyx does, and the
+// other extensions import its `run_parallel`.
+[[maybe_unused]] static void run_on_own_pool(int workers, Task task, void* context) {
+    struct ThisFile;
+    run_on_pool_of<ThisFile>(workers, task, context);
+}
+
+// Measured on 16 cores, where more only contend for the memory bus.
+constexpr int kMostCopyWorkers = 14;
 
 inline int usable_cores() {
     cpu_set_t allowed;

@@ -1,4 +1,5 @@
-// Moves bytes between pageable and device memory through lanes of pinned memory.
+// Moves bytes between pageable and device memory through lanes of pinned memory, for Python and
+// for C++.
 //
 // On the way there, threads fill each lane together, so a few lanes serve them all.
 // On the way back each thread has a lane, and empties one of its two chunks
@@ -11,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "native.h"
+#include "status.h"
 #include "streaming.h"
 
 namespace cuferry {
@@ -25,6 +26,9 @@ struct Lane {
 // Writes bytes [start, stop) of `source` to `out`. False stops the transfer.
 using Fill = bool (*)(void* source, std::int64_t start, std::int64_t stop, char* out);
 
+// Takes bytes [start, stop) of a transfer from `in`, which is valid only during the call.
+using Drain = void (*)(void* sink, std::int64_t start, std::int64_t stop, const char* in);
+
 // Bytes of the source that already lie in host memory as they are.
 struct Verbatim {
     std::int64_t start, stop;
@@ -33,8 +37,15 @@ struct Verbatim {
 
 constexpr int kSendingLanes = 6;
 constexpr std::int64_t kLongestLone = 1 << 20;  // that one thread sends through one lane
+constexpr std::size_t kMostLanes = 16;
+// Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send a
+// result's bytes through main memory instead of the cache.
+constexpr std::int64_t kChunkBytes = 2 << 20;
+constexpr std::int64_t kSmallestPiece = 256 << 10;  // below it the calls cost more than the copy
 
-// One transfer. It has at most kSendingLanes, or on the way back, one for each thread.
+// One transfer. It has at most kSendingLanes, or on the way back, one for each thread. `Driver`
+// makes the CUDA calls.
+template <class Driver>
 class Transfer {
 public:
     const Driver* driver = nullptr;
@@ -46,17 +57,39 @@ public:
     std::vector<Verbatim> verbatim;  // in order
     bool is_bus_busy = false;        // with the pinned part of the same upload
     char* out = nullptr;             // for the way back
+    Drain drain = nullptr;           // with `sink`, in place of `out`
+    void* sink = nullptr;
 
     Status status;
     std::atomic<bool> refused{false};  // by `fill`
+
+    // `available` costs a system call, which short transfers are spared.
+    int workers_wanted(int (*available)()) const {
+        std::int64_t workers = nbytes / kBytesPerWorker - 1;
+        return workers > 1 ? int(std::min<std::int64_t>(workers, available())) : 1;
+    }
+
+    int lanes_wanted(int workers) const {
+        if (is_receiving()) return workers;
+        return nbytes <= kLongestLone ? 1 : std::min(2 * workers, int(kSendingLanes));
+    }
+
+    // Sizes the pieces for the lanes that it was given. Returns how many workers they can serve.
+    int cut(int workers) {
+        piece_bytes = is_receiving() ? kChunkBytes : 2 * kChunkBytes;
+        // While the bus is busy no lane comes free, so they had better hold it all at once.
+        double spread = lanes.size() * (is_bus_busy ? 0.5 : kPiecesPerLane);
+        while (piece_bytes > kSmallestPiece && piece_bytes * spread > nbytes) piece_bytes /= 2;
+        return is_receiving() ? int(lanes.size()) : workers;
+    }
 
     // The task of each thread. When all have returned, no copy is in flight.
     static void work(void* transfer, int worker) {
         Transfer& self = *static_cast<Transfer*>(transfer);
         Status status = self.driver->inside([&](Status& status) {
-            if (!(self.out ? self.receive(self.lanes[worker], status) : self.send(status))) {
+            if (!(self.is_receiving() ? self.receive(self.lanes[worker], status) : self.send(status))) {
                 self.stopped_ = true;
-                CUFERRY_CALL(status, *self.driver, cuStreamSynchronize, self.stream());
+                self.driver->await_stream(status, self.stream());
             }
         });
         std::lock_guard<std::mutex> lock(self.mutex_);
@@ -77,8 +110,13 @@ private:
     };
 
     static constexpr int kSlices = 8;  // of a piece
+    static constexpr int kPiecesPerLane = 2;
+    // Less is done before another thread has woken.
+    static constexpr std::int64_t kBytesPerWorker = 512 << 10;
     static constexpr std::int64_t kStreamedFrom = 1 << 20, kLongFrom = 64 << 20;
     static constexpr std::int64_t kScratchBytes = 64 << 10;
+
+    bool is_receiving() const { return out || drain; }
 
     // One stream fills the bus. With more, some share a hardware queue with a user's stream, and
     // then wait for any copy that it has enqueued behind a running kernel.
@@ -96,8 +134,8 @@ private:
         return {boundary(index), boundary(index + 1)};
     }
 
-#define CUFERRY_TRY(...) \
-    if (!CUFERRY_CALL(status, *driver, __VA_ARGS__)) return false
+#define CUFERRY_TRY(call, ...) \
+    if (!driver->call(status, __VA_ARGS__)) return false
 
     // False if the transfer has stopped.
     bool await(const std::atomic<std::int64_t>& rounds, std::int64_t count) const {
@@ -135,10 +173,10 @@ private:
                 refused = true;
                 return false;
             }
-            CUFERRY_TRY(cuMemcpyHtoDAsync_v2, device + start, pinned + start, stop - start,
+            CUFERRY_TRY(start_sending, device + start, pinned + start, stop - start,
                         stream());
         }
-        CUFERRY_TRY(cuStreamSynchronize, stream());
+        CUFERRY_TRY(await_stream, stream());
         return true;
     }
 
@@ -156,7 +194,7 @@ private:
             Handle crossed = lanes[index % count].crossed[0];
             if (round && start == piece.start) {
                 if (!await(progress.sent, round)) break;
-                CUFERRY_TRY(cuEventSynchronize, crossed);
+                CUFERRY_TRY(await_event, crossed);
                 progress.filled = 0;
                 progress.opened++;
             }
@@ -167,19 +205,19 @@ private:
             }
             if ((progress.filled += stop - start) < piece.stop - piece.start) continue;
             has_sent = true;
-            CUFERRY_TRY(cuMemcpyHtoDAsync_v2, device + piece.start, pinned, piece.size(), stream());
-            if (boundary(index + count) < nbytes) CUFERRY_TRY(cuEventRecord, crossed, stream());
+            CUFERRY_TRY(start_sending, device + piece.start, pinned, piece.size(), stream());
+            if (boundary(index + count) < nbytes) CUFERRY_TRY(record_event, crossed, stream());
             progress.sent++;
         }
-        if (has_sent) CUFERRY_TRY(cuStreamSynchronize, stream());
+        if (has_sent) CUFERRY_TRY(await_stream, stream());
         return true;
     }
 
     // A lone piece needs no event.
     bool request(const Lane& lane, int side, Piece piece, Status& status) {
-        CUFERRY_TRY(cuMemcpyDtoHAsync_v2, lane.chunks[side], device + piece.start, piece.size(),
+        CUFERRY_TRY(start_receiving, lane.chunks[side], device + piece.start, piece.size(),
                     stream());
-        if (nbytes > piece_bytes) CUFERRY_TRY(cuEventRecord, lane.crossed[side], stream());
+        if (nbytes > piece_bytes) CUFERRY_TRY(record_event, lane.crossed[side], stream());
         return true;
     }
 
@@ -190,12 +228,14 @@ private:
             Piece next = claim();
             if (next && !request(lane, side ^ 1, next, status)) return false;
             if (nbytes > piece_bytes) {
-                CUFERRY_TRY(cuEventSynchronize, lane.crossed[side]);
+                CUFERRY_TRY(await_event, lane.crossed[side]);
             } else {
-                CUFERRY_TRY(cuStreamSynchronize, stream());
+                CUFERRY_TRY(await_stream, stream());
             }
-            if (piece.stop - piece.start >=
-                kStreamedFrom) {  // or it would push the chunks out of the cache
+            if (drain) {
+                drain(sink, piece.start, piece.stop, lane.chunks[side]);
+            } else if (piece.stop - piece.start >= kStreamedFrom) {
+                // Or it would push the chunks out of the cache.
                 stream_bytes(out + piece.start, lane.chunks[side], piece.size());
             } else {
                 std::memcpy(out + piece.start, lane.chunks[side], piece.size());
