@@ -15,7 +15,7 @@ from benchmarks.tables import markdown
 DEFAULT = ["upload", "objects", "hand_written", "download", "small", "copies", "launch"]
 DEFAULT += ["graph", "arrow", "tree", "classes"]
 SLOW = ["shapes", "startup", "imports", "host_memory", "threads", "libraries", "cold"]
-SLOW += ["scaling", "cpu_upload", "cpu_kernels"]
+SLOW += ["scaling", "cpu_upload", "cpu_kernels", "cpp", "cpp_host"]
 
 
 def parse_options() -> argparse.Namespace:

@@ -143,8 +143,13 @@ def test_a_bad_file_gets_one_line_and_no_traceback(tmp_path, name):
 
 
 def test_the_benchmarks_verify_and_report(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.__main__ import DEFAULT, SLOW
+
     monkeypatch.chdir(ROOT)
-    arguments = ["--json", "--rows", 300, "--threads", 2, "--only", "all"]
+    # Those for C++ take a minute to compile, and are in tests/cpp.
+    families = [name for name in DEFAULT + SLOW if not name.startswith("cpp")]
+    arguments = ["--json", "--rows", 300, "--threads", 2, "--only", *families]
     report = json.loads(output_of("-m", "benchmarks", *arguments))
     assert (report["machine"]["device"], report["machine"]["threads"]) == ("cpu", "2")
     silent = [name for name, family in report["families"].items() if not family["figures"]]

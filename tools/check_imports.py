@@ -24,7 +24,7 @@ LAYERS = {
         "_host",
         "_schema",
         "_compiler",
-        "_packing",
+        "_generator | _packing",
         "_backends",
         "_data",
         "_module",

@@ -74,7 +74,7 @@ def source_lines(path: str) -> list[str]:
         return []
 
 
-def _code_through(place: Place) -> str:
+def code_through(place: Place) -> str:
     text = _NOT_CODE.sub(
         lambda found: "\n" * found[0].count("\n"), "".join(source_lines(place.file))
     )
@@ -103,7 +103,7 @@ def _open_blocks(code: str) -> list[Block]:
 def _allocated_into(places: list[Place], *, array: bool) -> Iterator[Cause]:
     """The calls that give their pointer to an array, or else to a parameter passed by value."""
     for place in places:
-        code = _code_through(place)
+        code = code_through(place)
         for call in _ALLOCATION.finditer(code, code.rfind("\n") + 1):
             function, takes_address, name = call.groups()
             blocks = _open_blocks(code[: call.start()])
@@ -148,7 +148,7 @@ def _is_copied_parameter(name: str, blocks: list[Block]) -> bool:
 
 
 def _captured_this(place: Place) -> Cause | None:
-    code = _code_through(place)
+    code = code_through(place)
     line = code.rpartition("\n")[2]
     # A lambda may start and end on this line.
     inline = _DEVICE_LAMBDA.search(line)

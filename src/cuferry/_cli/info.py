@@ -7,6 +7,7 @@ import platform
 import shutil
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -27,10 +28,16 @@ def add_parser(commands: argparse._SubParsersAction[argparse.ArgumentParser]) ->
         "with a remedy for what is missing.",
         epilog="The exit status is 1 if the default device cannot be used, and otherwise 0.",
     )
+    parser.add_argument(
+        "--cmake-dir", action="store_true", help="print only the folder for CMake's find_package"
+    )
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.cmake_dir:
+        print(Path(own_include_dir()).with_name("cmake"))
+        return 0
     print(f"cuferry {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
     print("\nDevices")
     usable = _show("default", lambda: str(default_device()))

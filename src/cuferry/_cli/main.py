@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from cuferry import __version__
-from cuferry._cli import check, info, layout
+from cuferry._cli import check, generate, info, layout
 from cuferry._errors import Error
 
 # Each has `add_parser(commands)`, whose parser's default `run` takes the parsed arguments and
 # returns the exit status.
-_COMMANDS = (info, layout, check)
+_COMMANDS = (info, layout, generate, check)
 USAGE_STATUS = 2
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cuferry._backends.cpu.faults import REMEDIES, Fault, Region
 from cuferry._backends.cpu.symbols import LoadedFile, Place, Places, find_places
 from cuferry._backends.cpu.whole_program.libraries import RUNTIME, library_of
-from cuferry._cli import causes
+from cuferry._cli import causes, shallow_copies
 
 # A file to which each report is also added, as a line of JSON.
 COPY_VARIABLE = "CUFERRY_REPORT"
@@ -125,6 +125,8 @@ def _report(fault: Fault, known: Places, allocating: list[causes.Allocating]) ->
     if cause := causes.find(fault, places, allocating):
         notes += [Note(cause.place, cause.note)]
         remedy = cause.remedy
+    elif fault.kind == "host-pointer-on-device" and places and remedy == _REMEDIES[fault.kind]:
+        remedy += shallow_copies.remedy(places[0], known.of(fault.launch))
     severity = "warning" if fault.warning else "error"
     return Report(fault.kind, severity, _event(fault), next(iter(places), None), notes, remedy)
 

@@ -1,3 +1,5 @@
+// says: `auto there = cf::upload(row);`
+// says: `cuferry generate row.h --type Row --length Row.p=n -o row.ferry.h`
 #include <cstdio>
 
 struct Row {

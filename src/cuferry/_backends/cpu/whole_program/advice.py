@@ -82,7 +82,8 @@ _STANDARD_CONTAINER = (
 )
 _USE_A_SPAN = (
     "Give the kernel a span, such as cf::span<T> from <cuferry/containers.h>, over a copy of the "
-    "elements on the device. cudaMalloc and cudaMemcpy make that copy, or in Python cf.upload."
+    "elements on the device. cf::upload from <cuferry/cuferry.h> makes that copy, or in Python "
+    "cf.upload."
 )
 
 

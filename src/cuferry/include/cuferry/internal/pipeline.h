@@ -87,7 +87,8 @@ public:
     static void work(void* transfer, int worker) {
         Transfer& self = *static_cast<Transfer*>(transfer);
         Status status = self.driver->inside([&](Status& status) {
-            if (!(self.is_receiving() ? self.receive(self.lanes[worker], status) : self.send(status))) {
+            if (!(self.is_receiving() ? self.receive(self.lanes[worker], status)
+                                      : self.send(status))) {
                 self.stopped_ = true;
                 self.driver->await_stream(status, self.stream());
             }
@@ -173,8 +174,7 @@ private:
                 refused = true;
                 return false;
             }
-            CUFERRY_TRY(start_sending, device + start, pinned + start, stop - start,
-                        stream());
+            CUFERRY_TRY(start_sending, device + start, pinned + start, stop - start, stream());
         }
         CUFERRY_TRY(await_stream, stream());
         return true;

@@ -1,0 +1,1 @@
+"""`cuferry generate`: descriptions of a header's structs, for the C++ library."""

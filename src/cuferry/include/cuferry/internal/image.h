@@ -1,0 +1,257 @@
+// The bytes of an upload, of which threads can produce any range.
+//
+// The structure comes first: every element that has a link or a virtual table. The leaves follow,
+// so a download can check the first before it fetches the second.
+#pragma once
+
+#include "pipeline.h"
+#include "sharing.h"
+
+namespace cf::internal {
+
+// One of a class's pointers to its virtual tables.
+struct TablePointer {
+    const Type* type;
+    size_t offset;
+    std::uintptr_t device, host;
+};
+
+// What a download needs to know of an upload.
+struct Layout {
+    struct Region {
+        size_t start, stop;
+        const Type* type;
+    };
+    size_t structure_bytes = 0, bytes = 0;
+    size_t root = 0, count = 0;
+    Table<Region> regions;  // of the structure, in order
+    Table<TablePointer> tables;
+};
+
+class Image {
+public:
+    Layout& layout;
+    std::uintptr_t base = 0;  // the device's address, which `fill` needs
+
+    Image(const Link& root, const char* slot, const Features& features, Layout& result)
+        : layout(result), walk_(root, slot, features.pointers), blocks_(walk_.blocks) {
+        if (features.pointers) Sharing::find(walk_);
+        place_structure();
+        place_leaves();
+        layout.root = blocks_[0].role == Block::none ? 0 : offset_of(0);
+        layout.count = root.container->view(slot).count;
+    }
+
+    // Gives `use` each class with virtual functions and one of its objects, some more than once.
+    template <class Use>
+    void for_each_class(Use use) const {
+        for (const Node& node : walk_.nodes) {
+            for (auto& each : node.type->classes) use(*each.type, node.host + each.offset.host);
+        }
+    }
+
+    // The long leaves of data that is mostly such.
+    [[gnu::cold]] std::vector<cuferry::Verbatim> verbatim() const {
+        std::vector<cuferry::Verbatim> found;
+        for (size_t i = 0; blocks_.size() <= share_size && i < blocks_.size(); i++) {
+            if (leaf_bytes(blocks_[i]) < cuferry::kChunkBytes / 2) continue;
+            std::int64_t start = offset_of(i);
+            found.push_back({start, start + std::int64_t(blocks_[i].bytes), blocks_[i].host});
+        }
+        return found;
+    }
+
+    static bool fill(void* image, std::int64_t start, std::int64_t stop, char* out) {
+        const Image& self = *static_cast<Image*>(image);
+        size_t middle = std::clamp<size_t>(self.layout.structure_bytes, start, stop);
+        if (size_t(start) < middle) self.fill_structure({size_t(start), middle, out});
+        if (middle < size_t(stop)) self.fill_leaves({middle, size_t(stop), out + (middle - start)});
+        return true;
+    }
+
+    // For memory that the host can write.
+    void fill_all(char* out) {
+        constexpr size_t piece = 512 << 10;
+        in_parallel(round_up(layout.bytes, piece) / piece, [&](size_t i) {
+            fill(this, i * piece, std::min(layout.bytes, (i + 1) * piece), out + i * piece);
+        });
+    }
+
+private:
+    // Writes are cut to the range that was asked for.
+    struct Window {
+        size_t start, stop;
+        char* out;
+
+        void put(size_t at, const void* bytes, size_t size) const {
+            size_t from = std::max(at, start), to = std::min(at + size, stop);
+            if (from >= to) return;
+            std::memcpy(out + (from - start), static_cast<const char*>(bytes) + (from - at),
+                        to - from);
+        }
+        void put_word(size_t at, size_t word) const {
+            if (at >= start && at + sizeof word <= stop) return store(out + (at - start), word);
+            put(at, &word, sizeof word);
+        }
+        void clear(size_t from, size_t to) const {
+            from = std::max(from, start), to = std::min(to, stop);
+            if (from < to) std::memset(out + (from - start), 0, to - from);
+        }
+    };
+
+    static bool is_stored_leaf(const Block& block) {
+        return block.role == Block::stored && !block.node;
+    }
+    static size_t leaf_bytes(const Block& block) { return is_stored_leaf(block) ? block.bytes : 0; }
+    static size_t end_of(const Node& node) {
+        return node.device + node.count * node.type->size.device;
+    }
+
+    void place_structure() {
+        size_t end = 0;
+        for (Node& node : walk_.nodes) {
+            if (blocks_[node.block].role != Block::stored) continue;
+            node.device = round_up(end, node.type->alignment.device);
+            auto& regions = layout.regions;
+            if (regions.empty() || regions.back().type != node.type) {
+                regions.push_back({node.device, 0, node.type});
+            }
+            end = regions.back().stop = end_of(node);
+            placed_.push_back(&node);
+        }
+        layout.structure_bytes = round_up(end, 256);
+    }
+
+    // A share does not start at an empty block, which may mark the end of the one before it.
+    size_t share_start(size_t share) const {
+        size_t at = std::min(share * share_size, blocks_.size());
+        size_t limit = share ? std::min(at + share_size / 2, blocks_.size()) : 0;
+        while (at < limit && !leaf_bytes(blocks_[at])) at++;
+        return at;
+    }
+
+    // Each share is measured from zero, and then placed from where those before it end.
+    void place_leaves() {
+        struct Share {
+            size_t start, size, alignment;
+        };
+        Table<Share> shares(shares_of(blocks_.size()));
+        size_t end = 0;
+        for (bool places : {false, true}) {
+            in_parallel(shares.size(), [&](size_t index) {
+                size_t at = shares[index].start, widest = 1;
+                for (size_t i = share_start(index), stop = share_start(index + 1); i < stop; i++) {
+                    Block& block = blocks_[i];
+                    if (is_stored_leaf(block)) {
+                        size_t alignment = size_t(1) << block.alignment_bits;
+                        at += ((block.keeps_phase ? size_t(block.host) : 0) - at) & (alignment - 1);
+                        widest = std::max(widest, alignment);
+                    }
+                    if (places) block.device = at;
+                    at += leaf_bytes(block);
+                }
+                if (!places) shares[index] = {0, at, widest};
+            });
+            if (places) break;
+            for (Share& share : shares) {
+                share.start = round_up(end, share.alignment);
+                end = share.start + share.size;
+            }
+        }
+        layout.bytes = layout.structure_bytes + end;
+    }
+
+    size_t offset_of(size_t index) const {
+        size_t offset = 0;
+        const Block* block = &blocks_[index];
+        for (; block->role == Block::alias; block = &blocks_[block->owner]) offset += block->offset;
+        if (block->node) return offset + walk_.nodes[block->node - 1].device;
+        return offset + layout.structure_bytes + block->device;
+    }
+
+    void fill_leaves(const Window& window) const {
+        constexpr int ahead = 8;  // blocks, whose first lines are fetched early
+        size_t origin = layout.structure_bytes, done = window.start;
+        const Block* block = std::partition_point(blocks_.begin(), blocks_.end(), [&](auto& each) {
+            return origin + each.device + leaf_bytes(each) <= window.start;
+        });
+        for (; block < blocks_.end() && origin + block->device < window.stop; block++) {
+            if (blocks_.end() - block > ahead) __builtin_prefetch(block[ahead].host);
+            if (!is_stored_leaf(*block)) continue;
+            window.clear(done, origin + block->device);
+            window.put(origin + block->device, block->host, block->bytes);
+            done = origin + block->device + block->bytes;
+        }
+        window.clear(done, window.stop);
+    }
+
+    void fill_structure(const Window& window) const {
+        size_t done = window.start;
+        auto node = std::partition_point(placed_.begin(), placed_.end(),
+                                         [&](auto* each) { return end_of(*each) <= window.start; });
+        for (; node < placed_.end() && (*node)->device < window.stop; node++) {
+            window.clear(done, (*node)->device);
+            write(**node, (*node)->device, window);
+            done = end_of(**node);
+        }
+        window.clear(done, window.stop);
+    }
+
+    [[gnu::noinline]] void write(const Node& node, size_t start, const Window& window) const {
+        const Type& type = *node.type;
+        size_t size = type.size.device, stop = start + node.count * size;
+        if (stop <= window.start || start >= window.stop) return;
+        if (type.is_same) {
+            window.put(start, node.host, stop - start);
+        } else {
+            window.clear(start, stop);
+        }
+        size_t index = start < window.start ? (window.start - start) / size : 0;
+        size_t block = node.children + index * type.links.size();
+        for (size_t at = start + index * size; at < std::min(stop, window.stop); at += size) {
+            const char* element = node.host + index++ * type.size.host;
+            for (size_t i = 0; !type.is_same && i < type.values.size(); i++) {
+                auto& value = type.values[i];
+                window.put(at + value.offset.device, element + value.offset.host, value.size);
+            }
+            for (const Type::Class& each : type.classes) {
+                for (const TablePointer& table : layout.tables) {
+                    if (table.type != each.type) continue;
+                    window.put_word(at + each.offset.device + table.offset, table.device);
+                }
+            }
+            for (const Link& link : type.links) {
+                write(link, block++, element + link.offset.host, at + link.offset.device, window);
+            }
+        }
+    }
+
+    void write(const Link& link, size_t index, const char* slot, size_t at,
+               const Window& window) const {
+        const Block& block = blocks_[index];
+        if (link.kind == Link::opaque) return window.put(at, slot, link.target().size.host);
+        if (link.kind == Link::address) return window.put_word(at, size_t(pointer_at(link, slot)));
+        if (link.kind == Link::optional) {
+            if (block.role == Block::none) return;
+            if (block.node) {
+                write(walk_.nodes[block.node - 1], at, window);
+            } else {
+                window.put(at, block.host, block.bytes);
+            }
+            return window.put(at + link.target().size.device, "\1", 1);
+        }
+        size_t address = block.role == Block::none ? 0 : base + offset_of(index);
+        if (link.kind == Link::one && address && link.target().identify) {
+            char* pointer = pointer_at(link, slot);
+            address += pointer - link.target().identify(pointer).start;
+        }
+        window.put_word(at, address);
+        if (!link.is_pointer()) window.put_word(at + sizeof at, link.container->view(slot).count);
+    }
+
+    Walk walk_;
+    Table<Block>& blocks_;
+    Table<const Node*> placed_;
+};
+
+}  // namespace cf::internal

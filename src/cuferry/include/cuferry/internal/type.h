@@ -1,0 +1,274 @@
+// A type as the upload and the download read it. They are not templates, so a program compiles them
+// once however many types it has.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <typeinfo>
+
+#include "../error.h"
+#include "forms.h"
+#include "table.h"
+
+namespace cf::internal {
+
+struct Type;
+// Types may lead to each other in a circle, so each is made when it is first asked for.
+using TypeOf = const Type& (*)();
+using Owner = std::shared_ptr<void>;
+
+enum class Side { host, device };
+
+struct Offsets {
+    size_t host = 0, device = 0;
+    size_t on(Side side) const { return side == Side::host ? host : device; }
+    Offsets operator+(Offsets other) const { return {host + other.host, device + other.device}; }
+    Offsets operator*(size_t count) const { return {host * count, device * count}; }
+};
+
+struct View {
+    char* data = nullptr;
+    size_t count = 0;
+};
+
+// Operations on a standard container or smart pointer at `slot`. Each has those that suit it.
+struct Container {
+    void (*construct)(char* slot) = nullptr;
+    void (*destroy)(char* slot) = nullptr;
+    View (*view)(const char* slot) = nullptr;  // with no data where the elements are not adjacent
+    void (*resize)(char* slot, size_t count, const Type& element) = nullptr;
+    bool can_grow = true;
+    // The elements that are not adjacent, in the device's order.
+    void (*list)(const char* slot, Table<char*>& elements) = nullptr;
+    // Resizes it and lists its elements for writing. It is whole again when the result is gone.
+    Owner (*open)(char* slot, size_t count, const Type& element, Table<char*>& elements) = nullptr;
+    Owner (*copy_bits)(const char* slot) = nullptr;  // as bytes
+    // Makes a smart pointer lead to `target`. The result keeps its former target alive.
+    Owner (*point)(char* slot, char* target, const Owner& owner) = nullptr;
+    Owner (*share)(const char* slot) = nullptr;
+    void (*release)(char* slot) = nullptr;
+};
+
+// A node of a length's expression.
+struct Length {
+    enum : char { number = 'n', index = 'i', field = 'f', element = '[' };
+    char operation;  // one of those, or an operator
+    long value = 0;  // the number, the index's level, or the count of a fixed array
+    size_t offset = 0;
+    unsigned first_bit = 0, bits = 0;
+    bool is_signed = false;
+    const Length *left = nullptr, *right = nullptr;
+};
+
+constexpr int most_indices = 4;
+struct Indices {
+    size_t at[most_indices];
+    int count = 0;
+    void add(size_t index) {
+        if (count < most_indices) at[count++] = index;
+    }
+};
+
+// A member that is more than its bytes.
+struct Link {
+    enum Kind {
+        one,
+        counted,
+        text,
+        sequence,   // adjacent elements that a container owns
+        scattered,  // others
+        bits,       // std::vector<bool>
+        optional,
+        address,  // a smart pointer that is not followed
+        opaque,
+    } kind;
+    TypeOf target;
+    const Container* container = nullptr;
+    Hold hold = Hold::raw;
+    const Length* length = nullptr;
+    bool is_const = false;     // the target
+    bool is_string = false;    // a zero follows its elements
+    bool allows_null = false;  // whatever the length
+    bool is_single = false;    // a root that is one object, whose path has no index
+    Offsets offset{};
+    // The struct whose members the length reads. With none, it is that of the link above.
+    TypeOf owner = nullptr;
+    Offsets owner_offset{};
+    Indices indices{};  // in the fixed arrays between the owner and here
+    const char* path = "";
+
+    bool is_pointer() const { return kind <= text; }
+};
+
+struct Type {
+    struct Value {
+        Offsets offset;
+        size_t size;
+    };
+    struct Part {  // a member, or all the elements of a fixed array
+        Offsets offset;
+        const Type* type;
+        size_t count;
+    };
+    struct Class {
+        Offsets offset;
+        const Type* type;
+    };
+    struct Derived {
+        TypeOf type;
+        size_t base_offset;
+    };
+    struct Dynamic {
+        const std::type_info* id;
+        char* start;
+    };
+
+    Offsets size, alignment;
+    const std::type_info* id = nullptr;  // of the host's type
+    bool is_same = true;                 // the device's type is the host's
+    bool inherits_scope = false;         // a link has no owner
+    Table<Value> values;                 // the bytes that cross in both directions
+    Table<Link> links;
+    Table<Part> parts;
+    Table<Class> classes;           // those with virtual functions: itself, and members
+    void* (*allocate)() = nullptr;  // these two are its own `new` and `delete`, if any
+    void (*free)(char* object) = nullptr;
+    // These are for a class with virtual functions.
+    Dynamic (*identify)(const char* object) = nullptr;
+    const void* constructor = nullptr;  // a kernel that builds one from another
+    Table<Derived> derived;
+
+    bool is_leaf() const { return links.empty() && classes.empty() && is_same; }
+};
+
+template <class T>
+T load(const char* from) {
+    T value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class T>
+void store(char* to, T value) {
+    std::memcpy(to, &value, sizeof value);
+}
+
+inline char* pointer_at(const Link& link, const char* slot) {
+    return link.container ? link.container->view(slot).data : load<char*>(slot);
+}
+
+// Gives zeroed bytes empty containers. No constructor of the user's runs.
+inline void construct_members(const Type& type, char* object) {
+    for (const Link& link : type.links) {
+        if (link.container) link.container->construct(object + link.offset.host);
+    }
+}
+
+inline void destroy_members(const Type& type, char* object) {
+    for (const Link& link : type.links) {
+        if (link.container) link.container->destroy(object + link.offset.host);
+    }
+}
+
+inline bool is_overaligned(const Type& type) {
+    return type.alignment.host > __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+}
+
+// An object with no contents, in memory that `delete` can free.
+inline char* new_blank(const Type& type) {
+    size_t size = type.size.host;
+    void* memory = type.allocate ? type.allocate()
+                   : is_overaligned(type)
+                       ? ::operator new(size, std::align_val_t(type.alignment.host))
+                       : ::operator new(size);
+    char* object = static_cast<char*>(std::memset(memory, 0, size));
+    construct_members(type, object);
+    return object;
+}
+
+inline void delete_blank(const Type& type, char* object) {
+    destroy_members(type, object);
+    if (type.free) return type.free(object);
+    if (is_overaligned(type))
+        return ::operator delete(object, std::align_val_t(type.alignment.host));
+    ::operator delete(object);
+}
+
+constexpr size_t nowhere = ~size_t(0);
+
+// An offset from the start of an array of `type`, as it is on the other side. It is `nowhere`
+// within a container. If `wanted` is a twin's type, the result is where such a twin starts.
+[[gnu::noinline]] inline size_t translate(const Type& type, size_t offset, Side from,
+                                          const Type* wanted = nullptr) {
+    if (type.is_same) return wanted && !wanted->is_same ? nowhere : offset;
+    Side to = from == Side::host ? Side::device : Side::host;
+    size_t start = offset / type.size.on(from) * type.size.on(to);
+    offset %= type.size.on(from);
+    if (offset == 0 && wanted && *wanted->id == *type.id) return start;
+    for (const Type::Part& part : type.parts) {
+        size_t inner = offset - part.offset.on(from);
+        if (inner >= part.count * part.type->size.on(from)) continue;
+        inner = translate(*part.type, inner, from, wanted);
+        return inner == nowhere ? nowhere : start + part.offset.on(to) + inner;
+    }
+    return nowhere;
+}
+
+// Whether an `inner` at that offset in an array of `outer` has its pointers where `outer` has.
+[[gnu::noinline]] inline bool embeds(const Type& outer, size_t offset, const Type& inner,
+                                     Side side) {
+    if (&outer == &inner) return offset % outer.size.on(side) == 0;
+    if (inner.links.empty()) return inner.classes.empty() || !outer.is_leaf();
+    const Link& first = inner.links[0];
+    size_t slot = (offset + first.offset.on(side)) % outer.size.on(side);
+    for (const Link& link : outer.links) {
+        size_t within = slot - link.offset.on(side);
+        if (within == 0 && link.kind == first.kind && *link.target().id == *first.target().id) {
+            return true;
+        }
+        if (link.kind == Link::optional && within < link.target().size.on(side)) {
+            return embeds(link.target(), within - first.offset.on(side), inner, side);
+        }
+    }
+    return false;
+}
+
+// What can occur in the data of one root, which decides how much care it needs.
+struct Features {
+    bool pointers = false, single_pointers = false, containers = false, classes = false;
+    bool needs_leaves = false;  // a download must see numbers or text before it writes anything
+
+    [[gnu::cold]] explicit Features(const Type& root) {
+        Table<const Type*> found;
+        found.push_back(&root);
+        auto add = [&](const Type& type) {
+            for (const Type* known : found) {
+                if (known == &type) return;
+            }
+            found.push_back(&type);
+        };
+        for (size_t i = 0; i < found.size(); i++) {
+            const Type& type = *found[i];
+            classes |= !type.classes.empty();
+            containers |= !type.is_same;
+            for (const Type::Derived& each : type.derived) add(each.type());
+            for (const Link& link : type.links) {
+                add(link.target());
+                pointers |= link.is_pointer();
+                single_pointers |= link.kind == Link::one && link.hold != Hold::unique;
+                needs_leaves |= link.kind == Link::text || link.is_const || indexes(link.length);
+            }
+        }
+    }
+
+private:
+    [[gnu::cold]] static bool indexes(const Length* length) {
+        return length && (length->operation == Length::element || indexes(length->left) ||
+                          indexes(length->right));
+    }
+};
+
+}  // namespace cf::internal

@@ -1,0 +1,40 @@
+// What `cuferry generate` cannot describe without help, or at all.
+#include <functional>
+#include <vector>
+
+struct Row {
+    int size;
+    float weight;
+    float* values;
+};
+struct Jagged {
+    int size;
+    int** rows;
+};
+union Either {
+    long number;
+    Row* row;
+};
+struct Handle {
+    void* address;
+    void (*callback)();
+    std::function<void()> action;
+    struct Hidden* hidden;
+};
+struct Precise {
+    long double value;
+};
+struct Growing {
+    virtual void step() {}
+    std::vector<int> items;
+};
+struct Base {
+    int id;
+};
+struct Diamond : virtual Base {};
+typedef struct {
+    int in, *list;
+} Old;
+struct Counted : Row {
+    int columns;
+};

@@ -1,0 +1,164 @@
+// Written by `cuferry generate`, with:
+//   --type Terrain
+//   --type Catalogue
+//   --type Chain
+//   --type Guarded
+//   --type Tree
+//   --length Terrain.heights=size
+//   --shallow Guarded.lock
+#pragma once
+
+#include <cuferry/describe.h>
+
+#include "standard.h"
+
+template struct cf::name<struct cuferry_Chain_Link_tag, Chain::Link>;
+using cuferry_Chain_Link = cf::named<cuferry_Chain_Link_tag>;
+template struct cf::name<struct cuferry_Guarded_Mode_tag, Guarded::Mode>;
+using cuferry_Guarded_Mode = cf::named<cuferry_Guarded_Mode_tag>;
+template struct cf::name<struct cuferry_Guarded_hidden_tag, cf::member_type<&Guarded::hidden>>;
+using cuferry_Guarded_hidden = cf::named<cuferry_Guarded_hidden_tag>;
+
+template <>
+struct cf::twin<Patch>;
+template <>
+struct cf::twin<cuferry_Chain_Link>;
+
+template <>
+struct cf::twin<Terrain> {
+    cf::twin<Patch>* chosen;
+    cf::span<cf::twin<Patch>> patches;
+    cf::span<Material> materials;
+    Material* first;
+    Material* second;
+    cf::span<int> halves[2];
+    cf::span<bool> mask;
+    int size;
+    double* heights;
+};
+
+template <>
+struct cf::twin<Catalogue> {
+    cf::map<cf::span<char>, cf::span<int>> by_name;
+    cf::map<int, Material> by_number;
+    cf::span<long> codes;
+    cf::span<Material> queue;
+    Material* last;
+};
+
+template <>
+struct cf::twin<Chain> {
+    cf::twin<cuferry_Chain_Link>* head;
+};
+
+template <>
+struct cf::twin<Guarded> {
+    cuferry_Guarded_Mode mode;
+    cuferry_Guarded_hidden hidden;
+    std::mutex lock;
+    cf::span<wchar_t> title;
+    std::chrono::duration<long, std::ratio<1, 1>> age;
+    std::pair<int, cf::span<char>> label;
+    cf::twin<Guarded>* self;
+};
+
+template <>
+struct cf::twin<Tree> {
+    cf::span<cf::twin<Tree>> children;
+};
+
+template <>
+struct cf::twin<Patch> {
+    cf::span<char> name;
+    cf::span<float> weights;
+    cf::optional<cf::span<int>> extra;
+    Material* material;
+};
+
+template <>
+struct cf::twin<cuferry_Chain_Link> {
+    int value;
+    cf::twin<cuferry_Chain_Link>* previous;
+    cf::twin<cuferry_Chain_Link>* next;
+};
+
+CUFERRY_BEGIN_DESCRIPTIONS
+
+template struct cf::describe<Terrain, 192,
+    cf::member<&Terrain::chosen, cf::at<offsetof(Terrain, chosen), 0, 8>,
+               cf::as<&cf::twin<Terrain>::chosen>, cf::one>,
+    cf::member<&Terrain::patches, cf::at<offsetof(Terrain, patches), 8, 24>,
+               cf::as<&cf::twin<Terrain>::patches>>,
+    cf::member<&Terrain::materials, cf::at<offsetof(Terrain, materials), 32, 24>,
+               cf::as<&cf::twin<Terrain>::materials>>,
+    cf::member<&Terrain::first, cf::at<offsetof(Terrain, first), 56, 16>,
+               cf::as<&cf::twin<Terrain>::first>, cf::one>,
+    cf::member<&Terrain::second, cf::at<offsetof(Terrain, second), 72, 16>,
+               cf::as<&cf::twin<Terrain>::second>, cf::one>,
+    cf::member<&Terrain::halves, cf::at<offsetof(Terrain, halves), 88, 48>,
+               cf::as<&cf::twin<Terrain>::halves>>,
+    cf::member<&Terrain::mask, cf::at<offsetof(Terrain, mask), 136, 40>,
+               cf::as<&cf::twin<Terrain>::mask>>,
+    cf::member<&Terrain::size, cf::at<offsetof(Terrain, size), 176, 4>,
+               cf::as<&cf::twin<Terrain>::size>>,
+    cf::member<&Terrain::heights, cf::at<offsetof(Terrain, heights), 184, 8>,
+               cf::as<&cf::twin<Terrain>::heights>, cf::length<&Terrain::size>>>;
+
+template struct cf::describe<Catalogue, 240,
+    cf::member<&Catalogue::by_name, cf::at<offsetof(Catalogue, by_name), 0, 56>,
+               cf::as<&cf::twin<Catalogue>::by_name>>,
+    cf::member<&Catalogue::by_number, cf::at<offsetof(Catalogue, by_number), 56, 48>,
+               cf::as<&cf::twin<Catalogue>::by_number>>,
+    cf::member<&Catalogue::codes, cf::at<offsetof(Catalogue, codes), 104, 48>,
+               cf::as<&cf::twin<Catalogue>::codes>>,
+    cf::member<&Catalogue::queue, cf::at<offsetof(Catalogue, queue), 152, 80>,
+               cf::as<&cf::twin<Catalogue>::queue>>,
+    cf::member<&Catalogue::last, cf::at<offsetof(Catalogue, last), 232, 8>,
+               cf::as<&cf::twin<Catalogue>::last>, cf::one>>;
+
+template struct cf::describe<Chain, 8,
+    cf::member<&Chain::head, cf::at<offsetof(Chain, head), 0, 8>, cf::as<&cf::twin<Chain>::head>,
+               cf::one>>;
+
+template struct cf::describe<Guarded, 144,
+    cf::member<&Guarded::mode, cf::at<offsetof(Guarded, mode), 0, 4>,
+               cf::as<&cf::twin<Guarded>::mode>>,
+    cf::member<&Guarded::hidden, cf::at<offsetof(Guarded, hidden), 4, 4>,
+               cf::as<&cf::twin<Guarded>::hidden>, cf::plain>,
+    cf::member<&Guarded::lock, cf::at<offsetof(Guarded, lock), 8, 40>,
+               cf::as<&cf::twin<Guarded>::lock>, cf::opaque>,
+    cf::member<&Guarded::title, cf::at<offsetof(Guarded, title), 48, 32>,
+               cf::as<&cf::twin<Guarded>::title>>,
+    cf::member<&Guarded::age, cf::at<offsetof(Guarded, age), 80, 8>,
+               cf::as<&cf::twin<Guarded>::age>, cf::plain>,
+    cf::member<&Guarded::label, cf::at<offsetof(Guarded, label), 88, 40>,
+               cf::as<&cf::twin<Guarded>::label>>,
+    cf::member<&Guarded::self, cf::at<offsetof(Guarded, self), 128, 16>,
+               cf::as<&cf::twin<Guarded>::self>, cf::one>>;
+
+template struct cf::describe<Tree, 24,
+    cf::member<&Tree::children, cf::at<offsetof(Tree, children), 0, 24>,
+               cf::as<&cf::twin<Tree>::children>>>;
+
+template struct cf::describe<Patch, 96,
+    cf::member<&Patch::name, cf::at<offsetof(Patch, name), 0, 32>, cf::as<&cf::twin<Patch>::name>>,
+    cf::member<&Patch::weights, cf::at<offsetof(Patch, weights), 32, 24>,
+               cf::as<&cf::twin<Patch>::weights>>,
+    cf::member<&Patch::extra, cf::at<offsetof(Patch, extra), 56, 32>,
+               cf::as<&cf::twin<Patch>::extra>>,
+    cf::member<&Patch::material, cf::at<offsetof(Patch, material), 88, 8>,
+               cf::as<&cf::twin<Patch>::material>, cf::one>>;
+
+template struct cf::describe<Material, 8,
+    cf::member<&Material::density, cf::at<offsetof(Material, density), 0, 4>>,
+    cf::member<&Material::kind, cf::at<offsetof(Material, kind), 4, 2>>>;
+
+template struct cf::describe<Chain::Link, 24,
+    cf::member<&Chain::Link::value, cf::at<offsetof(Chain::Link, value), 0, 4>,
+               cf::as<&cf::twin<cuferry_Chain_Link>::value>>,
+    cf::member<&Chain::Link::previous, cf::at<offsetof(Chain::Link, previous), 8, 8>,
+               cf::as<&cf::twin<cuferry_Chain_Link>::previous>, cf::one>,
+    cf::member<&Chain::Link::next, cf::at<offsetof(Chain::Link, next), 16, 8>,
+               cf::as<&cf::twin<cuferry_Chain_Link>::next>, cf::one>>;
+
+CUFERRY_END_DESCRIPTIONS

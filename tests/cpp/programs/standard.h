@@ -1,0 +1,96 @@
+// Structs with standard containers, which get twins.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+enum class Kind : short { rock, water };
+
+struct Material {
+    float density;
+    Kind kind;
+};
+
+struct Patch {
+    std::string name;
+    std::vector<float> weights;
+    std::optional<std::vector<int>> extra;
+    Material* material;
+};
+
+struct Terrain {
+    Patch* chosen;
+    std::vector<Patch> patches;
+    std::vector<Material> materials;
+    std::shared_ptr<Material> first, second;
+    std::array<std::vector<int>, 2> halves;
+    std::vector<bool> mask;
+    int size;
+    std::unique_ptr<double[]> heights;
+};
+
+struct Catalogue {
+    std::unordered_map<std::string, std::vector<int>> by_name;
+    std::map<int, Material> by_number;
+    std::set<long> codes;
+    std::deque<Material> queue;
+    Material* last;
+};
+
+class Chain {
+    struct Link {
+        int value;
+        Link* previous;
+        std::unique_ptr<Link> next;
+    };
+    std::unique_ptr<Link> head;
+
+public:
+    explicit Chain(int length) {
+        for (Link* last = nullptr; length--;) {
+            auto& slot = last ? last->next : head;
+            slot.reset(new Link{length, last, nullptr});
+            last = slot.get();
+        }
+    }
+    ~Chain() {
+        while (head) head = std::move(head->next);
+    }
+    long total() const {
+        long sum = 0;
+        for (Link* at = head.get(); at; at = at->next.get()) {
+            sum += at->next && at->next->previous != at ? -1000000 : at->value;
+        }
+        return sum;
+    }
+};
+
+// Members whose types are private, have no name, or must stay on the host.
+class Guarded {
+    enum Mode { off, on } mode = off;
+    struct {
+        int count = 0;
+    } hidden;
+    std::mutex lock;
+
+public:
+    const std::wstring title = L"ab";
+    std::chrono::seconds age{3};
+    std::pair<int, std::string> label{1, "x"};
+    std::weak_ptr<Guarded> self;
+
+    int state() { return std::lock_guard<std::mutex>(lock), mode + hidden.count; }
+};
+
+struct Tree {
+    std::vector<Tree> children;
+};
