@@ -96,6 +96,16 @@ def test_the_environment_chooses_how_strict_a_program_is():
     assert "0, 1 or strict" in run("./race", CUFERRY_CHECK="yes", status=2).stderr
 
 
+def test_a_cpp20_programs_own_string_functions_stay_out_of_the_runtime():
+    Path("text.cu").write_text(
+        "#include <string>\n"
+        'int main(int, char** words) { std::string text; text = words[0]; text.insert(0, "a");\n'
+        "  void* p; cudaMalloc(&p, 4); cudaFree(p); return text[0] != 'a'; }\n"
+    )
+    run("cuferry-nvcc -std=c++20 -O0 text.cu -o text")
+    assert run("timeout 60 ./text").stderr == ""
+
+
 def test_unoptimised_code_may_copy_padding():
     Path("padded.cu").write_text(
         "struct State { int words[3]; float extra[2]; double wide; };\n"

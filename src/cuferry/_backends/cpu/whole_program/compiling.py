@@ -95,7 +95,20 @@ class Compiler:
         plain = Path(os.path.realpath(self.scratch), "plain.o")
         output = os.path.realpath(output)
         shutil.move(output, plain)  # so that an object is never left without the loader
+        _rename_string_functions(plain)
         run_tool("ld", "-r", *wraps, plain, self.toolkit.loader, "-o", output)
+
+
+def _rename_string_functions(path: Path) -> None:
+    """From C++20 on, a program has its own copies of these. They would replace the C++ library's,
+    and so run their checks inside our runtime, which holds the checker's lock.
+    """
+    defined = run_tool("nm", "--defined-only", path).split()
+    names = {name for name in defined if re.match("_ZNK?St7__cxx1112basic_string", name)}
+    if names:
+        table = path.with_suffix(".names")
+        table.write_text("".join(f"{name} {name}.checked\n" for name in sorted(names)))
+        run_tool("objcopy", f"--redefine-syms={table}", path)
 
 
 def device_code_options(arch: str, *, debug: bool = False) -> list[str]:
