@@ -31,6 +31,14 @@ def test_defines_include_dirs_and_options_reach_the_compiler(device, tmp_path):
         assert fetch(out) == [base + 23]
 
 
+@pytest.mark.parametrize("standard", ["c++11", "c++14"])
+def test_the_first_containers_serve_older_standards(device, standard):
+    source = "__global__ void add(cf::vector<int>& v, cf::span<int> s) { v.push_back(s[0]); }"
+    vector = cf.Vector(np.int32, capacity=2)
+    cf.Module(source, options=[f"-std={standard}"]).add[1, 1](vector, cf.upload(np.int32([3])))
+    assert vector.download().tolist() == [3]
+
+
 def test_several_files_as_editors_save_them_make_one_module(device, tmp_path):
     (tmp_path / "five.h").write_text("#pragma once\nconstexpr int five = 5;\n")
     first, second = tmp_path / "first.cu", tmp_path / "second file.cu"

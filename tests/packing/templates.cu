@@ -145,7 +145,7 @@ __global__ void add_up(const vec3* vectors, vec3 shift, point p, float* out) {
 
 __global__ void fill_gaps(cf::optional<cf::variant<long, cf::span<char>>>* values) {
     auto& value = values[threadIdx.x];
-    if (long* number = cf::get_if<long>(&value)) {
+    if (long* number = cf::get_if<long long>(&value)) {
         *number += 1;
     } else if (!value) {
         value = -1;

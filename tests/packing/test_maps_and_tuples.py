@@ -145,8 +145,10 @@ def test_update_and_views_change_the_values_of_a_map(host_visible_memory):
     assert pickle.loads(pickle.dumps(array)).download() == [
         Index({"a": [], "b": [(7, "y")]}, {2: 4})
     ]
-    with pytest.raises(KeyError):
+    with pytest.raises(KeyError, match="cannot gain the key 3"):
         row.sizes[3] = 1
+    with pytest.raises(cf.ArgumentError, match="cannot lose the key 2"):
+        del row.sizes[2]
 
 
 def test_tuples_come_back_as_tuples(device):

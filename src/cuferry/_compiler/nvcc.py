@@ -22,7 +22,7 @@ _LAMBDAS = "--extended-lambda"  # a program's own build gives it, so its source 
 
 
 def find_nvcc() -> str | None:
-    """The `nvcc` extra's, or else the one on the PATH, or else an installed toolkit's."""
+    """The wheel's, or else the one on the PATH, or else an installed toolkit's."""
     from cuda.pathfinder import find_nvidia_binary_utility
 
     found: str | None = find_nvidia_binary_utility("nvcc")

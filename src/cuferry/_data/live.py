@@ -16,7 +16,7 @@ from cuferry._data.following import Follower, held_by, with_axes
 from cuferry._data.placement import Destination, value_bytes
 from cuferry._data.selection import Selection
 from cuferry._data.update import update
-from cuferry._errors import ArgumentError, ConversionError, DataError
+from cuferry._errors import ArgumentError, ConversionError, DataError, UnknownNameError
 from cuferry._host.source import HostBytes
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.node import Form, Kind, Node
@@ -270,7 +270,12 @@ class MapView(Mapping[Any, Any]):
         return self._values[self._position(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if key not in self:
+            raise UnknownNameError(f"a live map cannot gain the key {key!r}. Upload a new one.")
         self._values[self._position(key)] = value
+
+    def __delitem__(self, key: Any) -> None:
+        raise ArgumentError(f"a live map cannot lose the key {key!r}. Upload a new one.")
 
     def items(self) -> Any:
         return list(zip(self._keys, self._values, strict=True))

@@ -53,11 +53,13 @@ __device__ __noinline__ inline void cuferry_index_fault(unsigned long index, uns
 #define CUFERRY_CHECK_INDEX(index, size) static_cast<void>(0)
 #endif
 
-namespace cf::detail {
+namespace cf {
+namespace detail {
 struct place {
     void* address;
 };
-}  // namespace cf::detail
+}  // namespace detail
+}  // namespace cf
 
 // A placement `new` that needs no header.
 CUFERRY_FUNCTION inline void* operator new(decltype(sizeof 0), cf::detail::place where) {

@@ -59,11 +59,17 @@ struct candidates<Index, First, Rest...> : candidate<Index, First>, candidates<I
     using candidates<Index + 1, Rest...>::choose;
 };
 
+// int64_t is long, and Python's int is long long. Either name finds the other.
+template <bool Exactly, class A, class B>
+constexpr bool names = Exactly ? same<A, B> : among<A, long, long long>&& among<B, long, long long>;
+
 template <class T, class... Alternatives>
 CUFERRY_FUNCTION constexpr size_type index_of() {
-    static_assert((same<T, Alternatives> + ...) == 1, "the type must be one of the alternatives");
+    constexpr bool is_exact = among<T, Alternatives...>;
+    static_assert((names<is_exact, T, Alternatives> + ...) == 1,
+                  "the type must be one of the alternatives");
     size_type index = 0;
-    static_cast<void>(((same<T, Alternatives> || !++index) || ...));
+    static_cast<void>(((names<is_exact, T, Alternatives> || !++index) || ...));
     return index;
 }
 
@@ -131,7 +137,7 @@ public:
         return detail::alternatives::within<Index>(storage_);
     }
     template <class U>
-    CUFERRY_FUNCTION U& emplace() {
+    CUFERRY_FUNCTION auto& emplace() {
         return emplace<detail::index_of<U, T...>()>();
     }
 
@@ -154,11 +160,11 @@ CUFERRY_FUNCTION auto* get_if(const variant<T...>* v) {
     return detail::alternatives::get_if<Index>(v);
 }
 template <class U, class... T>
-CUFERRY_FUNCTION U* get_if(variant<T...>* v) {
+CUFERRY_FUNCTION auto* get_if(variant<T...>* v) {
     return detail::alternatives::get_if<detail::index_of<U, T...>()>(v);
 }
 template <class U, class... T>
-CUFERRY_FUNCTION const U* get_if(const variant<T...>* v) {
+CUFERRY_FUNCTION auto* get_if(const variant<T...>* v) {
     return detail::alternatives::get_if<detail::index_of<U, T...>()>(v);
 }
 
@@ -172,11 +178,11 @@ CUFERRY_FUNCTION auto* get_if(const optional<variant<T...>>* v) {
     return get_if<Index>(v && *v ? &**v : nullptr);
 }
 template <class U, class... T>
-CUFERRY_FUNCTION U* get_if(optional<variant<T...>>* v) {
+CUFERRY_FUNCTION auto* get_if(optional<variant<T...>>* v) {
     return get_if<detail::index_of<U, T...>()>(v);
 }
 template <class U, class... T>
-CUFERRY_FUNCTION const U* get_if(const optional<variant<T...>>* v) {
+CUFERRY_FUNCTION auto* get_if(const optional<variant<T...>>* v) {
     return get_if<detail::index_of<U, T...>()>(v);
 }
 

@@ -9,19 +9,22 @@ enum { up, down, butterfly, indexed };
 
 template <int mode>
 void shuffle(Exchange& e) {
+    // The first loop compiles to vector code, and the second cannot.
+    int sources[warp_size];
     for (int lane = 0; lane < int(warp_size); lane++) {
-        int by = e.in[1][lane] & 31, segment = e.in[2][lane] >> 8 & 31;
-        int first = lane & segment, bound = first | (e.in[2][lane] & 31 & ~segment);
+        int by = e.in[1][lane] & 31, limits = e.in[2][lane], segment = limits >> 8 & 31;
+        int first = lane & segment, bound = first | (limits & 31 & ~segment);
         int from = mode == up          ? lane - by
                    : mode == down      ? lane + by
                    : mode == butterfly ? lane ^ by
                                        : first | (by & ~segment);
-        bool is_valid = mode == up ? from >= bound : from <= bound;
-        from = is_valid ? from : lane;
-        // What a lane that takes no part gives is undefined, and here the same every time.
-        e.out[0][lane] = e.lanes >> from & 1 ? e.in[0][from] : 0;
+        int is_valid = mode == up ? from >= bound : from <= bound;
+        sources[lane] = lane + ((from - lane) & -is_valid);
         e.out[1][lane] = is_valid;
     }
+    // What a lane that takes no part gives is undefined, and here the same every time.
+    for (unsigned lane : Bits(~e.lanes)) e.in[0][lane] = 0;
+    for (unsigned lane = 0; lane < warp_size; lane++) e.out[0][lane] = e.in[0][sources[lane]];
 }
 
 void give_all(Exchange& e, Word value, Size number = 0) {
