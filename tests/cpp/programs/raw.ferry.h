@@ -6,6 +6,7 @@
 //   --type Person
 //   --type Cursor
 //   --type 'app::Buffer<float, 1>'
+//   --type Slice
 //   --length Cell.neighbours=count
 //   --length Table.widths=rows
 //   --length Table.cells=rows
@@ -19,6 +20,7 @@
 //   --length Cursor.begin=size
 //   --length Cursor.end=0
 //   --length 'app::Buffer<float, 1>.data_=size_ + 1'
+//   --length Slice.rest=size
 //   --shallow Person.cookie
 #pragma once
 
@@ -78,6 +80,10 @@ template struct cf::describe<app::Buffer<float, 1>, 16,
     cf::member<&app::Buffer<float, 1>::data_,
                cf::at<__builtin_offsetof(app::Buffer<float, 1>, data_), 8, 8>,
                cf::plus<cf::length<&app::Buffer<float, 1>::size_>, cf::length<1>>>>;
+
+template struct cf::describe<Slice, 16,
+    cf::member<&Slice::size, cf::at<offsetof(Slice, size), 0, 4>>,
+    cf::member<&Slice::rest, cf::at<offsetof(Slice, rest), 8, 8>, cf::length<&Slice::size>>>;
 
 template struct cf::describe<Sparse::Shape, 8,
     cf::member<&Sparse::Shape::rows, cf::at<offsetof(Sparse::Shape, rows), 0, 4>>,

@@ -14,6 +14,11 @@ struct Node {
     Node* next;
 };
 
+struct Slice {
+    int size;
+    Slice* rest;
+};
+
 struct Table {
     int rows, *widths;
     float** cells;

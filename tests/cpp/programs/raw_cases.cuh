@@ -73,6 +73,39 @@ CASE(rows_in_any_order_keep_what_they_share) {
     EXPECT(cells[7].neighbours[2] == -5);
 }
 
+// With a copy for each pointer, these downloads would pass the time limit.
+CASE(a_million_shared_elements_come_back_once) {
+    std::vector<long> table(1000000, 1);
+    std::vector<Cell> cells;
+    std::vector<Slice> slices(100000);
+    for (int i = 0; i < 100000; i++) {
+        cells.push_back({unsigned(table.size() - i), table.data() + i, 0});
+        slices[i] = {99999 - i, slices.data() + i + 1};
+    }
+    auto there = cf::upload(cells, chosen);
+    launch([c = there.data()] __device__ { c[0].neighbours[0] = c[9].neighbours[999990] = 2; });
+    there.download(cells);
+    EXPECT(table.front() == 2 && table.back() == 2);
+    EXPECT(std::accumulate(table.begin(), table.end(), 0l) == 1000002);
+
+    auto linked = cf::upload(slices, chosen);
+    launch([s = linked.data()] __device__ { s->rest[6].size = 3; });
+    linked.download(slices);
+    EXPECT(slices[7].size == 3 && linked.download()[0].rest[6].size == 3);
+}
+
+CASE(a_shared_array_is_not_overwritten_by_another) {
+    for (size_t count : {3, 300}) {
+        long tables[2][2] = {{1, 2}, {3, 4}};
+        std::vector<Cell> cells;
+        for (size_t i = 0; i < count; i++) cells.push_back({2, tables[i % 2], 0});
+        auto there = cf::upload(cells, chosen);
+        launch([c = there.data()] __device__ { c[2].neighbours = c[1].neighbours; });
+        EXPECT_ERROR("`Cell[2].neighbours` is linked on the device", there.download(cells));
+        EXPECT(tables[0][0] == 1 && there.download()[2].neighbours[0] == 3);
+    }
+}
+
 CASE(a_million_long_list_needs_no_recursion) {
     constexpr long count = 1000000;
     std::vector<Node> storage(2 * count);  // with gaps, so that each node is found by itself

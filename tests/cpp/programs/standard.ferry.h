@@ -4,6 +4,7 @@
 //   --type Chain
 //   --type Guarded
 //   --type Tree
+//   --type Label
 //   --length Terrain.heights=size
 //   --shallow Guarded.lock
 #pragma once
@@ -65,6 +66,12 @@ struct cf::twin<Guarded> {
 template <>
 struct cf::twin<Tree> {
     cf::span<cf::twin<Tree>> children;
+};
+
+template <>
+struct cf::twin<Label> {
+    cf::span<char> text;
+    const char* tail;
 };
 
 template <>
@@ -139,6 +146,11 @@ template struct cf::describe<Guarded, 144,
 template struct cf::describe<Tree, 24,
     cf::member<&Tree::children, cf::at<offsetof(Tree, children), 0, 24>,
                cf::as<&cf::twin<Tree>::children>>>;
+
+template struct cf::describe<Label, 40,
+    cf::member<&Label::text, cf::at<offsetof(Label, text), 0, 32>, cf::as<&cf::twin<Label>::text>>,
+    cf::member<&Label::tail, cf::at<offsetof(Label, tail), 32, 8>, cf::as<&cf::twin<Label>::tail>,
+               cf::text>>;
 
 template struct cf::describe<Patch, 96,
     cf::member<&Patch::name, cf::at<offsetof(Patch, name), 0, 32>, cf::as<&cf::twin<Patch>::name>>,

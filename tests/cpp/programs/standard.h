@@ -91,6 +91,11 @@ public:
     int state() { return std::lock_guard<std::mutex>(lock), mode + hidden.count; }
 };
 
+struct Label {
+    std::string text;
+    const char* tail;
+};
+
 struct Tree {
     std::vector<Tree> children;
 };

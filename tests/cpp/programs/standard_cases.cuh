@@ -68,6 +68,18 @@ CASE(a_twin_has_the_same_member_names) {
     }
 }
 
+CASE(a_pointer_into_a_string_is_kept) {
+    for (size_t size : {3, 40}) {  // a short one lies in its own object
+        Label label{std::string(size, 'a'), nullptr};
+        label.tail = label.text.c_str() + 1;
+        auto there = cf::upload(label, chosen);
+        launch([l = there.data()] __device__ { l->text[1] = 'b'; });
+        EXPECT(evaluate([l = there.data()] __device__ { return l->tail[0]; }) == 'b');
+        there.download(label);
+        EXPECT(label.text[1] == 'b' && there.download()[0].tail[0] == 'b');
+    }
+}
+
 CASE(an_empty_object_grows_to_take_a_download) {
     Terrain terrain, other{};
     fill(terrain);

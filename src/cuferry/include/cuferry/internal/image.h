@@ -24,6 +24,7 @@ struct Layout {
     };
     size_t structure_bytes = 0, bytes = 0;
     size_t root = 0, count = 0;
+    bool shares = false;    // some bytes are reached twice
     Table<Region> regions;  // of the structure, in order
     Table<TablePointer> tables;
 };
@@ -36,6 +37,7 @@ public:
     Image(const Link& root, const char* slot, const Features& features, Layout& result)
         : layout(result), walk_(root, slot, features.pointers), blocks_(walk_.blocks) {
         if (features.pointers) Sharing::find(walk_);
+        layout.shares = walk_.shares;
         place_structure();
         place_leaves();
         layout.root = blocks_[0].role == Block::none ? 0 : offset_of(0);

@@ -20,6 +20,7 @@ public:
           fresh_(fresh),
           writes_(!upheavals),
           matches_(fresh ? features.pointers && features.containers : features.single_pointers),
+          overlaps_(!fresh && data.layout.shares),
           budget_(64 * data.layout.structure_bytes + (1 << 20)) {}
     Reader(const Reader&) = delete;
     [[gnu::cold]] ~Reader() {
@@ -42,7 +43,15 @@ public:
         for (auto* references : {&shared_, &borrowed_}) {
             for (const Reference& each : *references) attempt(each.place, [&] { settle(each); });
         }
-        if (!writes_ && matches_) require_one_to_one();
+        if (overlaps_ || (matches_ && !writes_)) {
+            Table<Keyed> keys;
+            for (size_t i = 0; i < runs_.size(); i++) {
+                if (runs_[i].host) keys.push_back({size_t(runs_[i].host), i});
+            }
+            sort_keys(keys);
+            if (!writes_) require_one_to_one(keys);
+            if (overlaps_) take_leaves_once(keys);
+        }
         deliveries_.finish(data_);
     }
 
@@ -101,6 +110,7 @@ private:
         bool is_const = link.is_const || link.kind == Link::text ||
                         (link.kind == Link::optional && place.is_const);
         if (!is_leaf && link.is_pointer()) {
+            if (lies_in(0, range, host) || lies_in(place.trail.parent, range, host)) return;
             size_t& known = seen_(range.type, host, range.offset);
             if (host && known >= range.count) return;
             known = range.count;
@@ -112,25 +122,61 @@ private:
             }
         }
         if (matches_ && !is_mirror) counterparts_.add(range, host);
-        if (!is_leaf || (matches_ && !writes_)) {
+        if (!is_leaf || overlaps_ || (matches_ && !writes_)) {
             Trail trail = place.trail;
             trail.first = first;
             runs_.push_back({range, host, trail, place.scopes, is_const});
         }
-        if (!is_leaf || !host || is_mirror || !(writes_ || is_const)) return;
-        size_t bytes = range.count * range.type->size.host;
-        if (!is_const && (place.batch != nowhere || !data_.has(range.offset)) &&
-            range.offset >= data_.layout.structure_bytes) {
-            return deliveries_.add(place.batch, {range.offset, bytes, host});
+        if (!is_leaf || !host || is_mirror || overlaps_) return;
+        take_leaf({range.offset, range.count * range.type->size.host, host}, is_const, place.batch);
+    }
+
+    // Whether a run already takes these elements as those at `host`.
+    bool lies_in(size_t index, const Range& range, const char* host) const {
+        if (index >= runs_.size() || !host) return false;
+        const Run& run = runs_[index];
+        if (!run.host || run.range.type != range.type || range.offset < run.range.offset) {
+            return false;
         }
-        write(host, data_.at(range.offset), bytes, is_const);
+        Offsets size = range.type->size;
+        size_t first = (range.offset - run.range.offset) / size.device;
+        return first + range.count <= run.range.count && host == run.host + first * size.host;
+    }
+
+    void take_leaf(const Deliveries::Delivery& leaf, bool is_const, size_t batch) {
+        if (!writes_ && !is_const) return;
+        if (!is_const && (batch != nowhere || !data_.has(leaf.offset)) &&
+            leaf.offset >= data_.layout.structure_bytes) {
+            return deliveries_.add(batch, leaf);
+        }
+        write(leaf.host, data_.at(leaf.offset), leaf.bytes, is_const);
+    }
+
+    // So that a table costs its size, however many pointers share it. `keys` are the runs, in the
+    // host's order.
+    [[gnu::cold, gnu::noinline]] void take_leaves_once(const Table<Keyed>& keys) {
+        char* done = nullptr;
+        for (const Keyed& key : keys) {
+            const Run& run = runs_[key.item];
+            if (!run.range.type->is_leaf() || end_of(run) <= done) continue;
+            char* start = std::max(run.host, done);
+            done = end_of(run);
+            attempt({run.trail, nullptr}, [&] {
+                take_leaf({run.range.offset + (start - run.host), size_t(done - start), start},
+                          run.is_const, nowhere);
+            });
+        }
+    }
+
+    static char* end_of(const Run& run) {
+        return run.host + run.range.count * run.range.type->size.host;
     }
 
     void visit(size_t index) {
         const Run run = runs_[index];
         const Type& type = *run.range.type;
         if (type.is_leaf()) return;
-        bool is_shareable = run.range.count >= fewest_in_batch && !matches_;
+        bool is_shareable = run.range.count >= fewest_in_batch && !matches_ && !overlaps_;
         bool is_plain =
             run.host && !run.is_const && !fresh_ && !(upheavals_ && upheavals_->is_sealed());
         for (const Link& link : type.links) {
@@ -429,15 +475,7 @@ private:
     }
 
     // Runs that overlap on the host must overlap in the same way on the device.
-    [[gnu::cold, gnu::noinline]] void require_one_to_one() const {
-        Table<Keyed> keys;
-        for (size_t i = 0; i < runs_.size(); i++) {
-            if (runs_[i].host) keys.push_back({size_t(runs_[i].host), i});
-        }
-        sort_keys(keys);
-        auto end_of = [](const Run& run) {
-            return run.host + run.range.count * run.range.type->size.host;
-        };
+    [[gnu::cold, gnu::noinline]] void require_one_to_one(const Table<Keyed>& keys) const {
         const Run* outer = nullptr;
         for (const Keyed& key : keys) {
             const Run& run = runs_[key.item];
@@ -461,8 +499,9 @@ private:
     Upheavals* upheavals_;
     Fresh* fresh_;
     const bool writes_;
-    const bool matches_;  // pointers are looked up among the counterparts
-    size_t budget_;       // bytes that owners may still hold, which a circle of them exhausts
+    const bool matches_;   // pointers are looked up among the counterparts
+    const bool overlaps_;  // the host's runs may, so leaves wait until all are known
+    size_t budget_;        // bytes that owners may still hold, which a circle of them exhausts
     Table<Run> runs_;
     size_t visited_ = 0;
     Table<Scope> scopes_{2};  // in pairs: the device's, then the host's

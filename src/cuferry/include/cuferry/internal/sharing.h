@@ -120,14 +120,18 @@ private:
                 if (joins(blocks_[keys[i].item], start_of(before), end_of(before))) touches = true;
             }
         });
-        for (const Keyed *first = keys.begin(), *next; touches && first < last; first = next) {
+        if (touches) unite_overlapping(keys.begin(), last);
+        return walk_.nodes.size() == nodes;
+    }
+
+    void unite_overlapping(const Keyed* first, const Keyed* last) {
+        for (const Keyed* next; first < last; first = next) {
             size_t start = start_of(blocks_[first->item]), end = end_of(blocks_[first->item]);
             for (next = first + 1; next < last && joins(blocks_[next->item], start, end); next++) {
                 end = std::max(end, end_of(blocks_[next->item]));
             }
             if (next - first > 1) unite(first, next, start, end);
         }
-        return walk_.nodes.size() == nodes;
     }
 
     static bool joins(const Block& block, size_t start, size_t end) {
@@ -160,9 +164,13 @@ private:
             return walk_.add_run(like, reinterpret_cast<char*>(start), (end - start) / size);
         }
         if (whole == nowhere) blocks_[whole = first->item].bytes = end - start;
+        Table<Keyed> apart;  // which may still overlap each other
         for (const Keyed* each = first; each < last; each++) {
-            if (each->item != whole) put_within(whole, blocks_[each->item]);
+            if (each->item == whole) continue;
+            put_within(whole, blocks_[each->item]);
+            if (blocks_[each->item].role == Block::stored) apart.push_back(*each);
         }
+        unite_overlapping(apart.begin(), apart.end());
     }
 
     void put_within(size_t index, Block& block) {
@@ -183,6 +191,7 @@ private:
         if (!owner.node && block.alignment_bits > owner.alignment_bits) {
             owner.alignment_bits = block.alignment_bits, owner.keeps_phase = true;
         }
+        walk_.shares |= block.bytes != 0;
         block.make_alias(index, there);
     }
 

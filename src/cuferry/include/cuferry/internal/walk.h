@@ -50,6 +50,7 @@ class Walk {
 public:
     Table<Block> blocks;  // the root is the first
     Table<Node> nodes;
+    bool shares = false;  // some bytes are reached twice
 
     // `has_pointers` says whether anything may be reached twice.
     Walk(const Link& root, const char* slot, bool has_pointers) : remembers_(has_pointers) {
@@ -198,7 +199,7 @@ private:
         if (node.type != block.type || !fits || offset % size) return false;
         if (blocks[node.block].role == Block::inside) return false;
         block.make_alias(node.block, offset / size * node.type->size.device);
-        return true;
+        return shares = true;
     }
 
     [[gnu::noinline]] void add_node(size_t index, const Trail& trail, size_t scope) {
