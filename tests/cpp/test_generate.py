@@ -105,3 +105,13 @@ def test_typedefs_keywords_and_inherited_pointers_take_lengths(generate):
     assert "cf::length<&Old::in>" in text
     assert "cf::times<cf::length<&Row::size>, cf::length<&Counted::columns>>" in text
     assert "describe<Row," not in text
+
+
+def test_an_option_for_a_template_serves_the_instances_that_have_none(generate):
+    lengths = "--length List.items=size --length 'List<int>.items=capacity'"
+    status, text = generate(f"--type 'List<List<int>>' {lengths}")
+    assert status == 0
+    assert re.findall(r"cf::length<&(.*?::\w+)>", text) == [
+        "List<List<int>>::size",
+        "List<int>::capacity",
+    ]

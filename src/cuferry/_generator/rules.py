@@ -57,6 +57,14 @@ def _bare(name: str) -> str:
     return name.replace(" ", "").removeprefix("::")
 
 
+def _spellings(key: str) -> tuple[str, str]:
+    """A struct's name, and the same with no template arguments, which stands for any."""
+    general, count = _bare(key), 1
+    while count:
+        general, count = re.subn(r"<[^<>]*>", "", general)
+    return _bare(key), general
+
+
 def _reaches_pointer(shape: Shape) -> bool:
     return isinstance(shape, Pointer) or any(map(_reaches_pointer, parts_of(shape)))
 
@@ -130,9 +138,9 @@ class _Rules:
         """Those for the struct itself come before those for the base that declares the member."""
         return [
             each
-            for key in dict.fromkeys([record.key, member.owner_key])
+            for key in dict.fromkeys([*_spellings(record.key), *_spellings(member.owner_key)])
             for each in self._options
-            if each.member == member.name and self._key(each) == _bare(key)
+            if each.member == member.name and self._key(each) == key
         ]
 
     def _key(self, option: Option) -> str:
@@ -226,7 +234,10 @@ class _Rules:
         for option in (each for each in self._options if not each.is_used):
             key = self._key(option)
             members = [
-                m for r in records for m in r.members if key in map(_bare, (r.key, m.owner_key))
+                m
+                for r in records
+                for m in r.members
+                if key in (*_spellings(r.key), *_spellings(m.owner_key))
             ]
             if not members:
                 others = suggest(option.struct, (record.key for record in records))

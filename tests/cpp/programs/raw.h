@@ -22,14 +22,14 @@ struct Slice {
 struct Table {
     int rows, *widths;
     float** cells;
-    short* corners[2];
+    short* __restrict__ corners[2];
 };
 
 struct Sparse {
     struct Shape {
         int rows, columns;
     } shape;
-    size_t* offsets;
+    size_t* __restrict__ offsets;
     double *values, *dense;
 };
 

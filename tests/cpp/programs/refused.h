@@ -35,6 +35,11 @@ struct Diamond : virtual Base {};
 typedef struct {
     int in, *list;
 } Old;
+template <class T>
+struct List {
+    int size, capacity;
+    T* items;
+};
 struct Counted : Row {
     int columns;
 };

@@ -96,11 +96,25 @@ struct Define {
 template <class... T>
 struct List {};
 
+// `__restrict__` makes a pointer another type, and no standard trait removes it.
+template <class T>
+struct Unrestricted {
+    using type = T;
+};
+template <class T>
+struct Unrestricted<T* __restrict__> : Unrestricted<T*> {};
+template <class T>
+struct Unrestricted<T* const __restrict__> : Unrestricted<T* const> {};
+template <class T, std::size_t Count>
+struct Unrestricted<T[Count]> {
+    using type = typename Unrestricted<T>::type[Count];
+};
+
 template <class Pointer>
 struct MemberOf;
 template <class M, class C>
 struct MemberOf<M C::*> {
-    using type = M;
+    using type = typename Unrestricted<M>::type;
     using owner = C;
 };
 template <auto Member>
