@@ -81,6 +81,11 @@ def test_a_read_of_what_nothing_wrote(name):
     assert {str(caught.value).split(": ")[0]} == places(name)
 
 
+def test_a_debug_build_may_start_its_own_atomic_from_a_plain_read():
+    module = cf.Module.from_file(SOURCE, instantiate="guard<true>", options="-G", check="strict")
+    assert launch(module, "guard<true>").view(np.float32)[0] == 2
+
+
 def test_copying_padding_is_no_mistake():
     out = cf.zeros(64, strict().types["Padded"])
     strict().copy_with_padding[1, 64](out)

@@ -69,11 +69,17 @@ private:
         return {base, offset};
     }
 
+    // For an op with three operands. Unoptimised code calls a function for it.
+    static bool is_swap(const Op& op) {
+        if (op.role != Role::call || !op.detail) return op.role == Role::atomic;
+        return plain_name(op.get<const Function*>()->symbol->function->name).find("atomicCAS") == 0;
+    }
+
     // The compare-and-swap that expects this value, as when a loop starts from a plain load.
     const Op* swap_expecting(Slot value, int& budget) const {
         for (const Op* op : readers_[value]) {
             if (--budget < 0) break;
-            if (op->role == Role::atomic && op->in.size() == 3 && op->in[1] == value) return op;
+            if (op->in.size() == 3 && op->in[1] == value && is_swap(*op)) return op;
             bool copies = op->role == Role::copy || op->role == Role::retype;
             if (const Op* found = copies ? swap_expecting(op->out[0], budget) : nullptr)
                 return found;
