@@ -116,6 +116,7 @@ __global__ void sum_values(cf::map<int, float> map, float* out) {
     for (auto& [key, value] : map) *out += key * value;
 }
 
+__global__ void raise_key(Catalogue& c) { c.numbered.begin()->key = 99; }
 __global__ void repeat_key(Catalogue& c) { c.numbered.begin()[1].key = c.numbered.begin()->key; }
 
 __global__ void compare(cf::span<char> a, cf::span<const char> b, bool* out) {

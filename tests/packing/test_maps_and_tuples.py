@@ -60,6 +60,8 @@ def test_a_map_is_a_parameter(module):
     out = cf.zeros((), np.float32)
     module.sum_values[1, 1](cf.upload({3: 0.5, -1: 4}, dict[np.int32, np.float32]), out)
     assert out == 3 * 0.5 - 4
+    with raises(cf.ArgumentError, "whole map"):
+        module.sum_values[1, 1](cf.upload([{3: 1}, {2: 1}], dict[np.int32, np.float32]).values, out)
 
 
 def test_any_mapping_or_pairs_will_do(device):
@@ -97,6 +99,55 @@ def test_a_key_that_a_kernel_repeats_is_an_error(module, catalogue):
     module.repeat_key[1, 1](catalogue)
     with raises(cf.DataError, "numbered", "key 3 twice"):
         catalogue.download()
+
+
+def test_keys_that_a_kernel_leaves_out_of_order_are_an_error(module, catalogue):
+    module.raise_key[1, 1](catalogue)
+    with raises(cf.DataError, "numbered", "key 99 before 44"):
+        catalogue.download()
+    assert catalogue["numbered"].to_arrow()["key"].to_pylist() == [99, 44, 255]
+    catalogue["numbered"].update({7: (0, []), 5: (0, []), 6: (0, [0.5])})
+    assert list(catalogue.download().numbered) == [5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    "assign",
+    [
+        lambda rows: rows[0]["sizes"]["key"].update([9, 1]),
+        lambda rows: rows[0]["sizes"][0].update((9, 0.5)),
+        lambda rows: rows[0]["sizes"][::-1].update([(1, 0.5), (2, 0.5)]),
+        lambda rows: [rows["sizes"].values, rows["sizes"].values][1]["key"].update(0),
+        lambda rows: rows[0]["words"]["key"].update(["b", "a"]),
+        lambda rows: rows[0]["words"][0]["key"].update("z"),
+        lambda rows: rows[0]["words"][0]["key"][0].update(122),
+        lambda rows: rows["sizes"].values.view()[0].__setitem__(0, 9),
+        lambda rows: rows["sizes"].update(cf.Ragged(cf.Columns(value=[1, 2]), [0, 2])),
+    ],
+)
+def test_the_host_cannot_put_keys_out_of_order(memory, assign):
+    value = [Index({"a": [], "b": []}, {1: 0.5, 2: 1.5})]
+    rows = cf.upload(value, memory=memory)
+    with pytest.raises(cf.Error, match=r"key|host cannot reach"):
+        assign(rows)
+    assert rows.download() == value
+
+
+def test_values_and_copies_of_keys_can_be_assigned(host_visible_memory):
+    rows = cf.upload([Index({"a": [(1, "x")]}, {1: 0.5, 2: 1.5})], memory=host_visible_memory)
+    with pytest.raises(ValueError, match="read-only"):
+        rows[0]["sizes"]["key"].view()[0] = 9
+    rows["sizes"].values["value"].update([3, 4])
+    rows[0]["words"][0]["value"]["_0"].update([7])
+    rows[0]["sizes"]["key"].to().update([9, 1])
+    rows[0]["words"]["key"].to().update(["z"])
+    assert rows.download() == [Index({"a": [(7, "x")]}, {1: 3, 2: 4})]
+
+
+def test_only_a_whole_map_is_borrowed(device):
+    maps = cf.upload([{5: 1.0}, {3: 2.0}], dict[int, float])
+    assert cf.upload([Index({}, maps[1])]).download()[0].sizes == {3: 2}
+    with raises(cf.DataError, "[0].sizes", "whole map"):
+        cf.upload([Index({}, maps.values)])
 
 
 def test_maps_nest_to_any_depth_but_not_in_a_circle(module):

@@ -35,7 +35,7 @@ ROWS = [
 
 
 def plain(value):
-    """A kernel may have left the keys out of order, or made an array repeat its elements."""
+    """A kernel may have made an array repeat its elements."""
     if isinstance(value, np.ndarray):
         return value.shape, value[:9, :9].tolist()
     if isinstance(value, Row | dict):

@@ -20,7 +20,7 @@ from cuferry._packing.reading.unpack import unpack
 from cuferry._schema.layouts import Layout, Pointer, Span
 from cuferry._schema.logical.ndspans import NdSpan, c_strides
 from cuferry._schema.scalars import scalar_of
-from cuferry._schema.templates import template_of
+from cuferry._schema.templates import is_map, template_of
 from cuferry._schema.traversal import derived_targets, difference
 
 _MOST_CACHED = 64
@@ -46,7 +46,7 @@ class Follower:
         address, count, single, is_text, element = target or (0, 0, False, False, node.element)
         layout = element.layout if element else pointer.layout
         shape = () if single else (count,)
-        found = _in_pool(self._holder_of(address), layout, address, shape, pointer.label)
+        found = _in_pool(self._holder_of(address), layout, address, shape, pointer)
         if target is None or is_text or getattr(pointer.layout, "form", "") in _FORMS:
             found.origin = pointer
         found.header = pointer if is_vector(pointer.layout) else None
@@ -120,11 +120,13 @@ def is_vector(layout: Layout | None) -> bool:
 
 
 def _in_pool(
-    arena: Arena, layout: Layout, address: int, shape: tuple[int, ...], label: str
+    arena: Arena, layout: Layout, address: int, shape: tuple[int, ...], pointer: Selection
 ) -> Selection:
     rows = arena.contents.regions[0]
     in_rows = 0 <= address - rows.address < rows.nbytes
-    return Selection.packed(arena, layout, address, shape, label=label, in_rows=in_rows)
+    found = Selection.packed(arena, layout, address, shape, label=pointer.label, in_rows=in_rows)
+    found.holds_keys = pointer.holds_keys or is_map(pointer.layout)
+    return found
 
 
 def ragged_values(column: Selection) -> Selection:
@@ -132,17 +134,15 @@ def ragged_values(column: Selection) -> Selection:
     arena, key = column.arena, (column.address, column.shape, column.strides, id(column.layout))
     writes, (checked_at, found) = arena.row_writes, arena.cached_rows.get(key, (-1, ()))
     if checked_at == writes and not arena.exported:
-        _, layout, address, shape, in_rows = found
-        return Selection(
-            arena, layout, address, shape, (layout.size,), column.label, "", False, in_rows
-        )
+        _, layout, address, shape = found
+        return _in_pool(arena, layout, address, shape, column)
     values, _ = ragged_parts(column)
     # Views change the other spaces unseen.
     is_tracked = column.in_rows and arena.memory == "device" and arena.owner is None
     if is_tracked and values.arena is arena:
         if len(arena.cached_rows) >= _MOST_CACHED:
             arena.cached_rows.clear()
-        found = column.layout, values.layout, values.address, values.shape, values.in_rows
+        found = column.layout, values.layout, values.address, values.shape
         arena.cached_rows[key] = writes, found
     return values
 
@@ -165,7 +165,7 @@ def ragged_parts(column: Selection) -> tuple[Selection, Selection | NDArray[np.i
         with contextlib.suppress(NeedsHost):
             address, count, on_device = adjacency.check(column)
             holder = column.arena.holders()(address)
-            return _in_pool(holder, node.element.layout, address, (count,), column.label), on_device
+            return _in_pool(holder, node.element.layout, address, (count,), column), on_device
     reader = reader_for(column, node)
     start: int | None = 0
     offsets = np.zeros(1, np.int64)
@@ -182,4 +182,4 @@ def ragged_parts(column: Selection) -> tuple[Selection, Selection | NDArray[np.i
         )
     start, shape = start or column.address, (int(offsets[-1]),)
     arena = column.arena.holders()(start)
-    return _in_pool(arena, node.element.layout, start, shape, column.label), offsets
+    return _in_pool(arena, node.element.layout, start, shape, column), offsets

@@ -61,7 +61,10 @@ def _numbers(selection: Selection, node: Node) -> Any:
     nbytes = sum(map(abs, spans)) + leaves.layout.size
     memory = copies.host_bytes(leaves.address - before, nbytes, selection.arena)
     selection.arena.backend.mark_written(leaves.address - before, nbytes)
-    return np.ndarray(leaves.shape, node.dtype, memory, before, leaves.strides)
+    array = np.ndarray(leaves.shape, node.dtype, memory, before, leaves.strides)
+    if selection.holds_keys:
+        array.flags.writeable = False
+    return array
 
 
 class _FollowerCache:

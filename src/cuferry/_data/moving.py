@@ -48,7 +48,7 @@ def move(
     contents = replace(contents, regions=rows_first(source, contents.regions))
     arena, relocation = copy_regions(source, contents, backend, memory, oversubscribe=oversubscribe)
     address = relocation.address(selection.address)
-    return replace(selection, arena=arena, address=address, header=None)
+    return replace(selection, arena=arena, address=address, header=None, holds_keys=False)
 
 
 def rows_first(arena: Arena, regions: list[Region]) -> list[Region]:

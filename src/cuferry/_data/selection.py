@@ -58,6 +58,7 @@ class Selection:
     key: str = ""  # the last of them as "Struct.member"
     is_whole: bool = False
     in_rows: bool = True  # as opposed to the pools that the rows point to
+    holds_keys: bool = False  # of a map, whose order the host must not change
     # The pointer that led here, if that reads as something else than these elements: a str, None.
     origin: Selection | None = None
     # The cf::vector whose elements these are at present.
@@ -94,7 +95,7 @@ class Selection:
         part = Selection(
             self.arena, self.layout, self.address, self.shape, self.strides, self.label, self.key
         )
-        part.in_rows = self.in_rows
+        part.in_rows, part.holds_keys = self.in_rows, self.holds_keys
         for name, value in changes.items():
             setattr(part, name, value)
         return part
@@ -144,7 +145,9 @@ class Selection:
             if isinstance(other.layout, Opaque) and "long double" in other.layout.name:
                 raise DataError(f"{key} cannot be reached: {other.layout.reason}")
         address, label = self.address + member.offset, f"{self.label}.{member.name}"
-        return self.derive(layout=member.layout, address=address, label=label, key=key)
+        part = self.derive(layout=member.layout, address=address, label=label, key=key)
+        part.holds_keys &= member.name == "key"
+        return part
 
     def index(self, indices: tuple[Any, ...]) -> Selection:
         """Integers and slices, one for each leading axis."""

@@ -44,6 +44,11 @@ def update(target: Selection, value: Any) -> None:
     node, arena = movable_node(target.layout), target.arena
     if arena.read_only:
         raise DataError(f"{target.describe()} is read-only.")
+    if target.holds_keys:
+        raise DataError(
+            "the keys of a map cannot be assigned, since they must stay in order. Update its "
+            "values, or give the whole map a new mapping of the same size."
+        )
     if plain.try_update(target, value):
         return
     to = Destination(arena.backend, "device", arena.backend.default_queue)

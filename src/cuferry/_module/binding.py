@@ -30,7 +30,7 @@ from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import is_stored_as, leaves, scalar_of
 from cuferry._schema.slots import code_slots_of
 from cuferry._schema.symbols import Symbols
-from cuferry._schema.templates import components
+from cuferry._schema.templates import components, is_map
 from cuferry._schema.traversal import (
     derived_targets,
     difference,
@@ -174,6 +174,8 @@ class Binding:
             raise BadValue(
                 f"needs a cuferry.Vector, or a row's vector, but got {array.describe()}."
             )
+        if is_map(self.layout) and not is_map((array.origin or array).layout):
+            raise BadValue(f"needs one whole map, but got {array.describe()}.")
         if self._needs_table(array):
             return self._bind_rows(array, work, queue)
         address, count, _ = pointer_to(array, self.element, const, self.backend)

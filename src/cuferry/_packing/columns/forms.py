@@ -142,8 +142,11 @@ def in_key_order(writer: RowWriter, node: Node, lists: Lists) -> Lists | None:
     if not isinstance(entries, Columns):
         return None
     lengths = lists.lengths()
-    if "key" not in entries.columns or not lengths.any():  # blank keys are for a kernel to write
+    has_keys = "key" in entries.columns
+    if not lengths.any() or (type(entries) is Blank and not has_keys):  # a kernel will write them
         return lists
+    if not has_keys:
+        raise BadValue("the entries of a map need a column `key`.")
     entries = Lists(entries, lists.starts, lists.stops, lists.offsets).flattened()
     keys = _ranks(node, _on_host(writer, node.element.members[0], entries.columns["key"]))
     rows = np.repeat(np.arange(len(lengths)), lengths)

@@ -38,7 +38,12 @@ class SortedMap(LogicalType):
             pairs, may_repeat = value.items(), False
         elif isinstance(value, list | tuple) and all(map(_is_pair, value)):
             pairs, may_repeat = value, True
-        elif hasattr(value, "_select"):  # another map's entries, on the device
+        elif hasattr(
+            value, "_select"
+        ):  # on the device, where only a whole map is sure of its order
+            entries = value._select()
+            if not is_map((entries.origin or entries).layout):
+                raise ConversionError(f"expected a whole map, but got {entries.describe()}.")
             return value
         else:
             found = "None" if value is None else f"a {type(value).__name__}"
@@ -58,9 +63,16 @@ class SortedMap(LogicalType):
         return {}
 
     def fill_in(self, value: Any, stored: Any) -> None:
+        keys = list(map(_KEY, stored))
+        ranks = list(map(self.enum.to_storage, keys)) if self.enum else keys
+        if not all(ascends := list(map(operator.lt, ranks, ranks[1:]))):
+            first, second = keys[(at := ascends.index(False)) : at + 2]
+            found = f"{first!r} twice" if first == second else f"{first!r} before {second!r}"
+            raise ConversionError(
+                f"it has the key {found}, so `find` may miss. A kernel that writes keys must leave "
+                "them distinct and in order. to_arrow() gives the entries as they are."
+            )
         value.update(stored)
-        if len(value) < len(stored):
-            _refuse_repeats(sorted(stored, key=lambda entry: repr(entry[0])))
 
 
 def _refuse_repeats(ordered: list[Any]) -> None:
