@@ -5,7 +5,7 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypedDict
 
 import numpy as np
 import pytest
@@ -247,3 +247,64 @@ def test_str_shows_the_ends_of_a_map(device):
     array = cf.upload(row, tuple[dict[int, str], grid, int | float])
     ends = "{0: 'a', 1: 'a', 2: 'a', ..., 97: 'a', 98: 'a', 99: 'a'}"
     assert (str(array), str(array["_0"])) == (f"({ends}, [[1, 2]], 0.5)", ends)
+
+
+class Span(NamedTuple):
+    low: int
+    count: int
+
+
+class Options(TypedDict):
+    values: list[str]
+    depth: int
+
+
+@dataclass
+class Mixed:
+    pair: tuple[int, str, Span]
+    names: tuple[str, ...]
+    table: dict[str, list[tuple[int, float]]]
+    arrays: dict[int, list[int]]
+    options: Options
+    either: int | tuple[int, int] | None
+    grid: Annotated[list[str], cf.Shape(None, 1)]
+
+
+MIXED = Mixed(
+    (1, "a", Span(2, 3)),
+    ("x", "y"),
+    {"k": [(1, 0.5)], "l": []},
+    {4: [5, 6]},
+    {"values": ["v"], "depth": 2},
+    (7, 8),
+    [["p"], ["q"]],
+)
+
+
+@pytest.mark.parametrize("name", vars(MIXED))
+def test_a_view_behaves_as_the_value_that_it_shows(host_visible_memory, name):
+    first, second = cf.upload([MIXED, MIXED], memory=host_visible_memory).view()
+    live, value = getattr(first, name), getattr(MIXED, name)
+    blank = getattr(cf.zeros((), Mixed, memory=host_visible_memory).view(), name)
+    assert live == value == live == getattr(second, name)
+    assert blank != live
+    assert blank != value
+    assert live != None  # noqa: E711
+    assert (len(live), [*live]) == (len(value), [*value])
+    assert all(item in live for item in value)
+    assert "absent" not in live
+    assert 99 not in live
+    assert live == getattr(cf.upload([{name: live}], Mixed).download()[0], name)
+
+
+def test_views_unpack_slice_and_look_up(host_visible_memory):
+    row, twin = cf.upload([MIXED, MIXED], memory=host_visible_memory).view()
+    number, _, (low, count) = row.pair
+    assert (number, low, count, row.pair[-1].count, row.pair[:2]) == (1, 2, 3, 3, (1, "a"))
+    assert row.pair != list(MIXED.pair)
+    assert {(7, 8): "found"}[row.either] == "found"
+    assert {**row.options} == MIXED.options
+    assert (row.options.get("depth"), row.options.get("width")) == (2, None)
+    assert row.pair[2] == Span(2, 3)
+    assert row != twin
+    assert cf.zeros((), Mixed, memory=host_visible_memory).view().names == ()

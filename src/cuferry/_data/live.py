@@ -21,6 +21,7 @@ from cuferry._host.source import HostBytes
 from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.node import Form, Kind, Node
 from cuferry._packing.reading.unpack import decode_member
+from cuferry._schema.classes import same_value
 from cuferry._schema.layouts import Field, Layout, Optional, Pointer, Struct
 from cuferry._schema.logical.enums import Enumeration
 from cuferry._schema.names import attribute_name
@@ -107,7 +108,9 @@ class _FollowerCache:
 def _live(selection: Selection, followers: _FollowerCache) -> Any:
     """Arrays and structs are live; numbers and strings, which Python cannot share, are read now."""
     if selection.origin is not None and not selection.address:
-        return None if isinstance(selection.origin.layout, Pointer) else []
+        return (
+            [] if getattr(selection.origin.layout, "form", "") == "array" else download(selection)
+        )
     node = plan_for(selection.layout).root
     _open(selection)
     if node.numeric and (selection.shape or node.shape):
@@ -117,7 +120,7 @@ def _live(selection: Selection, followers: _FollowerCache) -> Any:
     if node.kind == Kind.POINTER or template_of(selection.layout) == "ndspan":
         return followers.follow(selection)
     if node.kind == Kind.STRUCT:
-        cls = TupleView if node.python_class is tuple else DictView if node.is_dict else StructView
+        cls = TupleView if node.is_tuple else DictView if node.is_dict else StructView
         return cls(selection, followers)
     if node.kind == Kind.VARIANT:
         return _live(held_by(selection), followers)
@@ -148,11 +151,17 @@ def _assign(target: Selection, value: Any) -> None:
         update(target, _snapshot(value))
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: Any, exact: bool = True) -> Any:
     if isinstance(value, StructView):
-        return download(value._StructView__selection, exact=True)
-    is_live = isinstance(value, RowsView | MapView)
-    return download(value._selection, exact=True) if is_live else value
+        return download(value._StructView__selection, exact)
+    return download(value._selection, exact) if isinstance(value, RowsView | MapView) else value
+
+
+def _equal(view: object, other: object, kind: Any) -> Any:
+    """A view equals what it would download as. Anything of another `kind` costs no download."""
+    if not (is_view(other) or isinstance(other, kind)):
+        return NotImplemented
+    return same_value(_snapshot(view, exact=False), _snapshot(other, exact=False))
 
 
 class RowsView(Sequence[Any]):
@@ -172,6 +181,11 @@ class RowsView(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        return _equal(self, other, list | tuple)
+
+    __hash__ = object.__hash__
 
     def _select(self, index: Any) -> Selection:
         if isinstance(index, str):
@@ -215,8 +229,13 @@ class StructView:
     def __dir__(self) -> list[str]:
         return [attribute_name(field.name) for field in self.__selection.layout.fields]
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, StructView) and self.__identity() == other.__identity()
+    def __eq__(self, other: object) -> Any:
+        cls = plan_for(self.__selection.layout).root.python_class
+        if isinstance(other, StructView):
+            is_same = self.__identity() == other.__identity()
+            if is_same or cls not in (tuple, dict):
+                return is_same
+        return _equal(self, other, tuple if issubclass(cls, tuple) else cls)
 
     def __hash__(self) -> int:
         return hash(self.__identity())
@@ -229,29 +248,40 @@ class StructView:
 
 
 class TupleView(StructView):
-    """A live tuple, whose items can be assigned."""
+    """A live tuple or NamedTuple, whose items can be assigned."""
 
     __slots__ = ()
 
     def __len__(self) -> int:
         return len(self.__cuferry_layout__.fields)
 
-    def __getitem__(self, index: int) -> Any:
-        return getattr(self, self.__cuferry_layout__.fields[index].name)
+    def __getitem__(self, index: int | slice) -> Any:
+        chosen = self.__cuferry_layout__.fields[index]
+        if isinstance(index, slice):
+            return tuple(getattr(self, field.name) for field in chosen)
+        return getattr(self, chosen.name)
+
+    def __hash__(self) -> int:
+        return hash(self[:]) if template_of(self.__cuferry_layout__) else super().__hash__()
 
     def __setitem__(self, index: int, value: Any) -> None:
         setattr(self, self.__cuferry_layout__.fields[index].name, value)
 
 
-class DictView(StructView):
+class DictView(StructView, Mapping[str, Any]):
     """A live TypedDict, whose fields are also its keys."""
 
     __slots__ = ()
-    __getitem__ = StructView.__getattr__
     __setitem__ = StructView.__setattr__
 
+    def __getitem__(self, name: str) -> Any:
+        return self.__getattr__(name)
+
+    def __len__(self) -> int:
+        return len(self.__cuferry_layout__.fields)
+
     def __iter__(self) -> Iterator[str]:
-        return iter(dir(self))
+        return (field.name for field in self.__cuferry_layout__.fields)
 
 
 class MapView(Mapping[Any, Any]):
@@ -279,6 +309,9 @@ class MapView(Mapping[Any, Any]):
 
     def __delitem__(self, key: Any) -> None:
         raise ArgumentError(f"a live map cannot lose the key {key!r}. Upload a new one.")
+
+    def __eq__(self, other: object) -> Any:
+        return _equal(self, other, Mapping)
 
     def items(self) -> Any:
         return list(zip(self._keys, self._values, strict=True))

@@ -8,7 +8,7 @@ import enum
 import functools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, assert_never, cast, get_args
 
 import numpy as np
@@ -180,17 +180,18 @@ def _equal(self: Any, other: Any) -> Any:
     if not (isinstance(other, type(self)) and isinstance(self, type(other))):
         return NotImplemented
     return all(
-        _same(getattr(self, f.name), getattr(other, f.name)) for f in dataclasses.fields(self)
+        same_value(getattr(self, f.name), getattr(other, f.name)) for f in dataclasses.fields(self)
     )
 
 
-def _same(a: Any, b: Any) -> bool:
+def same_value(a: Any, b: Any) -> bool:
+    """`a == b`, also for containers that hold arrays."""
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return np.array_equal(a, b)
     if any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple)):
-        return len(a) == len(b) and all(map(_same, a, b))
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(item, b[key]) for key, item in a.items())
+        return len(a) == len(b) and all(map(same_value, a, b))
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(same_value(item, b[key]) for key, item in a.items())
     return a is b or bool(a == b)
 
 

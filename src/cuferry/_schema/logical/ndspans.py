@@ -52,7 +52,7 @@ class NdSpan(LogicalType):
         return f"expected an array of shape {wanted}, but got {shape}."
 
     def to_storage(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
+        if isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview):
             value, shape = self._flattened(value)
         else:
             if not hasattr(type(value), "__dlpack__") and hasattr(value, "__array__"):
