@@ -7,7 +7,6 @@ import dataclasses
 import enum
 import functools
 import inspect
-import sys
 import types
 import typing
 from collections.abc import Iterable
@@ -17,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._errors import ArgumentError
-from cuferry._schema import templates
+from cuferry._schema import hints, templates
 from cuferry._schema.layouts import (
     Enum,
     Field,
@@ -44,7 +43,6 @@ from cuferry._schema.struct_classes import (
     field_names,
     is_struct_class,
     is_typed_dict,
-    own_annotations,
 )
 
 _T = TypeVar("_T")
@@ -56,9 +54,14 @@ REMEMBERED = (
     "cuferry"  # the key, in the metadata of a NumPy dtype, of the layout that it stands for
 )
 
-_MAPPINGS = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
-# By name, since typing_extensions has its own.
-_QUALIFIERS = ("Final", "Required", "NotRequired", "ReadOnly")
+_SEQUENCES = (list, collections.abc.Sequence, collections.abc.MutableSequence)
+_MAPPINGS = (
+    dict,
+    collections.abc.Mapping,
+    collections.abc.MutableMapping,
+    collections.OrderedDict,
+    collections.defaultdict,
+)
 
 _BUILT_IN: dict[object, Layout] = {
     bool: scalar_of(np.bool_),
@@ -126,9 +129,13 @@ def layout_of(annotation: object, known: Iterable[type] = ()) -> Layout:
         return annotation
     if isinstance(annotation, np.dtype) and REMEMBERED in (annotation.metadata or ()):
         return typing.cast(Layout, typing.cast(Any, annotation.metadata)[REMEMBERED])
-    if not isinstance(annotation, collections.abc.Hashable):
-        raise ArgumentError(f"a dtype must be a type, but got {annotation!r}.")
     known = tuple(known)
+    try:
+        hash(annotation)
+    except TypeError:  # as another library's item in an Annotated may make it
+        if get_origin(annotation):
+            return _translate.__wrapped__(annotation, known)[0]
+        raise ArgumentError(f"a dtype must be a type, but got {annotation!r}.") from None
     layout, has_variants = _translate(annotation, known)
     return _translate(annotation, known, repr(annotation))[0] if has_variants else layout
 
@@ -153,10 +160,11 @@ class _Translator:
         self.unread: list[type] = []
         self.unnamed: list[Struct] = []  # tuples, and the entries of maps
         self.depth, self.has_variants = 0, False
+        self.owner: type | None = None  # the class whose fields are being read
 
     def finish(self) -> None:
         while self.unread:
-            cls = self.unread.pop()
+            cls = self.owner = self.unread.pop()
             self.structs[cls].fields = self._fields(cls)
         for struct in (*self.structs.values(), *self.unnamed):
             arrange(struct)
@@ -164,7 +172,7 @@ class _Translator:
     def translate(self, annotation: Any) -> Layout:
         _check_depth(self.depth)
         self.depth += 1
-        layout = self._read(annotation)
+        layout = self._read(hints.unwrapped(annotation))
         self.depth -= 1
         return layout
 
@@ -172,21 +180,25 @@ class _Translator:
         origin, arguments = get_origin(annotation), get_args(annotation)
         if origin is Annotated:
             return functools.reduce(_qualify, arguments[1:], self.translate(arguments[0]))
-        if origin in (typing.Union, types.UnionType):
-            layout = self._one_of([each for each in arguments if each is not type(None)])
-            return _or_none(layout) if type(None) in arguments else layout
+        if origin in (typing.Union, types.UnionType, typing.Literal):
+            named = list(hints.alternatives(annotation))
+            distinct = [each for i, each in enumerate(named) if each not in named[:i]]
+            layout = self._one_of([each for each in distinct if each is not type(None)] or [None])
+            return _or_none(layout) if type(None) in distinct else layout
         if origin is np.ndarray and len(arguments) == 2 and get_args(arguments[1]):
             return self._numpy_array(get_args(arguments[1])[0])
         elif origin is NDArray and arguments:  # an alias from NumPy 2.5 on
             return self._numpy_array(arguments[0])
-        elif origin in (list, collections.abc.Sequence) and arguments:
+        elif origin in _SEQUENCES and arguments:
             return Span(self.translate(arguments[0]), form="list")
         elif origin in _MAPPINGS and len(arguments) == 2:
-            return self._map(*map(self.translate, arguments))
+            return self._map(origin, *map(self.translate, arguments))
+        elif origin is collections.Counter and len(arguments) == 1:
+            return self._map(origin, self.translate(arguments[0]), _BUILT_IN[int])
+        elif annotation is typing.Self and self.owner:
+            return self.structs[self.owner]
         elif origin is tuple and arguments:
             return self._tuple(arguments)
-        elif getattr(origin, "_name", "") in _QUALIFIERS:
-            return self.translate(arguments[0])
         elif isinstance(annotation, type):
             if found := self._class(annotation):
                 return found
@@ -194,21 +206,7 @@ class _Translator:
             return _from_dtype(annotation, "Row")
         elif isinstance(annotation, str) and annotation in np.sctypeDict:
             return scalar_of(annotation)
-        elif isinstance(annotation, typing.NewType):
-            return self.translate(annotation.__supertype__)
-        elif type(annotation).__name__ == "TypeAliasType":
-            return self.translate(annotation.__value__)
-        elif isinstance(annotation, typing.ForwardRef):
-            raise ArgumentError(
-                f"the quoted name `{annotation.__forward_arg__}` cannot be followed here. A type "
-                "that contains itself must be a struct: make it a dataclass with one field, which "
-                "may name that class."
-            )
-        raise ArgumentError(
-            f"`{inspect.formatannotation(annotation)}` has no C form. Use a number type, str, "
-            "bytes, an enum, a dataclass, NDArray[T], list[T], tuple[A, B], dict[K, V], `A | B` or "
-            "`T | None`."
-        )
+        raise ArgumentError(hints.why_refused(annotation))
 
     def _one_of(self, annotations: list[Any]) -> Layout:
         if len(annotations) == 1:
@@ -220,14 +218,16 @@ class _Translator:
         self.has_variants = True
         return Variant(tuple(map(self.translate, annotations)))
 
-    def _map(self, key: Layout, value: Layout) -> Span:
+    def _map(self, cls: Any, key: Layout, value: Layout) -> Span:
         if not templates.is_key(key):
             raise ArgumentError(
                 f"the keys of a dict must be integers or str, not `{key.name}`. Use a list of "
                 "tuples."
             )
         self.unnamed.append(templates.map_entry(key, value))
-        return templates.map_of(self.unnamed[-1])
+        return templates.map_of(
+            self.unnamed[-1], cls.__name__ if cls.__module__ == "collections" else ""
+        )
 
     def _tuple(self, annotations: tuple[Any, ...]) -> Layout:
         if annotations[1:] == (...,):
@@ -259,6 +259,8 @@ class _Translator:
         if not is_struct_class(cls):
             return None
         if cls not in self.structs:
+            if cls.__name__.endswith("]"):  # as pydantic names them
+                raise ArgumentError(f"`{cls.__name__}` has no C form. {hints.GENERIC}")
             check_identifier(cls.__name__, f"the class {cls.__name__}")
             _check_bases(cls)
             self.structs[cls] = Struct(cls.__name__, python_class=cls)
@@ -267,13 +269,16 @@ class _Translator:
         return self.structs[cls]
 
     def _fields(self, cls: Any) -> list[Field]:
-        scope = self.names | _defining_locals(cls) | {c.__name__: c for c in reversed(cls.__mro__)}
+        scope = (
+            self.names | hints.defining_locals(cls) | {c.__name__: c for c in reversed(cls.__mro__)}
+        )
         scope |= {name: inner for name, inner in vars(cls).items() if inspect.isclass(inner)}
         fields = []
         for name in field_names(cls) or ():
             check_identifier(name, f"the field {cls.__name__}.{name}")
             try:
-                fields.append(Field(name, self.translate(_annotation(cls, name, scope)), 0))
+                hint = hints.of_field(cls, name, scope)
+                fields.append(Field(name, self.translate(hint), 0, literals=hints.literals(hint)))
             except ArgumentError as error:
                 raise ArgumentError(f"{cls.__name__}.{name}: {error}") from None
         return fields
@@ -290,40 +295,7 @@ def _check_bases(cls: type) -> None:
             )
 
 
-def _annotation(cls: type, name: str, scope: dict[str, object]) -> object:
-    """Resolves one field alone, so that an error can name it and a ClassVar cannot cause one."""
-    owner = next((c for c in cls.__mro__ if name in own_annotations(c)), None)
-    if owner is None:  # attrs also takes `attr.ib(type=int)`
-        stated = (each.type for each in getattr(cls, "__attrs_attrs__", ()) if each.name == name)
-        return next(stated, None) or Any
-    holder = types.SimpleNamespace(__annotations__={name: own_annotations(owner)[name]})
-    module = sys.modules.get(owner.__module__)
-    try:
-        hints = typing.get_type_hints(holder, vars(module) if module else {}, scope, True)
-    except (NameError, TypeError, AttributeError, SyntaxError) as error:
-        raise ArgumentError(
-            f"its annotation cannot be resolved: {error}. Define what it uses at module level."
-        ) from None
-    return hints[name]
-
-
 _ABSTRACT_NUMPY = ("generic", "number", "integer", "inexact", "floating", "flexible", "character")
-
-
-def _defining_locals(cls: type) -> dict[str, object]:
-    """The types among the locals of the function that defines `cls`, while it is running."""
-    function = cls.__qualname__.rpartition(".<locals>.")[0]
-    found: dict[str, object] = {}
-    frame = inspect.currentframe() if function else None
-    while frame:
-        if f"{function}.".startswith(f"{frame.f_code.co_qualname}."):
-            found = {
-                name: value
-                for name, value in frame.f_locals.items()
-                if inspect.isclass(value) or inspect.ismodule(value) or get_origin(value)
-            } | found
-        frame = frame.f_back
-    return found
 
 
 def _or_none(layout: Layout) -> Layout:

@@ -12,6 +12,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from cuferry._schema.classes import class_of
+from cuferry._schema.hints import literal_text
 from cuferry._schema.layouts import (
     Enum,
     FixedArray,
@@ -182,6 +183,9 @@ def _struct(layout: Struct, value: Any, depth: int) -> float:
             return NONE
         grade = NATURAL if is_typed_dict(own) else CONVERTED
         grade -= bool(depth) and len(value) < len(members)
+        tags = (f for f in layout.fields if f.literals and f.name in value)
+        if depth and any(literal_text(value[f.name]) not in f.literals for f in tags):
+            grade = POSSIBLE / 2
         return _holding(grade, ((by_name[name], item) for name, item in value.items()), depth)
     if cls is own:
         return EXACT

@@ -141,7 +141,7 @@ class Span(_Named):
 
     @property
     def name(self) -> str:
-        if self.logical == ("map",):
+        if self.logical[:1] == ("map",):
             return self.element.name.replace("cf::map_entry<", "cf::map<", 1)
         template = "vector" if self.growable else "span"
         return f"cf::{template}<{qualified(self.element.name, self.const)}>"
@@ -214,6 +214,7 @@ class Field:
     bit_offset: int = 0
     bit_width: int = 0
     in_union: bool = False
+    literals: tuple[str, ...] = ()  # of its `Literal`, which tell like structs apart in a variant
 
 
 @dataclass(frozen=True)

@@ -70,12 +70,13 @@ def map_entry(key: Layout, value: Layout) -> Struct:
     return Struct(f"cf::map_entry<{key.name}, {value.name}>", fields=fields, logical=("map_entry",))
 
 
-def map_of(entry: Struct) -> Span:
-    return Span(entry, form="list", logical=("map",))
+def map_of(entry: Struct, collection: str = "") -> Span:
+    """`collection` names the class in `collections` that it comes back as, if not a dict."""
+    return Span(entry, form="list", logical=("map", collection) if collection else ("map",))
 
 
 def is_map(layout: Layout | None) -> bool:
-    return isinstance(layout, Span) and layout.logical == ("map",)
+    return isinstance(layout, Span) and layout.logical[:1] == ("map",)
 
 
 def is_key(layout: Layout) -> bool:

@@ -56,7 +56,8 @@ class Enumeration(LogicalType):
         """A kernel may have written a value that no member has."""
         if (member := self.members.get(stored)) is not None:
             return member
-        if self.converts_uploads and issubclass(self.cls, enum.Flag):
+        if issubclass(self.cls, enum.Flag):
             with contextlib.suppress(ValueError):
-                return self.cls(stored)
+                if getattr(flags := self.cls(stored), "value", None) == stored:
+                    return flags
         return stored

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import operator
 from collections.abc import Mapping
@@ -21,7 +22,8 @@ class SortedMap(LogicalType):
 
     converts_uploads = converts_downloads = fills_in = True
 
-    def __init__(self, key: Layout) -> None:
+    def __init__(self, key: Layout, collection: object = "") -> None:
+        self.cls = getattr(collections, str(collection), dict)
         self.key_name = "str" if isinstance(key, Span) else key.name
         self.enum = Enumeration(key) if isinstance(key, Enum) else None
 
@@ -29,7 +31,7 @@ class SortedMap(LogicalType):
     def of(cls, layout: Layout) -> Self | None:
         match layout:
             case Span(element=Struct(fields=[key, _])) if is_map(layout):
-                return cls(key.layout)
+                return cls(key.layout, *layout.logical[1:2])
         return None
 
     def to_storage(self, value: Any) -> Any:
@@ -59,8 +61,8 @@ class SortedMap(LogicalType):
             _refuse_repeats(entries)
         return entries
 
-    def from_storage(self, stored: Any) -> dict[Any, Any]:
-        return {}
+    def from_storage(self, stored: Any) -> Any:
+        return self.cls()
 
     def fill_in(self, value: Any, stored: Any) -> None:
         keys = list(map(_KEY, stored))
@@ -72,7 +74,7 @@ class SortedMap(LogicalType):
                 f"it has the key {found}, so `find` may miss. A kernel that writes keys must leave "
                 "them distinct and in order. to_arrow() gives the entries as they are."
             )
-        value.update(stored)
+        value.update(stored if self.cls is dict else dict(stored))  # a Counter would count pairs
 
 
 def _refuse_repeats(ordered: list[Any]) -> None:
