@@ -127,3 +127,9 @@ def test_a_host_array_gives_its_logical_values(device, form, size):
 def test_a_transposed_array_arrives_in_c_order(device):
     values = np.arange(24.0).reshape(2, 3, 4).transpose(2, 0, 1)
     np.testing.assert_array_equal(cf.upload(values).download().ravel(), values.ravel())
+
+
+@pytest.mark.parametrize("dtype", [cf.bfloat16, np.float32, float, complex, int | np.float32])
+def test_a_bfloat16_scalar_keeps_its_value(device, dtype):
+    given = [cf.bfloat16(1.5), np.array(-3, cf.bfloat16)]
+    assert list(cf.upload(given, dtype).download()) == [1.5, -3]

@@ -39,6 +39,14 @@ def test_rows_of_three_numbers_are_vectors(vector, given):
     assert numbers(cf.upload(given, vector)) == POINTS.tolist()
 
 
+@pytest.mark.parametrize("kind", ["float32", "bfloat16", "int64"])
+def test_a_tensor_is_a_vector(vector, kind):
+    torch = pytest.importorskip("torch")
+    rows = list(torch.tensor(POINTS).to(getattr(torch, kind)))
+    assert numbers(cf.upload(rows, vector)) == POINTS.tolist()
+    assert cf.upload(rows, str | vector).download() == cf.upload(POINTS, vector).download()
+
+
 def test_the_last_axis_is_the_vector(vector):
     assert cf.upload(POINTS.reshape(2, 2, 3), vector).shape == (2, 2)
     assert cf.upload(POINTS[0], vector).shape == cf.upload((1, 2, 3), vector).shape == ()

@@ -124,6 +124,14 @@ def test_the_order_written_is_kept_though_python_ignores_it(device):
     [
         (float | int | bool, [True, 1, 1.0, np.int8(1), np.float32(1)], [2, 1, 0, 1, 0]),
         (np.int8 | np.int32 | float, [5, 300, 2**40, np.int32(5)], [0, 1, 2, 1]),
+        (np.float16 | np.float32, [1e10, 0.1, 70000, np.float16(1)], [1, 1, 1, 0]),
+        (np.float16 | cf.bfloat16, [1e10], [1]),
+        (np.int8 | np.int64, np.array([1, 300], "i2"), [1, 1]),
+        (np.int16 | np.uint16 | np.int32, pa.array([-200, 40000]), [2, 2]),
+        (list[np.int8] | list[np.int32], pa.array([[1], [], [300]]), [1, 1, 1]),
+        (NDArray[np.int8] | NDArray[np.int32], [np.int16([300]), np.int16([3])], [1, 0]),
+        (float | Word, ["y", 1], [1, 0]),
+        (float | tuple[int, int], [np.arange(2)], [1]),
         (np.float32 | str, [1, "1"], [0, 1]),
         (str | bytes, [b"a", "a"], [1, 0]),
         (str | Word, [Word.YES, "y", np.str_("y")], [1, 0, 0]),
@@ -334,3 +342,28 @@ def test_a_live_struct_goes_to_its_own_alternative(host_visible_memory):
 def test_an_alias_that_names_itself_is_told_to_be_a_struct(device):
     with raises(cf.ArgumentError, "`Json`", "dataclass"):
         cf.upload([1], int | List["Json"])  # noqa: F821, UP006
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+def sparse(indices, *children):
+    return pa.UnionArray.from_sparse(pa.array(indices, pa.int8()), list(map(pa.array, children)))
+
+
+def test_only_the_rows_that_a_child_holds_decide_where_it_goes(device):
+    array = cf.upload(sparse([0, 1], [1, 2**40], ["", "a"]), np.int8 | np.int32 | str)
+    assert (array.download(), held(array)) == ([1, "a"], [0, 2])
+
+
+def test_arrows_strings_name_an_enum_within_a_variant(device):
+    union = sparse([1, 0, 1], [0, 0.5, 0], ["red", "unused", "BLUE"])
+    assert cf.upload(union, Colour | float).download() == [Colour.RED, 0.5, Colour.BLUE]
+    assert cf.upload(pa.array(["y"]), Colour | Word).download() == [Word.YES]
+    maps = pa.array([[("blue", 1), ("red", 2)]], pa.map_(pa.string(), pa.int8()))
+    (back,) = cf.upload(maps, float | dict[Colour, int]).download()
+    assert list(back.items()) == [(Colour.RED, 2), (Colour.BLUE, 1)]
+    with raises(cf.DataError, "holds 'green'"):
+        cf.upload(pa.array(["red", "green"]), Colour | float)

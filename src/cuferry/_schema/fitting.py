@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, assert_never
 
@@ -26,6 +26,7 @@ from cuferry._schema.layouts import (
     Variant,
     is_function_pointer,
 )
+from cuferry._schema.logical.enums import labels_of
 from cuferry._schema.names import attribute_name
 from cuferry._schema.scalars import dtype_of, leaves
 from cuferry._schema.struct_classes import is_typed_dict
@@ -58,7 +59,10 @@ def fit(layout: Layout, value: Any, depth: int = _DEEPEST) -> float:
         case Scalar():
             return _number(layout, value, depth)
         case Enum():
-            return EXACT if type(value) is class_of(layout) else POSSIBLE * (type(value) is int)
+            if type(value) in (str, np.str_):
+                return CONVERTED * (not depth or value in labels_of(layout))
+            is_stored = type(value) is int or isinstance(value, np.integer)
+            return EXACT if type(value) is class_of(layout) else POSSIBLE * is_stored
         case Optional():
             return EXACT if value is None else fit(layout.value, value, depth)
         case Variant():
@@ -96,6 +100,7 @@ def _number(layout: Scalar, value: Any, depth: int) -> float:
     if isinstance(value, np.generic):
         if value.dtype == dtype_of(layout):
             return EXACT
+        value = float(value) if value.dtype.name == "bfloat16" else value  # it is no `Real`
     elif _PYTHON_NUMBERS.get(type(value)) == (layout.kind, layout.size):
         return EXACT
     kinds = (bool | np.bool_, numbers.Integral, numbers.Real, numbers.Complex)
@@ -109,7 +114,16 @@ def _number(layout: Scalar, value: Any, depth: int) -> float:
         and not (span := np.iinfo(dtype_of(layout))).min <= int(value) <= span.max
     ):
         return NONE
-    return NATURAL if rank == own else CONVERTED + 1 / (1 + own - rank)
+    # Of several floats the widest suits best, since a narrower one may lose digits or overflow.
+    width = (layout.size + (layout.kind == "bfloat")) / 1000 if own > 1 else 0
+    return width + (NATURAL if rank == own else CONVERTED + 1 / (1 + own - rank))
+
+
+def extremes(array: Any) -> tuple[Any, Any]:
+    """Numbers of an array's type that fit wherever all of its own do."""
+    if array.dtype.kind in "iu" and array.size:
+        return array.min(), array.max()
+    return (np.zeros((), array.dtype)[()],) * 2
 
 
 def _is_array(value: Any) -> bool:
@@ -124,7 +138,10 @@ def _array(element: Layout, value: Any, axes: int, grade: float, depth: int) -> 
     if not depth or not isinstance(leaf, Scalar) or name not in np.sctypeDict or name == "object":
         return grade if not depth else POSSIBLE
     grade = grade if len(value.shape) == axes + len(inner) else POSSIBLE
-    return _holding(grade, [(leaf, np.dtype(name).type(0))], depth)
+    is_on_host = type(value) is np.ndarray or getattr(value, "is_cpu", False)
+    is_read = is_on_host and "int" in name and np.dtype(name) != dtype_of(leaf)
+    numbers = np.asarray(value) if is_read else np.zeros(0, name)
+    return _holding(grade, zip(repeat(leaf), extremes(numbers)), depth)
 
 
 def _sequence(
@@ -172,6 +189,8 @@ def _struct(layout: Struct, value: Any, depth: int) -> float:
         own_layout = value.__cuferry_layout__
         return NATURAL * (not depth or layout.name in (own_layout.name, *own_layout.bases))
     if template_of(layout):
+        if _is_array(value):
+            return _numbers_for(members, value, POSSIBLE, depth)
         if not isinstance(value, tuple | list) or (depth and len(value) != len(members)):
             return NONE
         grade = NATURAL if type(value) is tuple else POSSIBLE
@@ -195,15 +214,20 @@ def _struct(layout: Struct, value: Any, depth: int) -> float:
         return NATURAL + 1 / (2 + names.index(layout.name))
     if layout.name in getattr(getattr(cls, "__cuferry_layout__", None), "bases", ()):
         return NATURAL
-    if (vector := components(layout)) and cls in (tuple, list, np.ndarray):
-        if depth and (getattr(value, "ndim", 1) != 1 or len(value) != vector[1]):
-            return NONE
-        return (
-            _holding(CONVERTED, ((vector[0], item) for item in value), depth)
-            if depth
-            else CONVERTED
-        )
-    return NONE
+    if not (vector := components(layout)):
+        return NONE
+    if _is_array(value):
+        return _numbers_for([vector[0]] * vector[1], value, CONVERTED, depth)
+    if cls not in (tuple, list) or (depth and len(value) != vector[1]):
+        return NONE
+    return _holding(CONVERTED, zip(repeat(vector[0]), value), depth)
+
+
+def _numbers_for(members: Sequence[Layout], array: Any, grade: float, depth: int) -> float:
+    """An array with an item for each member."""
+    if depth and tuple(array.shape) != (len(members),):
+        return NONE
+    return min(_array(member, array, 1, grade, depth) for member in members)
 
 
 def _ndspan(layout: Struct, value: Any, depth: int) -> float:

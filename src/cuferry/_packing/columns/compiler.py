@@ -40,7 +40,7 @@ from cuferry._packing.plan.builder import plan_for
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema import units
-from cuferry._schema.layouts import Operand
+from cuferry._schema.layouts import Enum, Operand
 from cuferry._schema.logical.decimals import Decimals
 from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.scalars import scalar_of
@@ -117,6 +117,10 @@ class ColumnCompiler(RowWriter):
                 return self.emit(node, offset, column.values)
             case _, Scaled():
                 return self._scaled(node, offset, column.counts, column.unit)
+            case Kind.NUMBER, Lists(content="text") if isinstance(node.layout, Enum):
+                from cuferry._packing.inputs.categories import enum_numbers
+
+                return self._array(node, offset, enum_numbers(node.layout, column, self.mask))
         is_decimal = isinstance(node.logical, Decimals)  # whose words are no array to the user
         match node.kind:
             case Kind.STRUCT if isinstance(node.logical, NdSpan):
@@ -149,12 +153,13 @@ class ColumnCompiler(RowWriter):
             is_union and is_inferred
         )
         indices = np.zeros((self.rows, 1), np.uint8)
-        for position, child in enumerate(choices.children):
+        for position in range(len(choices.children)):
             if (chosen := both(self.mask, choices.indices == position)).any():
-                index = position if is_own else forms.alternative_for(node, child, position)
+                child = choices.aligned(position)
+                index = position if is_own else forms.alternative_for(node, child, chosen, position)
                 indices[chosen] = index
                 inner = self if chosen.all() else self.within(chosen)
-                inner.emit(node.members[index], offset, choices.aligned(position))
+                inner.emit(node.members[index], offset, child)
         byte = plan_for(scalar_of(np.uint8)).root
         self.program.add_numbers(byte, offset + node.index_offset, self.mask, indices)
         return None

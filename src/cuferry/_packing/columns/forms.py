@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -31,10 +32,14 @@ from cuferry._packing.inputs.columns import (
 from cuferry._packing.plan import rules
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Node
+from cuferry._schema.fitting import extremes
+from cuferry._schema.limits import LONGEST_TUPLE
 from cuferry._schema.logical.maps import SortedMap
 from cuferry._schema.logical.ndspans import NdSpan
 from cuferry._schema.logical.variants import Choice
 from cuferry._schema.templates import components
+
+_LONGEST_EXAMPLE = LONGEST_TUPLE + 1  # items of a list, which is enough to tell it from a tuple
 
 
 def _on_host(writer: RowWriter, node: Node, column: Any) -> Any:
@@ -88,40 +93,56 @@ def by_position(
 # Variants.
 
 
-def alternative_for(node: Node, column: Any, position: int = 0) -> int:
-    """Where the values of a column go. `position` is the column's own, in an Arrow union."""
+def alternative_for(node: Node, column: Any, rows: Flags, position: int = 0) -> int:
+    """Where those rows of a column go. `position` is the column's own, in an Arrow union."""
     assert isinstance(node.logical, Choice)
-    try:
-        return node.logical.best_for(_example(column), position)
-    except ConversionError:
-        raise unsuitable(node, column) from None
+    used = column if rows.all() else select(column, np.flatnonzero(rows))  # only Arrow leaves gaps
+    # If no alternative holds all the numbers, the one for their type names the first misfit.
+    for ends in ([0, 1], [None]):
+        examples = [_example(used, end) for end in ends]
+        with contextlib.suppress(ConversionError):
+            return node.logical.best_for(*examples, preferred=position)
+    raise unsuitable(node, column)
 
 
-def _example(column: Any) -> Any:
-    """A Python value of the kind that the column holds."""
+def _example(column: Any, end: int | None) -> Any:
+    """A Python value like those in the column: with its least integers, its greatest, or zeros."""
     match column:
         case np.ndarray():
-            return np.zeros(column.shape[1:], column.dtype)[()]
+            number = extremes(column[:0] if end is None else column)[end or 0]
+            return np.full(column.shape[1:], number, column.dtype)[()]
         case Nullable():
-            return _example(column.values)
+            valid = np.flatnonzero(column.valid)
+            return _example(select(column.values, valid) if len(valid) else column.values, end)
         case Scaled():
-            return _example(column.counts)
-        case Lists(content="text" | "bytes"):
-            return "" if column.content == "text" else b""
-        case Lists(values=Table(holds_entries=True, columns=columns)):
-            return dict([tuple(map(_example, columns.values()))] if len(column.values) else [])
+            return _example(column.counts, end)
+        case Lists(content="text"):  # its first string may name an enum's member, or a `Literal`
+            first = column.select(slice(1)).flattened() if len(column) else b""
+            return bytes(first).decode(errors="replace")
+        case Lists(content="bytes"):
+            return b""
+        case Lists(values=Table(holds_entries=True)):
+            entries = column.flattened()
+            return dict([[_example(c, end) for c in entries.columns.values()]][: len(entries)])
         case Table(titles=("data", "shape"), tensor=tensor) if tensor:
             extents = [1] * column.columns["shape"].width
-            return np.zeros(extents, np.asarray(_example(column.columns["data"])).dtype)
+            return np.resize(_example(column.columns["data"], end), extents)
         case Lists() | Fixed() | Ragged():
+            used = column.flattened() if isinstance(column, Lists) else ()
+            values = used if len(used) else column.values
             count = column.width if isinstance(column, Fixed) else 1
-            return [_example(column.values)] * count if len(column.values) else []
+            if isinstance(column, Lists) and len(used):
+                count = min(int(column.lengths().max()), _LONGEST_EXAMPLE)
+            return [_example(values, end)] * count if len(values) else []
         case Columns():
-            fields = {name: _example(inner) for name, inner in column.columns.items()}
+            fields = {name: _example(inner, end) for name, inner in column.columns.items()}
             is_tuple = list(fields) == [f"_{index}" for index in range(len(fields))]
             return tuple(fields.values()) if is_tuple else fields
         case Choices():
-            return _example(column.children[column.indices[0]])
+            index = column.indices[0]
+            return _example(
+                select(column.aligned(index), np.flatnonzero(column.indices == index)), end
+            )
     return next(iter(column), None)
 
 
@@ -168,14 +189,13 @@ def _ranks(node: Node, keys: Any) -> NDArray[Any]:
     assert isinstance(node.logical, SortedMap)
     keys = _without_nulls(keys, node)
     if isinstance(keys, Lists) and keys.content != "items":  # only Arrow has these
-        import pyarrow as pa
         import pyarrow.compute as pc
 
-        buffers = offsets_from(keys.lengths()), np.ascontiguousarray(keys.flattened())
-        text = pa.Array.from_buffers(
-            pa.large_binary(), len(keys), [None, *map(pa.py_buffer, buffers)]
-        )
-        return np.asarray(pc.rank(text, tiebreaker="dense"))
+        from cuferry._packing.inputs.categories import as_strings, enum_numbers
+
+        if node.logical.enum:
+            return np.asarray(enum_numbers(node.element.members[0].layout, keys, None))
+        return np.asarray(pc.rank(as_strings(keys), tiebreaker="dense"))
     keys = keys.counts if isinstance(keys, Scaled) else keys
     if isinstance(keys, np.ndarray) and keys.ndim == 1 and keys.dtype.kind in "iub":
         return keys

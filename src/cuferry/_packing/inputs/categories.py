@@ -14,11 +14,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cuferry._errors import ArgumentError, suggest
-from cuferry._packing.inputs.columns import Nullable
+from cuferry._packing.inputs.columns import Flags, Lists, Nullable, offsets_from
 from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import Enum, Layout, Struct, Variant
 from cuferry._schema.logical.categories import Codes
-from cuferry._schema.logical.enums import Enumeration
+from cuferry._schema.logical.enums import labels_of
 from cuferry._schema.logical.tables import TableRow
 from cuferry._schema.traversal import parts, reachable
 
@@ -71,6 +71,23 @@ class Labels(NamedTuple):
             ) from None
         positions: NDArray[np.int64] = found.fill_null(-1).to_numpy()
         return positions
+
+
+def enum_numbers(layout: Enum, text: Lists, mask: Flags | None) -> Any:
+    """For strings that turn out to be for an enum only once a variant's alternative is chosen."""
+    labels = _labels_of(layout)
+    assert labels
+    strings = as_strings(text.emptied_unless(mask))
+    column = labels.column(strings if mask is None else strings.filter(mask), "")
+    numbers = np.zeros(len(text), column.dtype)
+    numbers[slice(None) if mask is None else mask] = column
+    return numbers
+
+
+def as_strings(text: Lists) -> Any:
+    buffers = offsets_from(text.lengths()), np.ascontiguousarray(text.flattened())
+    kind = pa.large_string() if text.content == "text" else pa.large_binary()
+    return pa.Array.from_buffers(kind, len(text), [None, *map(pa.py_buffer, buffers)])
 
 
 def _named(path: str) -> str:
@@ -151,11 +168,9 @@ def _by_title(struct: Struct) -> dict[str, Layout]:
 
 @functools.lru_cache(maxsize=256)
 def _labels_of(layout: Layout) -> Labels | None:
-    """Those of an enum are its members' names, and their values where those are text."""
     if codes := Codes.of(layout):
         return Labels(codes.categories)
-    if not (logical := Enumeration.of(layout)):
+    if not isinstance(layout, Enum):
         return None
-    numbers = dict(logical.numbers)
-    numbers |= {m.value: n for n, m in logical.members.items() if isinstance(m.value, str)}
+    numbers = labels_of(layout)
     return Labels(pa.array(list(numbers), pa.large_string()), np.array(list(numbers.values())))

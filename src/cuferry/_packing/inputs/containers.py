@@ -214,9 +214,14 @@ def _by_position(node: Node, value: Any) -> dict[str, Any] | None:
     """For a `cf::tuple` or a user's own vector that is given a sequence."""
     if node.python_class is tuple and isinstance(value, tuple):
         value = tuple(value)  # a NamedTuple's own names do not count
-    if type(value) not in (tuple, list, np.ndarray) or not getattr(value, "ndim", 1):
-        return None
     if not (vector := components(node.layout)) and not node.by_position:
+        return None
+    if type(value) not in (tuple, list, np.ndarray):
+        has_members = all(hasattr(value, member.name) for member in node.members)
+        if has_members or isinstance(value, bytes) or libraries.labels_of(value) is not None:
+            return None
+        value = as_host_array(value)
+    if value is None or not getattr(value, "ndim", 1):
         return None
     if len(value) != (vector[1] if vector else len(node.members)):
         raise BadValue(bad_count_of_members(node, len(value)))

@@ -151,6 +151,8 @@ cdef int store(value, const Number* to, char* out) except -1:
             return convert(out, 0, to, <char*>&unsigned_integer, 0, U64, 1) < 0
     elif isinstance(value, cnp.generic):
         code = code_of_dtype(cnp.PyArray_DescrFromScalar(value))
+        if code == BF16:  # for a type that is not its own, NumPy would give the value's address
+            return store(float(value), to, out)
         if code != NO_CODE:
             cnp.PyArray_ScalarAsCtype(value, real)
             return convert(out, 0, to, <char*>real, 0, code, 1) < 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 from typing import Any, Self, cast
 
 import numpy as np
@@ -61,3 +62,11 @@ class Enumeration(LogicalType):
                 if getattr(flags := self.cls(stored), "value", None) == stored:
                     return flags
         return stored
+
+
+@functools.lru_cache(maxsize=256)
+def labels_of(layout: Enum) -> dict[str, int]:
+    """The text that stands for each number: members' names, and their values that are text."""
+    logical = Enumeration(layout)
+    values = {m.value: n for n, m in logical.members.items() if isinstance(m.value, str)}
+    return logical.numbers | values

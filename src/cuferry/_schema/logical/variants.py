@@ -43,6 +43,8 @@ class Choice(LogicalType):
         """The index, and the value to store."""
         if type(value) is Alternative:
             return value.index, value.value
+        if type(value) is np.ndarray and not value.ndim:
+            value = value[()]
         is_integer = isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64)
         # Whether an integer fits depends only on its sign and its number of bits.
         width = is_integer and (type(value), value < 0, max(int(value), ~int(value)).bit_length())
@@ -59,8 +61,9 @@ class Choice(LogicalType):
             self.by_class[type(value)] = index
         return index, value
 
-    def best_for(self, value: Any, preferred: int = 0) -> int:
-        fits = [fit(each, value) for each in self.variant.alternatives]
+    def best_for(self, value: Any, *more: Any, preferred: int = 0) -> int:
+        """The alternative for all of these values."""
+        fits = [min(fit(each, v) for v in (value, *more)) for each in self.variant.alternatives]
         if not any(fits):
             found = "None" if value is None else f"this {type(value).__name__}"
             remedy = " Make the type optional." if value is None else ""
