@@ -28,6 +28,9 @@ class Unit(NamedTuple):
     is_guessed: bool = False  # from the values, so the same value may get another count next time
 
 
+CODE = Unit("code", Fraction(1), "the codes of categories")
+
+
 def time_unit(quantity: str, step: str, multiple: int = 1) -> Unit:
     name = f"{quantity} [{multiple if multiple > 1 else ''}{step}]"
     return Unit(quantity, multiple * SECONDS[step], name)

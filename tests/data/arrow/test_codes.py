@@ -87,3 +87,38 @@ def test_a_code_with_no_category_is_an_error_in_arrow(device, frame):
     array["size"].update([0, 3, 0])
     with raises(cf.DataError, "[1].size", "code is 3"):
         array.to_arrow()
+
+
+@pytest.mark.parametrize(
+    "given", [[1, 2], 1, np.array([1, 2]), pa.array([1, 2]), pd.Series([1, 2]), [np.int8(1)] * 2]
+)
+@pytest.mark.parametrize("categories", [[1, 2, 3], [0.5, 1.0, 2.0], [2, 1, 0]], ids=str)
+def test_an_integer_is_refused_where_it_could_be_a_category(device, categories, given):
+    array = cf.upload(pd.Categorical([2, 1], categories), codes=True)
+    with raises(cf.DataError, "a category or a code"):
+        array.update(given)
+    assert array.to_arrow().to_pylist() == [2, 1]
+
+
+def test_codes_of_numbers_survive_every_way_back(device):
+    stars = pa.array([3, 1, 2, 3]).dictionary_encode()
+    table = pa.table(
+        {"one": stars[:2], "pair": pa.FixedSizeListArray.from_arrays(stars, 2), "name": ["a", "b"]}
+    )
+    rows = pickle.loads(pickle.dumps(cf.upload(table, codes=True)))
+    assert rows["one"].download() == rows["one"].to_numpy().tolist() == [0, 1]
+    rows.update(rows.download())
+    for same in (rows.take([0, 1]), cf.upload(rows, separate=True), cf.upload(table, rows.dtype)):
+        assert same.to_arrow().to_pylist() == table.to_pylist()
+    rows["one"].update(pd.Categorical([2, 3]))
+    assert rows["one"].to_arrow().to_pylist() == [2, 3]
+    rows["one"].update(cf.upload(np.int32([1, 1])))
+    assert rows["one"].to_arrow().to_pylist() == [1, 1]
+    with raises(cf.DataError, "other categories"):
+        rows["one"].update(cf.upload(pd.Categorical([1, 2]), codes=True).download())
+
+
+def test_categories_that_are_their_own_codes_take_integers(device):
+    array = cf.upload(pd.Categorical([0, 1, 2]), codes=True)
+    array.update([2, 2, 0])
+    assert array.to_arrow().to_pylist() == [2, 2, 0]

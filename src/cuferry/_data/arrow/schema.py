@@ -43,6 +43,7 @@ from cuferry._schema.layouts import (
     Variant,
 )
 from cuferry._schema.limits import MOST_ALTERNATIVES
+from cuferry._schema.logical.categories import Codes, CodesOfNumbers
 from cuferry._schema.logical.decimals import decimal_layout
 from cuferry._schema.names import member_names, unused_name
 from cuferry._schema.scalars import dtype_of, scalar_of
@@ -181,7 +182,11 @@ def _codes(kind: Any, categories: Any) -> Scalar:
     assert index is not None
     index = index if len(categories) - 1 <= np.iinfo(index).max else np.dtype(np.int64)
     kind = pa.dictionary(pa.from_numpy_dtype(index), kind.value_type, kind.ordered)
-    layout = dataclasses.replace(scalar_of(index), logical=("codes",))
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    are_numbers = any(test(categories.type) for test in tests)
+    is_ambiguous = are_numbers and categories.to_pylist() != list(range(len(categories)))
+    logical = CodesOfNumbers if is_ambiguous else Codes
+    layout = dataclasses.replace(scalar_of(index), logical=logical.spelling)
     return remembering(layout, Record(kind, None, categories))
 
 

@@ -14,13 +14,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cuferry._errors import ArgumentError, suggest
-from cuferry._packing.inputs.columns import Flags, Lists, Nullable, offsets_from
+from cuferry._packing.inputs.columns import Flags, Lists, Nullable, Scaled, offsets_from
 from cuferry._packing.plan.errors import BadValue
 from cuferry._schema.layouts import Enum, Layout, Struct, Variant
+from cuferry._schema.logical import logical_of
 from cuferry._schema.logical.categories import Codes
 from cuferry._schema.logical.enums import labels_of
 from cuferry._schema.logical.tables import TableRow
 from cuferry._schema.traversal import parts, reachable
+from cuferry._schema.units import CODE
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
@@ -45,7 +47,7 @@ class Labels(NamedTuple):
         valid = array.indices.is_valid().to_numpy(zero_copy_only=False)
         indices, own = array.indices.fill_null(0).to_numpy(), array.dictionary
         if not len(own):
-            return Nullable(np.zeros(len(array), np.int8), np.zeros(len(array), np.bool_))
+            return Nullable(Scaled(np.zeros(len(array), np.int8), CODE), np.zeros_like(valid))
         if indices.min() < 0 or indices.max() >= len(own):
             raise BadValue(f"an index lies outside its Arrow dictionary of {len(own)} values.")
         if not own.equals(self.values):
@@ -56,7 +58,7 @@ class Labels(NamedTuple):
                     f"{_named(path)} holds {label!r:.60}, which its type has no code for."
                 )
             indices = positions
-        numbers = indices if self.numbers is None else self.numbers[indices]
+        numbers = Scaled(indices, CODE) if self.numbers is None else self.numbers[indices]
         return Nullable.of(numbers, None if valid.all() else valid)
 
     def _positions(self, own: Any, path: str) -> NDArray[np.int64]:
@@ -150,7 +152,7 @@ class Target(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def _has_labels(layout: Layout) -> bool:
-    return any(isinstance(part, Enum) or Codes.of(part) for part in reachable([layout]))
+    return any(_labels_of(part) for part in reachable([layout]))
 
 
 def _innermost(layout: Layout) -> Layout:
@@ -168,7 +170,7 @@ def _by_title(struct: Struct) -> dict[str, Layout]:
 
 @functools.lru_cache(maxsize=256)
 def _labels_of(layout: Layout) -> Labels | None:
-    if codes := Codes.of(layout):
+    if isinstance(codes := logical_of(layout), Codes):
         return Labels(codes.categories)
     if not isinstance(layout, Enum):
         return None

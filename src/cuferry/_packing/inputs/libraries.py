@@ -68,6 +68,8 @@ def _pandas_column(value: Any, element: Layout | None) -> Any:
     takes_nan = value.dtype.kind == "f" and getattr(element, "kind", "") == "float"
     if isinstance(value, pandas.Series) or takes_objects or takes_nan:
         return value
+    if "codes" in getattr(getattr(element, "value", element), "logical", ()):
+        return pandas.Series(value, copy=False)  # its categories would pass for codes
     dtype = getattr(value.dtype, "categories", value).dtype
     if isinstance(value.dtype, np.dtype) or type(value) is pandas.arrays.NumpyExtensionArray:
         is_exact = dtype.kind not in "Mm"

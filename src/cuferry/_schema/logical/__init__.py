@@ -9,7 +9,7 @@ import functools
 
 from cuferry._schema.layouts import Layout
 from cuferry._schema.logical.base import LogicalType
-from cuferry._schema.logical.categories import Codes
+from cuferry._schema.logical.categories import Codes, CodesOfNumbers
 from cuferry._schema.logical.decimals import Decimals, WideInteger
 from cuferry._schema.logical.enums import Enumeration
 from cuferry._schema.logical.functions import FunctionPointer
@@ -26,6 +26,7 @@ LOGICAL_TYPES: tuple[type[LogicalType], ...] = (
     Enumeration,
     FunctionPointer,
     Codes,
+    CodesOfNumbers,
     Decimals,
     WideInteger,
     Time,
