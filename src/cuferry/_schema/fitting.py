@@ -68,7 +68,9 @@ def fit(layout: Layout, value: Any, depth: int = _DEEPEST) -> float:
         case Variant():
             return max(fit(each, value, depth) for each in layout.alternatives)
         case Struct():
-            return _struct(layout, value, depth)
+            own = getattr(value, "__cuferry_layout__", None) if layout.tables else None
+            is_sliced = own is not None and own.name != layout.name  # which is refused
+            return min(_struct(layout, value, depth), POSSIBLE if is_sliced else EXACT)
         case Span(element=Struct(fields=[key, item])) if is_map(layout):
             if not isinstance(value, Mapping):
                 return NONE
@@ -79,7 +81,7 @@ def fit(layout: Layout, value: Any, depth: int = _DEEPEST) -> float:
         case Pointer(target=target):
             if value is None or target is None:
                 return NATURAL * (value is None)
-            one = fit(target, value, depth) if isinstance(target, Struct) else NONE
+            one = _struct(target, value, depth) if isinstance(target, Struct) else NONE
             return one or (NONE if layout.single else _sequence(layout, target, value, depth))
         case Opaque():
             return NONE
@@ -213,7 +215,7 @@ def _struct(layout: Struct, value: Any, depth: int) -> float:
     if layout.name in names:
         return NATURAL + 1 / (2 + names.index(layout.name))
     if layout.name in getattr(getattr(cls, "__cuferry_layout__", None), "bases", ()):
-        return NATURAL
+        return NATURAL + 1 / 4 - 1 / (4 + len(layout.bases))  # the nearest base has the most
     if not (vector := components(layout)):
         return NONE
     if _is_array(value):
