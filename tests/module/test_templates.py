@@ -83,3 +83,12 @@ def test_a_file_that_was_edited_since_is_not_compiled(device, tmp_path):
     path.write_text("template <class T> __global__ void k(T* x) { *x = 1; }")
     with pytest.raises(cf.CompileError, match="has changed"):
         module.k[1, 1](cf.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize("include", ["", "#include <cuda/std/span>"])
+@pytest.mark.parametrize("dtype", [np.float16, cf.bfloat16, np.complex64])
+def test_an_element_type_brings_its_header(device, dtype, include):
+    source = "template <class T> __global__ void square(T* x) { x[0] = x[0] * x[0]; }"
+    values = cf.upload(np.array([3], dtype))
+    cf.Module(f"{include}\n{source}").square[1, 1](values)
+    assert fetch(values) == [9]

@@ -177,3 +177,15 @@ def test_every_copy_has_objects_that_can_be_called(device, data):
     assert array.to(memory="pinned").view() == array.download()
     blank = cf.zeros(2, kind.annotation)
     assert plain(blank.take([1]).download()) == plain(blank.download()[1:])
+
+
+def test_an_unrelated_object_is_not_taken_for_a_base(device):
+    @dataclass
+    class Stray:
+        tag: int
+        size: int
+
+    dtype = cf.Ref[types_on(device)["Tagged"]]
+    assert cf.upload([{"tag": 1}], dtype).download()[0].tag == 1
+    with pytest.raises(cf.DataError, match=r"\[0\]: expected a `Tagged` .* but got a Stray"):
+        cf.upload([Stray(1, 2)], dtype)

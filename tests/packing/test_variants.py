@@ -5,6 +5,7 @@ import itertools
 import pickle
 import struct
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, List, TypedDict  # noqa: UP035
 
 import numpy as np
@@ -106,6 +107,9 @@ def test_a_variant_is_passed_by_value_and_kept_in_a_global(module):
     assert module.globals["prices"] == {"fig": 1, "pear": 3}
     assert module.globals["weights"].tolist() == [[1], [2]]
     assert module.globals["weights[1][0]"] == 2
+    module.globals["weights"] = weights = cf.upload(np.float32([[1], [2]]))
+    weights.update(5)
+    assert module.globals["weights"].tolist() == [[5], [5]]
     assert module.globals["pair"] == (10, "abc")
     module.globals["setting"] = module.types["Circle"](r=1)
     module.globals["setting.r"] = 6
@@ -367,3 +371,18 @@ def test_arrows_strings_name_an_enum_within_a_variant(device):
     assert list(back.items()) == [(Colour.RED, 2), (Colour.BLUE, 1)]
     with raises(cf.DataError, "holds 'green'"):
         cf.upload(pa.array(["red", "green"]), Colour | float)
+
+
+def test_one_value_of_another_variant_keeps_its_class(device):
+    @dataclass
+    class Stone:
+        value: int
+
+    array = cf.zeros((), Leaf | Stone)
+    array.update(cf.upload(Stone(3), Stone | Leaf))
+    assert array.download() == Stone(3)
+
+
+@pytest.mark.parametrize("kind", [pa.decimal64(5, 2), pa.decimal128(20, 2)], ids=str)
+def test_decimals_go_to_a_float_by_value(device, kind):
+    assert cf.upload(pa.array([Decimal("1.50")], kind), int | float).download() == [1.5]

@@ -22,6 +22,7 @@ from typing import (
 
 import attrs
 import numpy as np
+import pyarrow as pa
 import pydantic
 import pytest
 from module.support import raises
@@ -139,6 +140,30 @@ def test_literals_tell_mappings_with_the_same_keys_apart(device):
     cf.Module(source, types=[Press, Release]).which[1, 3](array, out)
     assert out.download().tolist() == [1, 0, 0]
     assert typed(array.download()) == typed(events)
+
+
+class Scroll(pydantic.BaseModel):
+    kind: Literal["scroll"]
+    by: list[float]
+
+
+def test_literals_tell_the_rows_of_a_table_apart(device):
+    def table(*rows):
+        return pa.array(rows)  # a struct with the fields of all, and nulls
+
+    dtype, scroll = Press | Release | cf.Ref[Scroll] | None, {"kind": "scroll", "by": [0.5]}
+    rows = [{"kind": "release", "key": 1}, None, scroll, {"kind": "repeat", "key": 2}]
+    array = cf.upload(table(*rows), dtype)
+    assert array.download() == [rows[0], None, Scroll(**scroll), rows[3]]
+    assert array[::3].to_arrow().type_codes.to_pylist() == [1, 0]
+    with raises(cf.DataError, "[1]", "`kind` is that of no alternative"):
+        cf.upload(table(scroll, {"kind": "drag"}), dtype)
+    with raises(cf.DataError, "Scroll has no field `key`"):
+        cf.upload(table(rows[0], scroll | {"key": 3}), dtype)
+
+
+def test_a_dtype_may_be_any_of_numpys_strings(device):
+    assert [cf.zeros(1, name).dtype for name in ("f4", "<i2", "d")] == ["f4", "i2", "f8"]
 
 
 @pytest.mark.parametrize(

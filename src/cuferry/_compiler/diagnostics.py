@@ -11,6 +11,8 @@ from cuferry._errors import CompileError
 _ERRORS_SHOWN = 10
 _ERROR = re.compile(r"(?i)(?!.*: (?:warning|note))(?:.*[ :])?(?:error\b(?! detected)|fatal\b)")
 _UNKNOWN = r'(?:identifier|the global scope has no) "(?:{})"'
+# Another header may have declared a template's argument, and left it incomplete.
+_ARGUMENT = r'|(?:incomplete type "|\[with .*){}\b'
 
 # The headers that a source may use without including them, in the order to include them. They are
 # added only on a complaint, so they cost no time and never clash with the source's own names.
@@ -24,8 +26,11 @@ _IMPLIED_HEADERS = {
     "stdlib.h": _UNKNOWN.format(r"ushort|uint|ulong"),
     "stdio.h": _UNKNOWN.format(r"printf"),
     "assert.h": _UNKNOWN.format(r"assert"),
-    "cuda_fp16.h": _UNKNOWN.format(r"(__)?half2?|__half\w+|__\w+2half\w*"),
-    "cuda_bf16.h": _UNKNOWN.format(r"(__)?nv_bfloat162?|__\w*bfloat16\w*"),
+    "cuda_fp16.h": _UNKNOWN.format(r"(__)?half2?|__half\w+|__\w+2half\w*")
+    + _ARGUMENT.format("__half"),
+    "cuda_bf16.h": _UNKNOWN.format(r"(__)?nv_bfloat162?|__\w*bfloat16\w*")
+    + _ARGUMENT.format("__nv_bfloat16"),
+    "cuda/std/complex": r"\bcuda::std::(?:__\d+::)?complex<",
     "cuComplex.h": _UNKNOWN.format(r"(make_)?cu(Float|Double)?Complex"),
 }
 

@@ -35,6 +35,7 @@ from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import POINTER_SIZE, Layout, Pointer, Span, Struct
 from cuferry._schema.slots import code_slots_of, has_hidden_pointers, pointers_in, slots_of
 from cuferry._schema.symbols import Symbols
+from cuferry._schema.templates import template_of
 from cuferry._schema.traversal import difference, holds_pointers, reachable
 
 
@@ -192,7 +193,8 @@ class Variables:
     def _stage(self, target: Selection, value: Any) -> tuple[Selection, set[Arena]]:
         """The new value in device memory of its own, and what must live as long as it is set."""
         node, to = movable_node(target.layout), Destination.beside(self.arena)
-        is_pointed_to = node.kind == Kind.POINTER and not _is_one(value, target.layout)
+        points = node.kind == Kind.POINTER or template_of(target.layout) == "ndspan"
+        is_pointed_to = points and not _is_one(value, target.layout)
         array = None if is_pointed_to else selection_of(value, to.backend, to.queue)
         if array is not None:
             try:

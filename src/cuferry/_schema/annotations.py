@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -129,6 +130,9 @@ def layout_of(annotation: object, known: Iterable[type] = ()) -> Layout:
         return annotation
     if isinstance(annotation, np.dtype) and REMEMBERED in (annotation.metadata or ()):
         return typing.cast(Layout, typing.cast(Any, annotation.metadata)[REMEMBERED])
+    if isinstance(annotation, str) and annotation not in np.sctypeDict:  # such as "f4"
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
+            annotation = np.dtype(annotation)
     known = tuple(known)
     try:
         hash(annotation)

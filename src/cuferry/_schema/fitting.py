@@ -99,6 +99,8 @@ def _holding(grade: float, parts: Iterable[tuple[Layout, Any]], depth: int) -> f
 def _number(layout: Scalar, value: Any, depth: int) -> float:
     if isinstance(value, _TIMES):
         return NATURAL * bool(layout.arrow_type)
+    if isinstance(value, decimal.Decimal):  # an integer would get it scaled
+        return CONVERTED * (_RANKS[layout.kind] == _RANKS["float"])
     if isinstance(value, np.generic):
         if value.dtype == dtype_of(layout):
             return EXACT

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuferry._errors import ConversionError
-from cuferry._packing.columns import forms
+from cuferry._packing.columns import alternatives, forms
 from cuferry._packing.columns.pointers import PointerColumn
 from cuferry._packing.columns.rows import Extents, RowWriter
 from cuferry._packing.columns.titles import by_member
@@ -144,7 +144,8 @@ class ColumnCompiler(RowWriter):
         return None
 
     def _variants(self, node: Node, offset: int, column: Any) -> Extents | None:
-        """A column that is no union goes to one alternative."""
+        """A column that is no union, and has no tags, goes to one alternative."""
+        column = alternatives.by_tag(node, column, self.mask) or column
         is_union = isinstance(column, Choices)
         choices = column if is_union else Choices(np.zeros(self.rows, np.int8), [column])
         # A type that was inferred from a union has an alternative for each child.
@@ -156,7 +157,11 @@ class ColumnCompiler(RowWriter):
         for position in range(len(choices.children)):
             if (chosen := both(self.mask, choices.indices == position)).any():
                 child = choices.aligned(position)
-                index = position if is_own else forms.alternative_for(node, child, chosen, position)
+                index = (
+                    position
+                    if is_own
+                    else alternatives.alternative_for(node, child, chosen, position)
+                )
                 indices[chosen] = index
                 inner = self if chosen.all() else self.within(chosen)
                 inner.emit(node.members[index], offset, child)

@@ -1,8 +1,7 @@
-"""Columns for variants, maps, N-D spans and users' vectors, in the form of their storage."""
+"""Columns for maps, N-D spans and users' vectors, in the form of their storage."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 from typing import Any
 
@@ -14,7 +13,6 @@ from cuferry._packing.columns.rows import RowWriter
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import (
     Blank,
-    Choices,
     Columns,
     Fixed,
     Flags,
@@ -32,14 +30,9 @@ from cuferry._packing.inputs.columns import (
 from cuferry._packing.plan import rules
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Node
-from cuferry._schema.fitting import extremes
-from cuferry._schema.limits import LONGEST_TUPLE
 from cuferry._schema.logical.maps import SortedMap
 from cuferry._schema.logical.ndspans import NdSpan
-from cuferry._schema.logical.variants import Choice
 from cuferry._schema.templates import components
-
-_LONGEST_EXAMPLE = LONGEST_TUPLE + 1  # items of a list, which is enough to tell it from a tuple
 
 
 def _on_host(writer: RowWriter, node: Node, column: Any) -> Any:
@@ -88,62 +81,6 @@ def by_position(
         else select(column.values, slice(index, None, count))
         for index, member in enumerate(node.members)
     }
-
-
-# Variants.
-
-
-def alternative_for(node: Node, column: Any, rows: Flags, position: int = 0) -> int:
-    """Where those rows of a column go. `position` is the column's own, in an Arrow union."""
-    assert isinstance(node.logical, Choice)
-    used = column if rows.all() else select(column, np.flatnonzero(rows))  # only Arrow leaves gaps
-    # If no alternative holds all the numbers, the one for their type names the first misfit.
-    for ends in ([0, 1], [None]):
-        examples = [_example(used, end) for end in ends]
-        with contextlib.suppress(ConversionError):
-            return node.logical.best_for(*examples, preferred=position)
-    raise unsuitable(node, column)
-
-
-def _example(column: Any, end: int | None) -> Any:
-    """A Python value like those in the column: with its least integers, its greatest, or zeros."""
-    match column:
-        case np.ndarray():
-            number = extremes(column[:0] if end is None else column)[end or 0]
-            return np.full(column.shape[1:], number, column.dtype)[()]
-        case Nullable():
-            valid = np.flatnonzero(column.valid)
-            return _example(select(column.values, valid) if len(valid) else column.values, end)
-        case Scaled():
-            return _example(column.counts, end)
-        case Lists(content="text"):  # its first string may name an enum's member, or a `Literal`
-            first = column.select(slice(1)).flattened() if len(column) else b""
-            return bytes(first).decode(errors="replace")
-        case Lists(content="bytes"):
-            return b""
-        case Lists(values=Table(holds_entries=True)):
-            entries = column.flattened()
-            return dict([[_example(c, end) for c in entries.columns.values()]][: len(entries)])
-        case Table(titles=("data", "shape"), tensor=tensor) if tensor:
-            extents = [1] * column.columns["shape"].width
-            return np.resize(_example(column.columns["data"], end), extents)
-        case Lists() | Fixed() | Ragged():
-            used = column.flattened() if isinstance(column, Lists) else ()
-            values = used if len(used) else column.values
-            count = column.width if isinstance(column, Fixed) else 1
-            if isinstance(column, Lists) and len(used):
-                count = min(int(column.lengths().max()), _LONGEST_EXAMPLE)
-            return [_example(values, end)] * count if len(values) else []
-        case Columns():
-            fields = {name: _example(inner, end) for name, inner in column.columns.items()}
-            is_tuple = list(fields) == [f"_{index}" for index in range(len(fields))]
-            return tuple(fields.values()) if is_tuple else fields
-        case Choices():
-            index = column.indices[0]
-            return _example(
-                select(column.aligned(index), np.flatnonzero(column.indices == index)), end
-            )
-    return next(iter(column), None)
 
 
 # Maps.

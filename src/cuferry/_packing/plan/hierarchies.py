@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Node
@@ -11,11 +11,17 @@ from cuferry._schema.symbols import Table, symbol_at
 
 
 def class_of_value(pointer: Node, value: object) -> tuple[Node, int]:
-    """The node, and where to point into it. A mapping or any other object is of the base itself."""
+    """The node, and where to point into it.
+
+    A mapping is of the base itself. So is any other object, unless a derived class could be meant.
+    """
     layout, base = getattr(value, "__cuferry_layout__", None), pointer.element.layout
-    if not isinstance(layout, Struct) or not (layout.tables or base.abstract):
+    if not isinstance(layout, Struct):
+        layout = Struct(type(value).__name__)
+    if not layout.tables and (isinstance(value, Mapping) or not base.derived):
         return pointer.element, 0
-    found = [each for each in pointer.classes or () if each[0].layout.name == layout.name]
+    classes = pointer.classes if layout.tables else None
+    found = [each for each in classes or () if each[0].layout.name == layout.name]
     if len(found) == 1:
         return found[0]
     if found:

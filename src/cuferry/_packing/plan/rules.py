@@ -6,6 +6,7 @@ numbers.h, that for a counted pointer is `Node.has_length`, and logical types ha
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -105,6 +106,11 @@ def require_fields(node: Node, names: Iterable[str]) -> None:
 
 
 def expected_struct(node: Node, value: object) -> str:
+    if re.match(r"(?:cuda::)?std::(?:md)?span<", node.layout.name):
+        return (
+            f"a `{node.layout.name}` takes an array only as a parameter, so declare this member as "
+            f"a cf::ndspan or a cf::span. It got {describe(value)}"
+        )
     if node.python_class is tuple:
         return f"expected a tuple for `{node.layout.name}`, but got {describe(value)}"
     return (

@@ -189,7 +189,7 @@ cdef class Builder:
         cdef Node held = <Node>node.members[index]
         value = self.value(held, at, place, buffer)
         if self.exact:
-            return Alternative(index, value)
+            return Alternative(node.layout, index, value)
         if held.kind == NUMBER and (cls := node.logical.number_classes[index]) is not None:
             return cls(value)
         return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,14 +14,17 @@ from cuferry._schema.fitting import EXACT, fit, is_live_struct
 from cuferry._schema.layouts import Layout, Scalar, Variant
 from cuferry._schema.logical.base import LogicalType
 from cuferry._schema.scalars import dtype_of
+from cuferry._schema.traversal import difference
 
 _ZEROS = {"bool": False, "float": 0.0, "bfloat": 0.0, "complex": 0j}
+_differ = functools.lru_cache(maxsize=256)(difference)
 
 
 @dataclass(slots=True)
 class Alternative:
     """A value with its index, which the value alone may not show, as an empty list does not."""
 
+    variant: Variant
     index: int
     value: Any
 
@@ -42,7 +46,9 @@ class Choice(LogicalType):
     def choose(self, value: Any) -> tuple[int, Any]:
         """The index, and the value to store."""
         if type(value) is Alternative:
-            return value.index, value.value
+            if value.variant is self.variant or not _differ(self.variant, value.variant):
+                return value.index, value.value
+            value = value.value
         if type(value) is np.ndarray and not value.ndim:
             value = value[()]
         is_integer = isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64)
