@@ -184,6 +184,13 @@ def test_columns_of_keys_and_values_are_sorted_row_by_row(device):
         rows([5, 1, 0, 2], [0, 1, 2, 3])
 
 
+def test_bytes_are_sorted_as_the_chars_that_they_become(device):
+    letters = cf.Module("struct Letters { cf::map<char, int> counts; };").types["Letters"]
+    entries = cf.Columns(key=np.uint8([1, 200]), value=np.arange(2))
+    (back,) = cf.upload(cf.Columns(counts=cf.Ragged(entries, [0, 2])), letters).download()
+    assert list(back.counts.items()) == [(-56, 1), (1, 0)]
+
+
 def test_update_and_views_change_the_values_of_a_map(host_visible_memory):
     array = cf.upload([Index({"b": [(1, "x")], "a": []}, {2: 0.5})], memory=host_visible_memory)
     array.update([Index({"a": [], "b": [(2, "y")]}, {2: 1.5})])

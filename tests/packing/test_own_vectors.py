@@ -52,10 +52,11 @@ def test_the_last_axis_is_the_vector(vector):
     assert cf.upload(POINTS[0], vector).shape == cf.upload((1, 2, 3), vector).shape == ()
 
 
-def test_update_takes_an_array_or_one_vector_for_all(vector):
+@pytest.mark.parametrize("form", [tuple, list, np.array])
+def test_update_takes_an_array_or_one_vector_for_all(vector, form):
     array = cf.zeros(4, vector)
     array.update(POINTS)
-    array[2:].update((0, 0, 1))
+    array[2:].update(form((0, 0, 1)))
     assert numbers(array) == [*POINTS[:2].tolist(), [0, 0, 1], [0, 0, 1]]
 
 

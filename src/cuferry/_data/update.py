@@ -32,6 +32,7 @@ from cuferry._schema.fitting import fit
 from cuferry._schema.layouts import FixedArray, Layout, Struct
 from cuferry._schema.logical import other_meaning
 from cuferry._schema.scalars import scalar_of
+from cuferry._schema.templates import components
 from cuferry._schema.traversal import difference
 
 PACKED_ON_HOST = 1 << 16  # bytes; more are packed on the device, with no second copy here
@@ -130,7 +131,10 @@ def _is_one_element(node: Node, value: Any) -> bool:
         return _is_one_number(value)
     if node.kind == Kind.VARIANT and not node.has_pointers:
         return _is_one_number(value)
-    if type(value) is tuple and node.kind == Kind.STRUCT and not node.has_pointers:
+    is_row = type(value) is list or (type(value) is np.ndarray and value.ndim == 1)
+    is_vector = is_row and components(node.layout) and len(value)
+    is_positional = type(value) is tuple or (is_vector and isinstance(value[0], numbers.Number))
+    if is_positional and node.kind == Kind.STRUCT and not node.has_pointers:
         return bool(fit(node.layout, value))
     if not node.dense or node.form == Form.AS_STR:
         return False

@@ -32,6 +32,7 @@ from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.node import Node
 from cuferry._schema.logical.maps import SortedMap
 from cuferry._schema.logical.ndspans import NdSpan
+from cuferry._schema.scalars import CHAR
 from cuferry._schema.templates import components
 
 
@@ -135,7 +136,8 @@ def _ranks(node: Node, keys: Any) -> NDArray[Any]:
         return np.asarray(pc.rank(as_strings(keys), tiebreaker="dense"))
     keys = keys.counts if isinstance(keys, Scaled) else keys
     if isinstance(keys, np.ndarray) and keys.ndim == 1 and keys.dtype.kind in "iub":
-        return keys
+        is_wrapped = keys.dtype == np.uint8 and node.element.members[0].layout == CHAR
+        return keys.view(np.int8) if is_wrapped else keys  # a `char` takes any byte, and is signed
     if not isinstance(keys, list | tuple | range | np.ndarray):
         raise unsuitable(node.element.members[0], keys)
     if enum := node.logical.enum:
