@@ -104,3 +104,8 @@ def test_data_made_for_one_module_works_with_another(device):
 def test_an_unknown_compiler_is_refused(device):
     with raises(cf.ArgumentError, "clang"):
         cf.Module(CELL, compiler="clang")
+
+
+def test_a_misspelt_strict_is_refused(device):
+    with raises(cf.ArgumentError, "Strict"):
+        cf.Module(CELL, check="Strict")

@@ -67,6 +67,11 @@ def test_a_derived_object_in_a_member_warns(device, member):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_the_first_rows_class_gets_its_article(device):
+    with raises(cf.DataError, "it is a Circle, but the first row is an Alike"):
+        cf.upload([Alike(0), Circle(1, 2)])
+
+
 def test_members_of_two_enums(device):
     Colour, Size = enum.IntEnum("Colour", "RED"), enum.IntEnum("Size", "SMALL")
     with raises(cf.DataError, "[1]: it is <Size.SMALL"):

@@ -72,6 +72,8 @@ class Module:
             )
         if compiler not in ("auto", "nvrtc", "nvcc"):
             raise ArgumentError(f'compiler must be "auto", "nvrtc" or "nvcc", not {compiler!r}.')
+        if isinstance(check, str) and check != "strict":
+            raise ArgumentError(f'check must be True, False or "strict", not {check!r}.')
         backend = self._backend = backend_of(device)
         declared = declared_layouts(_several(types))
         recipe = Recipe(

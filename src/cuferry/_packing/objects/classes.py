@@ -6,7 +6,7 @@ from typing import Any
 
 from cuferry._errors import warn
 from cuferry._packing.inputs.libraries import labels_of
-from cuferry._packing.plan.errors import BadValue, describe
+from cuferry._packing.plan.errors import BadValue, describe, with_article
 from cuferry._packing.plan.hierarchies import refuse_slicing
 from cuferry._packing.plan.node import Node
 from cuferry._packing.plan.rules import spellings
@@ -31,13 +31,13 @@ def check_class(node: Node, value: Any, *, is_row: bool, is_inferred: bool) -> N
     name, fields = node.layout.name, ", ".join(f"`{name}`" for name in dropped)
     if is_row:
         raise BadValue(
-            f"it is {describe(value)}, but the first row is a {name}, so its {fields} would be "
-            f"dropped. Give dtype={name} | {type(value).__name__} to keep both, or dtype={name} "
-            "to drop them."
+            f"it is {describe(value)}, but the first row is {with_article(name)}, so its {fields} "
+            f"would be dropped. Give dtype={name} | {type(value).__name__} to keep both, or "
+            f"dtype={name} to drop them."
         )
     warn(
-        f"{describe(value)} is stored as a {name}, as its member is declared, so its {fields} "
-        "will be dropped.",
+        f"{describe(value)} is stored as {with_article(name)}, as its member is declared, so its "
+        f"{fields} will be dropped.",
     )
 
 

@@ -112,5 +112,8 @@ def describe(value: object) -> str:
         return f"an integer of {value.bit_length()} bits"
     if value is None or isinstance(value, int | float | complex | str | bytes):
         return reprlib.repr(value)
-    name = type(value).__name__
+    return with_article(type(value).__name__)
+
+
+def with_article(name: str) -> str:
     return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
