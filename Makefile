@@ -2,7 +2,6 @@ PYTHON ?= python3
 PYTHONS ?= $(PYTHON)
 BIN := .venv/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.pxd' -o -name '*.h' -o -name '*.cpp')
-NVCC_EXTRA := $(shell command -v nvcc >/dev/null || echo nvcc)
 # Lists each switch that misses a kind. Not for users' builds, which no warning may stop.
 STRICT := -Werror=switch-enum
 PACKING_TESTS := tests/packing tests/schema tests/robustness/test_changing_classes.py \
@@ -40,7 +39,7 @@ build/wheel-tools/installed:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/requirements-dev: EXTRAS := dev $(NVCC_EXTRA)
+.venv/requirements-dev: EXTRAS := dev
 .venv/requirements .venv/requirements-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python tools/requirements.py $(EXTRAS) > $@.txt
 	$(BIN)/python -m pip install --quiet --requirement $@.txt
