@@ -2,7 +2,6 @@
 
 #include <thrust/device_vector.h>
 #include <thrust/host_vector.h>
-#include <thrust/iterator/constant_iterator.h>
 #include <thrust/reduce.h>
 #include <thrust/sort.h>
 
@@ -16,9 +15,9 @@ static void check(cudaError_t error) {
 std::map<int, int> tally(const std::vector<int>& values) {
     thrust::device_vector<int> sorted(values), keys(values.size()), counts(values.size());
     thrust::sort(sorted.begin(), sorted.end());
-    auto ends =
-        thrust::reduce_by_key(sorted.begin(), sorted.end(), thrust::constant_iterator<int>(1),
-                              keys.begin(), counts.begin());
+    thrust::device_vector<int> ones(values.size(), 1);
+    auto ends = thrust::reduce_by_key(sorted.begin(), sorted.end(), ones.begin(), keys.begin(),
+                                      counts.begin());
     thrust::host_vector<int> found(keys.begin(), ends.first), times(counts.begin(), ends.second);
     std::map<int, int> result;
     for (size_t i = 0; i < found.size(); i++) result[found[i]] = times[i];
