@@ -1,4 +1,4 @@
-"""Kernels on the CPU back end, against plain C++ loops (OpenMP, -O3) on as many threads.
+"""Kernels on the CPU back end, against plain C++ loops with OpenMP on as many threads.
 
 If CUFERRY_BASELINE names a folder that holds another build of cuferry, they run on that too.
 """
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -24,14 +25,15 @@ from cuferry._backends.cpu.runtime import cores
 
 SOURCE = Path(__file__).with_suffix(".cu").absolute()
 REPEATS = 9
+WARM_UP_SECONDS = 2  # for hot code to be compiled
 
 
 def plain_loops():
     # Idle OpenMP threads would otherwise spin on the cores that the kernel is timed on.
     os.environ.update(OMP_NUM_THREADS=str(cores()), OMP_WAIT_POLICY="passive")
     with tempfile.TemporaryDirectory() as directory:
-        flags = ["-O3", "-fopenmp", "-fPIC", "-shared", "-x", "c++", "-o", "loops.so"]
-        subprocess.run(["g++", *flags, SOURCE], cwd=directory, check=True)
+        flags = ["-O3", "-march=native", "-fopenmp", "-fPIC", "-shared", "-x", "c++"]
+        subprocess.run(["g++", *flags, SOURCE, "-o", "loops.so"], cwd=directory, check=True)
         return ctypes.CDLL(f"{directory}/loops.so")
 
 
@@ -68,14 +70,14 @@ def load(check):
 
 
 def measure(rows, verify=True):
-    """Seconds for each workload as a plain loop, without checks and with them."""
+    """For each workload, `timed` as a plain loop, without checks and with them."""
     side = 256 * math.ceil(math.sqrt(16 * rows) / 256)  # 4,096 for a million rows
     loops, unchecked, checked = plain_loops(), load(False), load(True)
     times = {}
     for name, (shape, host, uploaded, size) in workloads(side, checked.types["Row"]).items():
         expected = np.zeros(side * side, np.float32)
         outs = [cf.zeros(side * side, np.float32, device="cpu") for _ in range(2)]
-        times[name] = median_times(
+        times[name] = timed(
             partial(loops[name], expected.ctypes, host.ctypes, size),
             partial(unchecked[name][shape], outs[0], uploaded, size),
             partial(checked[name][shape], outs[1], uploaded, size),
@@ -84,7 +86,7 @@ def measure(rows, verify=True):
             # A GPU fuses products and sums, so a few points escape a step sooner or later.
             share = np.mean(out.download() != expected)
             assert share <= (1e-3 if name == "mandelbrot" else 0), name
-    times["a cached Module"] = [None, *median_times(partial(load, False), partial(load, True))]
+    times["a cached Module"] = [(None, None), *timed(partial(load, False), partial(load, True))]
     return times
 
 
@@ -95,22 +97,26 @@ def run(rows: int):
         theirs = in_new_process(__name__, rows)
     for name, times in ours.items():
         for column, check in [(1, False), (2, True)]:
-            yield Figure(f"{name}, check={check}", times[column], "plain C++ loop", times[0])
-            if theirs:
-                yield Figure(
-                    f"{name}, check={check}", times[column], "baseline", theirs[name][column]
-                )
+            for run, label in enumerate([", first run", ""]):
+                figure = partial(Figure, f"{name}, check={check}{label}", times[column][run])
+                yield figure("plain C++ loop", times[0][run])
+                if theirs:
+                    yield figure("baseline", theirs[name][column][run])
 
 
-def median_times(*calls):
-    """In turns and equally often, since some workloads add to their last result."""
-    times = [[] for _ in calls]
-    for _ in range(1 + REPEATS):
-        for call, taken in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            call()
-            taken.append(time.perf_counter() - start)
-    return [statistics.median(taken[1:]) for taken in times]
+def timed(*calls):
+    """The seconds that each call takes at first, and their median after the warm-up."""
+    warm = time.perf_counter() + WARM_UP_SECONDS
+    first = one_round(calls)
+    while time.perf_counter() < warm:
+        one_round(calls)
+    later = zip(*(one_round(calls) for _ in range(REPEATS)), strict=True)
+    return list(zip(first, map(statistics.median, later), strict=True))
+
+
+def one_round(calls):
+    """They run equally often, since some workloads add to their last result."""
+    return [timeit.timeit(call, number=1) for call in calls]
 
 
 if __name__ == "__main__":
