@@ -185,7 +185,9 @@ class BuildExtensions(build_ext):
             [output] = self.compiler.object_filenames([source], output_dir=str(folder))
             if self.force or is_older(output, [source, __file__, *included_headers(Path(source))]):
                 # Only the code that runs for each lane gains from the higher level.
-                level = "-O3" if Path(source).parent.name in ("checks", "ops", "run") else "-O1"
+                level = (
+                    "-O3" if Path(source).parent.name in ("checks", "jit", "ops", "run") else "-O1"
+                )
                 flags = [*FLAGS, level, "-fwrapv", *library.extra_compile_args]
                 self.compiler.compile([source], str(folder), extra_postargs=flags)
             return output

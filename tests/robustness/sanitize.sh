@@ -9,7 +9,8 @@ set -eu
 kind=$1 python=$2
 shift 2
 engine="tests/backends/cpu/test_races.py tests/backends/cpu/test_mutations.py
-    tests/backends/cpu/test_blocks_and_warps.py tests/backends/cpu/test_kernel_errors.py"
+    tests/backends/cpu/test_blocks_and_warps.py tests/backends/cpu/test_kernel_errors.py
+    tests/backends/cpu/jit"
 case $kind in
 address)
     checks="-fsanitize=address,undefined -fno-sanitize-recover=all" library=libasan.so

@@ -126,10 +126,10 @@ def tidy(form, values):
     return values
 
 
-def run(forms, spacing=1):
+def run(forms, spacing=1, **options):
     """The results for each form's text. One thread in every `spacing` computes a row."""
     tables = sorted({form.operands for form in forms})
-    module = cf.Module(source_of(forms, tables))
+    module = cf.Module(source_of(forms, tables), **options)
     rows = [[(*row, 0, 0, 0)[:4] for row in operands(kinds)] for kinds in tables]
     inputs = cf.upload(np.array(rows, np.uint64).ravel())
     out = cf.zeros(len(forms) * ROWS, np.uint64)

@@ -1,28 +1,17 @@
 // The types that every part of the CPU back end uses.
 #pragma once
 
-#include <cstdint>
 #include <cstdio>
 #include <cstring>
-#include <utility>
 #include <string>
+#include <utility>
+
+#include "words.h"
 
 // What the Python extension and the runtime API take from the engine's library.
 #define CUFERRY_EXPORT __attribute__((visibility("default")))
 
 namespace cuferry::cpu {
-
-using Size = std::size_t;
-using Address = std::uintptr_t;
-using Word = std::uint64_t;
-using u8 = std::uint8_t;
-using u16 = std::uint16_t;
-using u32 = std::uint32_t;
-using u64 = std::uint64_t;
-using s8 = std::int8_t;
-using s16 = std::int16_t;
-using s32 = std::int32_t;
-using s64 = std::int64_t;
 
 constexpr unsigned warp_size = 32, most_threads = 1024;
 constexpr Size most_shared_bytes = 227 << 10, most_local_bytes = 512 << 10;
@@ -56,19 +45,6 @@ inline Address address_of(const volatile void* pointer) {
 }
 
 inline Size round_up(Size size, Size step) { return (size + step - 1) / step * step; }
-inline unsigned lowest(Word bits) { return __builtin_ctzll(bits); }
-inline unsigned highest(Word bits) { return 63 - __builtin_clzll(bits); }
-inline unsigned count_bits(Word bits) { return __builtin_popcountll(bits); }
-inline Word low_bits(unsigned count) { return count >= 64 ? ~Word(0) : (Word(1) << count) - 1; }
-
-template <class To, class From>
-To bit_cast(From from) {
-    static_assert(sizeof(To) == sizeof(From));
-    To to;
-    std::memcpy(&to, &from, sizeof to);
-    return to;
-}
-
 template <class... Values>
 std::string format(const char* pattern, Values... values) {
     char text[512];

@@ -9,6 +9,7 @@ namespace cuferry::cpu {
 class Team;
 struct Op;
 struct Affine;
+struct Region;
 
 // A register's number. Lowering gives out any number of them, which `assign_slots` then packs.
 using Slot = u32;
@@ -80,6 +81,8 @@ using Rule = bool (*)(Team&, const Op&, Affine& result);
 // What the analyses need to know of an op.
 enum class Role : u8 {
     other,      // a 64-bit result may be any address
+    marker,     // of a region
+    divisor,    // checks that its operand is not zero
     number,     // the result is no address
     copy,       // of its first operand
     retype,     // the same, in another width or address space
@@ -99,6 +102,7 @@ struct Op {
     Run run = nullptr;
     Slots out, in;
     Rule rule = nullptr;
+    const char* function = nullptr;  // of scalar/, as C++ spells it, if the op only computes that
     Word immediate = 0;
     std::vector<const Op*> targets;  // of a jump
     // What lanes that are parked here will still read.
@@ -107,8 +111,11 @@ struct Op {
     std::shared_ptr<const void> detail;
     const Place* place = nullptr;
     Role role = Role::other;
-    bool pauses = false;    // lanes may be parked at it and after it
-    Provenance provenance;  // of its result, if that is an address that it makes
+    bool pauses = false;        // lanes may be parked at it and after it
+    bool is_invariant = false;  // it has no operands, and gives a lane the same result each time
+    bool is_index = false;      // that is a thread's index, or a jump's operand picks its target
+    u8 escapes = 0;             // a bit for each result that is used outside its fused region
+    Provenance provenance;      // of its result, if that is an address that it makes
 
     template <class T>
     const T& get() const {
@@ -166,6 +173,15 @@ struct Code {
     // By `Use`, all that its accesses to global memory are based on. An atomic with the scope of a
     // block counts as plain.
     std::vector<Provenance> bases[4];
+
+    std::vector<std::shared_ptr<Region>> regions;
+    mutable struct {
+        enum { never, when_hot, always } mode = when_hot;  // from CUFERRY_JIT
+        std::mutex mutex;  // no thread waits for it, since it is held during a build
+        std::atomic<Word> heat{0};
+        bool has_built = false, has_failed = false;
+        std::vector<std::shared_ptr<void>> owned;  // variants and libraries
+    } jit;
 
     // Once blocks have raced, they run one by one, so that the result does not depend on timing.
     mutable std::atomic<bool> blocks_race{false};

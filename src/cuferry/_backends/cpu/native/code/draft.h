@@ -34,6 +34,10 @@ void simplify(Draft& draft);
 // Fills in what the checks need to know of each access.
 void analyse(Draft& draft, Code& code);
 
+// Puts a marker before each stretch of ops that could be compiled. See region.h.
+void find_regions(Draft& draft, Code& code);
+void finish_regions(const Function& function);  // after `assign_slots`
+
 // Packs the registers, and turns the blocks into the function's ops.
 void assign_slots(Draft& draft);
 

@@ -61,7 +61,9 @@ void Lowering::run() {
     order_blocks(draft_);
     simplify(draft_);
     analyse(draft_, code);
+    find_regions(draft_, code);
     assign_slots(draft_);
+    finish_regions(function);
     function.stack_bytes += function.local_bytes;
 }
 
@@ -322,7 +324,7 @@ Size Lowering::reserve_local(const ptx::Variable& variable) {
 Op& Lowering::emit(Run run, Slots out, Slots in, Role role) {
     Op& op = draft_.blocks[block_].ops.emplace_back();
     op.run = run, op.out = std::move(out), op.in = std::move(in);
-    op.role = role, op.place = place_;
+    op.role = role, op.place = place_, op.function = spelling_of(run);
     return op;
 }
 

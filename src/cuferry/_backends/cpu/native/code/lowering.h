@@ -25,8 +25,9 @@ public:
     std::unordered_map<Text, std::vector<Handler>> table;
 };
 
-// ops/ defines these five.
+// ops/ defines these six.
 const Handlers& all_handlers();
+const char* spelling_of(Run run);  // for `Op::function`
 // Empty if there is no such special register.
 std::optional<Slot> lower_special(Lowering& code, Text name);
 // For an instruction whose meaning is known only if each cluster has one block.

@@ -1,45 +1,12 @@
 // Arithmetic in every floating-point type.
-#include "approximations.h"
+#include "../scalar/approximations.h"
 #include "reals.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
-
-// clang-format off
-template <class T> T add(T a, T b) { return canonical(a + b); }
-template <class T> T subtract(T a, T b) { return canonical(a - b); }
-template <class T> T multiply(T a, T b) { return canonical(a * b); }
-template <class T> T fused(T a, T b, T c) { return canonical(std::fma(a, b, c)); }
-template <class T> T divide(T a, T b) { return canonical(a / b); }
-template <class T> T reciprocal(T a) { return canonical(1 / a); }
-template <class T> T root(T a) { return canonical(std::sqrt(a)); }
-template <class T> T reciprocal_root(T a) { return canonical(1 / std::sqrt(a)); }
-template <class T> T negate(T a) { return canonical(-a); }
-template <class T> T absolute(T a) { return canonical(std::fabs(a)); }
-template <class T> T copy_sign(T a, T b) { return std::copysign(b, a); }
-template <class T> T flip(T a, T bits) { return a ^ bits; }
-// clang-format on
-
-// A number wins over a NaN, and -0 is less than +0.
-template <class T, bool greatest>
-T extreme(T a, T b) {
-    T tie = from_bits<T>(greatest ? to_bits(a) & to_bits(b) : to_bits(a) | to_bits(b));
-    T other = (greatest ? a < b : b < a) | (a != a) ? b : a;
-    return canonical(a == b ? tie : other);
-}
-
-float keep_nan(float result, float a, float b) {
-    return std::isunordered(a, b) ? bit_cast<float>(single_nan) : result;
-}
-
-float multiply_signs(float result, u32 a, u32 b) {
-    return canonical(std::copysign(result, bit_cast<float>(a ^ b)));
-}
-
-template <auto function, class... Operands>
-float flushed(Operands... operands) {
-    return flush(function(flush(operands)...));
-}
 
 struct Operation {
     Text opcode;
@@ -49,15 +16,15 @@ struct Operation {
 };
 
 constexpr Operation operations[] = {
-    {"add", Operation::rounded, step<add<float>>, step<add<double>>,
-     step<flushed<add<float>, float, float>>},
-    {"sub", Operation::rounded, step<subtract<float>>, step<subtract<double>>,
-     step<flushed<subtract<float>, float, float>>},
-    {"mul", Operation::rounded, step<multiply<float>>, step<multiply<double>>,
-     step<flushed<multiply<float>, float, float>>},
+    {"add", Operation::rounded, step<add_reals<float>>, step<add_reals<double>>,
+     step<flushed<add_reals<float>, float, float>>},
+    {"sub", Operation::rounded, step<subtract_reals<float>>, step<subtract_reals<double>>,
+     step<flushed<subtract_reals<float>, float, float>>},
+    {"mul", Operation::rounded, step<multiply_reals<float>>, step<multiply_reals<double>>,
+     step<flushed<multiply_reals<float>, float, float>>},
     {"fma", Operation::rounded, step<fused<float>>, step<fused<double>>,
      step<flushed<fused<float>, float, float, float>>},
-    {"div", Operation::rounded, step<divide<float>>, step<divide<double>>},
+    {"div", Operation::rounded, step<divide_reals<float>>, step<divide_reals<double>>},
     {"rcp", Operation::rounded, step<reciprocal<float>>, step<reciprocal<double>>},
     {"sqrt", Operation::rounded, step<root<float>>, step<root<double>>},
     {"neg", Operation::exact, step<negate<float>>, step<negate<double>>},
@@ -99,7 +66,7 @@ Slots read_operands(Formula& formula, const Real& real, Size count) {
         bool negated = std::exchange(operand.negated, false), wide = real.type.is_wide();
         Slot value = formula.read(operand, real.type);
         Word sign = Word(1) << (real.type.width - 1), signs = sign | sign >> (real.count - 1) * 16;
-        slots.push_back(negated ? formula.apply(wide ? step<flip<u64>> : step<flip<u32>>,
+        slots.push_back(negated ? formula.apply(wide ? step<differ<u64>> : step<differ<u32>>,
                                                 {value, formula.code.constant(signs, wide)})
                                 : value);
     }

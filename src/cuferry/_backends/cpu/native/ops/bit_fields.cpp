@@ -2,51 +2,10 @@
 #include "formula.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
-
-template <class T>
-constexpr u32 width_of = 8 * sizeof(T);
-
-// Unlike C++'s, these shifts take any count.
-template <class T>
-T shift_up(T value, u32 count) {
-    return count < width_of<T> ? value << (count & (width_of<T> - 1)) : 0;
-}
-
-template <class T>
-T shift_down(T value, u32 count) {
-    return count < width_of<T> ? value >> (count & (width_of<T> - 1)) : 0;
-}
-
-template <class T>
-T ones(u32 count) {
-    return ~shift_up(~T(0), count);
-}
-
-// AVX2 has no instruction for this one or the next.
-u32 population(u32 x) {
-    x -= x >> 1 & 0x55555555;
-    x = (x & 0x33333333) + (x >> 2 & 0x33333333);
-    x = (x + (x >> 4)) & 0x0f0f0f0f;
-    x += x >> 8;
-    return (x + (x >> 16)) & 63;
-}
-
-u32 leading_zeros(u32 x) {
-    s32 upper = x >> 8, part = upper ? upper : x;  // a float holds either exactly
-    return std::min((upper ? 150 : 158) - (bit_cast<s32>(float(part)) >> 23), 32);
-}
-
-u32 wide_population(u64 x) { return count_bits(x); }
-u32 wide_leading_zeros(u64 x) { return x ? 63 - highest(x) : 64; }
-
-u32 reverse(u32 x) {
-    x = (x & 0x55555555) << 1 | (x >> 1 & 0x55555555);
-    x = (x & 0x33333333) << 2 | (x >> 2 & 0x33333333);
-    return __builtin_bswap32((x & 0x0f0f0f0f) << 4 | (x >> 4 & 0x0f0f0f0f));
-}
-
-u64 wide_reverse(u64 x) { return u64(reverse(x)) << 32 | reverse(x >> 32); }
 
 Type take_word_type(Lowering& code) {
     Type type = take_integer_type(code);
@@ -74,8 +33,6 @@ void lower_brev(Lowering& code) {
     formula.write(type, formula.apply(type.is_wide() ? step<wide_reverse> : step<reverse>,
                                       formula.read_all(1, type)));
 }
-
-u32 found_position(u32 zeros, u32 width, u32 flip) { return zeros == width ? ~0u : zeros ^ flip; }
 
 void lower_bfind(Lowering& code) {
     Formula formula(code);
@@ -108,31 +65,12 @@ void lower_fns(Lowering& code) {
                   }));
 }
 
-template <class T>
-T extract(T value, u32 start, u32 length) {
-    return shift_down(value, start & 255) & ones<T>(length & 255);
-}
-
-template <class T>
-T extract_signed(T value, u32 start, u32 length) {
-    start &= 255, length &= 255;
-    u32 end = std::min(start + length, width_of<T>);
-    T sign = length ? shift_down(value, end - 1) & 1 : 0;
-    return extract(value, start, length) | shift_up(-sign, end - std::min(start, end));
-}
-
 void lower_bfe(Lowering& code) {
     static constexpr Step steps[] = {step<extract<u32>>, step<extract_signed<u32>>,
                                      step<extract<u64>>, step<extract_signed<u64>>};
     Type type = take_word_type(code);
     Run run = steps[2 * type.is_wide() + type.is_signed()].run;
     emit_plain(code, run, type, {type, types::b32, types::b32}).role = Role::bitwise;
-}
-
-template <class T>
-T insert(T field, T base, u32 start, u32 length) {
-    T mask = shift_up(ones<T>(length & 255), start & 255);
-    return (base & ~mask) | (shift_up(field, start & 255) & mask);
 }
 
 void lower_bfi(Lowering& code) {
@@ -168,12 +106,6 @@ void lower_szext(Lowering& code) {
     }));
 }
 
-template <bool left>
-u32 funnel(u32 low, u32 high, u32 count, u32 used) {
-    count = std::min(count & used, 32u);
-    return shift_up(high, left ? count : 32 - count) | shift_down(low, left ? 32 - count : count);
-}
-
 void lower_shf(Lowering& code) {
     Formula formula(code);
     int direction = code.take_one({"r", "l"});
@@ -182,15 +114,6 @@ void lower_shf(Lowering& code) {
     in.push_back(formula.constant(take_count_mask(code)));
     formula.write(types::b32, formula.apply(direction ? step<funnel<true>> : step<funnel<false>>,
                                             in, Role::bitwise));
-}
-
-u32 permute(u32 a, u32 b, u32 selectors) {
-    auto byte = [&](u32 selector) {
-        s32 top = (selector & 4 ? b : a) << (~selector & 3) * 8;
-        return u32(selector & 8 ? top >> 31 : top) >> 24;
-    };
-    return byte(selectors) | byte(selectors >> 4) << 8 | byte(selectors >> 8) << 16 |
-           byte(selectors >> 12) << 24;
 }
 
 void lower_prmt(Lowering& code) {
@@ -207,15 +130,6 @@ void lower_prmt(Lowering& code) {
             formula.compute(false, {in[2]}, [=](const Word* in) { return modes[mode][in[0] & 3]; });
     }
     formula.write(types::b32, formula.apply(step<permute>, in, Role::bitwise));
-}
-
-u32 look_up_bits(u32 a, u32 b, u32 c, u32 table) {
-    auto choose = [](u32 bits, u32 if_set, u32 if_clear) {
-        return (bits & if_set) | (~bits & if_clear);
-    };
-    auto by_c = [&](u32 rest) { return choose(c, -(rest >> 1 & 1), -(rest & 1)); };
-    auto by_b = [&](u32 rest) { return choose(b, by_c(rest >> 2), by_c(rest)); };
-    return choose(a, by_b(table >> 4), by_b(table));
 }
 
 void lower_lop3(Lowering& code) {

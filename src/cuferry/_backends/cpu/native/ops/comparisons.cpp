@@ -2,33 +2,22 @@
 #include "reals.h"
 
 namespace cuferry::cpu {
-namespace {
 
-// A comparison is the set of the outcomes for which it holds.
-enum Outcome : unsigned { less = 1, equal = 2, greater = 4, unordered = 8 };
+using namespace scalar;
+
+namespace {
 
 unsigned take_comparison(Lowering& code) {
     int found = code.take_one({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ",
                                "leu", "gtu", "neu", "geu"});
     if (found >= 0) return found + 1;
-    constexpr unsigned for_unsigned[] = {less, less | equal, greater, greater | equal};
+    constexpr unsigned for_unsigned[] = {below, below | same, above, above | same};
     found = code.take_one({"lo", "ls", "hi", "hs"});
     if (found < 0) code.lack();
     return for_unsigned[found];
 }
 
-template <class T, unsigned outcomes>
-bool holds(T a, T b) {
-    if constexpr (outcomes & unordered) return !holds<T, 15 - outcomes>(a, b);
-    if (outcomes == less) return a < b;
-    if (outcomes == equal) return a == b;
-    if (outcomes == (less | equal)) return a <= b;
-    if (outcomes == greater) return a > b;
-    if (outcomes == (greater | equal)) return a >= b;
-    return outcomes & equal ? !std::isunordered(a, b) : (a < b) | (a > b);
-}
-
-constexpr bool is_mirrored(unsigned outcomes) { return (outcomes & (less | greater)) == greater; }
+constexpr bool is_mirrored(unsigned outcomes) { return (outcomes & (below | above)) == above; }
 
 template <class T, unsigned... outcomes>
 Step comparison_among(unsigned wanted) {
@@ -44,7 +33,7 @@ Step comparison(unsigned outcomes) {
 }
 
 Slot compare_reals(Formula& formula, unsigned outcomes, Slot a, Slot b) {
-    if (is_mirrored(outcomes)) outcomes ^= less | greater, std::swap(a, b);
+    if (is_mirrored(outcomes)) outcomes ^= below | above, std::swap(a, b);
     bool wide = formula.code.is_wide(a);
     return formula.apply(wide ? comparison<double>(outcomes) : comparison<float>(outcomes), {a, b});
 }
@@ -56,7 +45,7 @@ Slots compare(Formula& formula, Type type) {
     if (type.is_integer()) {
         return {formula.compute(false, {a, b}, [=](const Word* in) {
             __int128 x = integer_value(in[0], type), y = integer_value(in[1], type);
-            return (outcomes & (x < y ? less : x == y ? equal : greater)) != 0;
+            return (outcomes & (x < y ? below : x == y ? same : above)) != 0;
         })};
     }
     Real real(formula.code, type);
@@ -68,8 +57,6 @@ Slots compare(Formula& formula, Type type) {
     }
     return results;
 }
-
-u32 look_up(u32 a, u32 b, u32 table) { return table >> ((2 * a + b) & 3) & 1; }
 
 // Applies .and, .or or .xor with the fourth operand.
 void combine(Formula& formula, Slots& results) {
@@ -95,10 +82,6 @@ void lower_setp(Lowering& code) {
     for (Size i = 0; i < targets.size(); i++) formula.write(*targets[i], types::pred, results[i]);
 }
 
-u32 spread(u32 low, u32 high, u32 if_low, u32 if_high) {
-    return (-low & if_low) | (-high & if_high);
-}
-
 void lower_set(Lowering& code) {
     Formula formula(code);
     Type type = code.take_type();
@@ -115,13 +98,6 @@ void lower_set(Lowering& code) {
                                                      formula.constant(truth), if_high}));
 }
 
-template <class T>
-T choose(T a, T b, u32 first) {
-    return first ? a : b;
-}
-
-bool is_not_negative(s32 value) { return value >= 0; }
-
 void lower_slct(Lowering& code) {
     Formula formula(code);
     Type type = code.take_type(), tested = code.take_type();
@@ -131,7 +107,7 @@ void lower_slct(Lowering& code) {
     } else {
         Real real(code, tested);
         real.flushes = code.take("ftz");
-        c = compare_reals(formula, greater | equal, real.unpack(formula, c), formula.constant(0));
+        c = compare_reals(formula, above | same, real.unpack(formula, c), formula.constant(0));
     }
     formula.write(type, formula.apply(type.is_wide() ? step<choose<u64>> : step<choose<u32>>,
                                       {a, b, c}, Role::select));

@@ -25,7 +25,6 @@ const Op* run_indexed_branch(Team& team, const Op* op) {
 }
 
 const Op* run_return(Team& team, const Op* op) { return team.return_from(op); }
-const Op* run_exit(Team& team, const Op* op) { return team.exit(op); }
 const Op* run_trap(Team& team, const Op* op) {
     team.fail("trap", op, team.active.low, "__trap() was called");
 }
@@ -78,7 +77,7 @@ void lower_branch(Lowering& code) {
 void lower_indexed_branch(Lowering& code) {
     code.take_all();
     std::vector<u32> targets = code.branch_table(code.operand(1).name);
-    code.emit(run_indexed_branch, {}, {code.read(0, types::b32)}, Role::jump);
+    code.emit(run_indexed_branch, {}, {code.read(0, types::b32)}, Role::jump).is_index = true;
     code.end_block(targets);
 }
 
@@ -110,6 +109,8 @@ void lower_stack(Lowering& code) {
 }
 
 }  // namespace
+
+const Op* run_exit(Team& team, const Op* op) { return team.exit(op); }
 
 const Run Lowering::jump = run_jump;
 

@@ -1,39 +1,16 @@
 // The forms of `cvt` that round or saturate.
-#include <limits>
-
 #include "reals.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
-
-template <class To, class From>
-To cast(From value) {
-    return To(value);
-}
-
-template <class T, Rounding rounding>
-T to_whole(T x) {
-    if (rounding == Rounding::down) return canonical(std::floor(x));
-    if (rounding == Rounding::up) return canonical(std::ceil(x));
-    return canonical(rounding == Rounding::to_zero ? std::trunc(x) : std::rint(x));
-}
 
 template <class T>
 constexpr Step whole_steps[] = {step<to_whole<T, Rounding::nearest>>,
                                 step<to_whole<T, Rounding::to_zero>>,
                                 step<to_whole<T, Rounding::down>>, step<to_whole<T, Rounding::up>>};
-
-// A NaN gives only the top bit if either type has 64 bits, and otherwise zero.
-template <class To, class From>
-To truncate(From x) {
-    using Limits = std::numeric_limits<To>;
-    constexpr From least = Limits::min(), beyond = From(Limits::max() / 2 + 1) * 2;
-    constexpr To for_nan =
-        sizeof(To) == 8 || sizeof(From) == 8 ? To(Word(1) << (8 * sizeof(To) - 1)) : 0;
-    From above = x > least ? x : least;
-    To inside = To(above < beyond ? above : 0);
-    return x != x ? for_nan : x >= beyond ? Limits::max() : inside;
-}
 
 // These two are in the order of `number_of`.
 template <class T>
@@ -44,8 +21,6 @@ constexpr Step from_integers[] = {step<cast<T, u32>>, step<cast<T, s32>>, step<c
                                   step<cast<T, s64>>};
 
 unsigned number_of(Type integer) { return 2 * integer.is_wide() + integer.is_signed(); }
-
-u32 extend_short(u32 value, u32 mask, u32 sign) { return ((value & mask) ^ sign) - sign; }
 
 Slot round_to_whole(Formula& formula, Slot value, int rounding) {
     return formula.apply(

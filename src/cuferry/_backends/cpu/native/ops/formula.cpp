@@ -1,6 +1,9 @@
 #include "formula.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
 
 // The processor's own modes serve for every step. The call through a pointer keeps the compiler
@@ -9,8 +12,6 @@ const Op* run_rounded(Team& team, const Op* op) {
     RoundingMode mode{Rounding(op->immediate)};
     return op->get<Run>()(team, op);
 }
-
-u32 odd_one(u32 below, u32 above) { return below & 1 ? below : above; }
 
 }  // namespace
 
@@ -38,7 +39,7 @@ Slot Formula::apply(const Step& exact, const Slots& in, Rounding rounding) {
     if (rounding == Rounding::nearest_away) code.lack();
     Slot result = apply(exact, in);
     if (rounding != Rounding::nearest) {
-        last_->run = run_rounded, last_->immediate = Word(rounding);
+        last_->run = run_rounded, last_->immediate = Word(rounding), last_->function = nullptr;
         last_->detail = std::make_shared<const Run>(exact.run);
     }
     return result;

@@ -3,19 +3,12 @@
 #include "formula.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
 
-u32 high_unsigned(u32 a, u32 b) { return u64(a) * b >> 32; }
-s32 high_signed(s32 a, s32 b) { return s64(a) * b >> 32; }
-u64 wide_high_unsigned(u64 a, u64 b) { return static_cast<unsigned __int128>(a) * b >> 64; }
-s64 wide_high_signed(s64 a, s64 b) { return __int128(a) * b >> 64; }
-
-u32 low_of_24(u32 a, u32 b, u32 sign) {
-    auto field = [&](u32 value) { return ((value & 0xffffff) ^ sign) - sign; };
-    return field(a) * field(b);
-}
-
-Slot multiply(Formula& formula, Type type, Slot a, Slot b) {
+Slot product(Formula& formula, Type type, Slot a, Slot b) {
     static constexpr Step highs[] = {step<high_unsigned>, step<high_signed>,
                                      step<wide_high_unsigned>, step<wide_high_signed>};
     int high = formula.code.take_one({"lo", "hi"});
@@ -36,18 +29,7 @@ void lower_product(Lowering& code) {
     Formula formula(code);
     Type type = take_integer_type(code);
     Slots in = formula.read_all(2, type);
-    formula.write(type, multiply(formula, type, in[0], in[1]));
-}
-
-template <class T>
-T sum(T a, T b, u32 inverts, u32 carry) {
-    return a + (b ^ -T(inverts)) + carry;
-}
-
-template <class T>
-u32 carry_out(T a, T b, u32 inverts, u32 carry) {
-    b ^= -T(inverts);
-    return ((a & b) | ((a | b) & ~(a + b + carry))) >> (8 * sizeof(T) - 1);
+    formula.write(type, product(formula, type, in[0], in[1]));
 }
 
 // A GPU subtracts by adding the complement, so its flag is set when there is no borrow. That shows
@@ -57,7 +39,7 @@ void lower_sum(Lowering& code) {
     Type type = take_integer_type(code);
     bool subtracts = code.opcode[0] == 's', multiplies = code.opcode[0] == 'm';
     Slots in = formula.read_all(2 + multiplies, type);
-    if (multiplies) in = {multiply(formula, type, in[0], in[1]), in[2]};
+    if (multiplies) in = {product(formula, type, in[0], in[1]), in[2]};
     if (type.name == "s32" && code.take("sat")) {
         return formula.write(type, formula.compute(false, in, [=](const Word* in) {
             return saturate(s32(in[0]) + (subtracts ? -1 : 1) * s64(s32(in[1])), 32, true);
@@ -68,7 +50,9 @@ void lower_sum(Lowering& code) {
     std::optional<Slot> carry;
     if (code.take("cc"))
         carry = formula.apply(type.is_wide() ? step<carry_out<u64>> : step<carry_out<u32>>, in);
-    formula.write(type, formula.apply(type.is_wide() ? step<sum<u64>> : step<sum<u32>>, in));
+    formula.write(
+        type,
+        formula.apply(type.is_wide() ? step<add_with_carry<u64>> : step<add_with_carry<u32>>, in));
     if (carry) code.copy(code.carry(), *carry);
 }
 
@@ -100,17 +84,6 @@ void lower_packed(Lowering& code) {
             }
             return result;
         }));
-}
-
-// Each `sign` is the top bit of an element if it is signed, and otherwise zero.
-template <unsigned count, unsigned skipped>
-u32 dot(u32 a, u32 b, u32 total, u32 a_sign, u32 b_sign) {
-    constexpr unsigned width = 32 / count;
-    for (unsigned i = 0; i < count; i++) {
-        u32 x = a >> i * width & ((1 << width) - 1), y = b >> (i + skipped) * 8 & 255;
-        total += ((x ^ a_sign) - a_sign) * ((y ^ b_sign) - b_sign);
-    }
-    return total;
 }
 
 void lower_dot(Lowering& code) {

@@ -4,52 +4,10 @@
 #include "lanewise.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
-
-// clang-format off
-template <class T> T add(T a, T b) { return a + b; }
-template <class T> T subtract(T a, T b) { return a - b; }
-template <class T> T multiply(T a, T b) { return a * b; }
-template <class T> T multiply_add(T a, T b, T c) { return a * b + c; }
-template <class Wide, class T> Wide multiply_wide(T a, T b) { return Wide(a) * Wide(b); }
-template <class To, class From> To extend(From a) { return a; }
-template <class T> T both(T a, T b) { return a & b; }
-template <class T> T either(T a, T b) { return a | b; }
-template <class T> T differ(T a, T b) { return a ^ b; }
-template <class T> T least(T a, T b) { return a < b ? a : b; }
-template <class T> T greatest(T a, T b) { return a < b ? b : a; }
-template <class T> T magnitude(T a) { return a < 0 ? -a : a; }
-template <class T> T choose(T a, T b, u32 first) { return first ? a : b; }
-template <class T> T shift_left(T a, u32 by) { return (a << by % (8 * sizeof a)) & -T(by < 8 * sizeof a); }
-template <class T> u32 less(T a, T b) { return a < b; }
-template <class T> u32 not_less(T a, T b) { return a >= b; }
-template <class T> u32 equal(T a, T b) { return a == b; }
-template <class T> u32 unequal(T a, T b) { return a != b; }
-// clang-format on
-
-template <class T>
-T shift_right(T a, u32 by) {
-    constexpr u32 width = 8 * sizeof a;
-    if constexpr (std::is_signed_v<T>) return a >> std::min(by, width - 1);
-    return (a >> by % width) & -T(by < width);
-}
-
-// A double holds any quotient of 32 bits exactly enough, and divides in vector code. For a
-// divisor of zero, the code from ptxas sets every bit of the quotient and of the remainder.
-template <class T, bool wants_remainder>
-T divide(T a, T b) {
-    T quotient;
-    if constexpr (sizeof(T) == 8) {
-        quotient = b == 0 ? -1 : std::is_signed_v<T> && b == T(-1) ? -a : a / b;
-    } else if constexpr (std::is_signed_v<T>) {
-        double exact = double(a) / double(b | (b == 0));
-        quotient = b == 0 ? -1 : s32(exact < 0x1p31 ? exact : -0x1p31);
-    } else {
-        auto real = [](u32 x) { return double(s32(x ^ 1u << 31)) + 0x1p31; };
-        quotient = b == 0 ? -1 : b == 1 ? a : s32(real(a) / real(std::max(b, 2u)));
-    }
-    return wants_remainder && b ? a - quotient * b : quotient;
-}
 
 const Register& operand(Team& team, const Op& op, Size number) {
     return team.registers[op.in[number]];
@@ -282,7 +240,7 @@ void lower_divide(Lowering& code) {
     Type type = integer_type(code);
     Slots in = extended_operands(code, type, 2);
     if (!code.value_of(in[1]).value_or(0) && !code.in_library())
-        code.emit(check_divisor, {}, {in[1]}, Role::other);
+        code.emit(check_divisor, {}, {in[1]}, Role::divisor);
     Form form = code.opcode == "div" ? by_type(type, CUFERRY_FORM(lanewise<divide<T, false>>))
                                      : by_type(type, CUFERRY_FORM(lanewise<divide<T, true>>));
     emit(code, form, code.write(0, type), in);
@@ -358,7 +316,7 @@ void lower_conversion(Lowering& code) {
 }
 
 template <class To, class From>
-constexpr Form extending{lanewise<extend<To, From>>, extend_rule<From>};
+constexpr Form extending{lanewise<cast<To, From>>, extend_rule<From>};
 
 }  // namespace
 
@@ -372,7 +330,7 @@ void Lowering::convert(Slot to, Slot from, Type type) {
     };
     bool is_short = type.width < 32;
     if (is_wide(from) && (!type.is_wide() || !is_wide(to))) {
-        step({lanewise<extend<u32, u64>>, truncate_rule}, false, !is_short && !is_wide(to));
+        step({lanewise<cast<u32, u64>>, truncate_rule}, false, !is_short && !is_wide(to));
     }
     if (is_short) {
         Form form = type.width == 8

@@ -31,7 +31,22 @@ const Op* run_per_lane(Team& team, const Op* op) {
     return op + 1;
 }
 
+std::unordered_map<Run, std::string>& spellings() {
+    static auto* table = new std::unordered_map<Run, std::string>;  // threads may outlive `main`
+    return *table;
+}
+
 }  // namespace
+
+bool add_spelling(Run run, Text signature) {
+    Size start = signature.find("= ") + 2;
+    return spellings().emplace(run, signature.substr(start, signature.size() - 1 - start)).second;
+}
+
+const char* spelling_of(Run run) {
+    auto found = spellings().find(run);
+    return found == spellings().end() ? nullptr : found->second.c_str();
+}
 
 bool prepare(Team& team, const Op& op, Source* sources) {
     Register *registers = team.registers, &out = registers[op.out[0]];

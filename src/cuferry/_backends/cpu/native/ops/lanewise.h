@@ -1,31 +1,22 @@
 // The two ways to make an op of a function of one thread's values.
 #pragma once
 
-#include <type_traits>
-
 #include "../code/lowering.h"
 #include "../run/team.h"
+#include "../scalar/bits.h"
 
 namespace cuferry::cpu {
 
-// What a register holds for a value of this type.
-template <class T>
-using Stored = std::conditional_t<sizeof(T) == 8, u64, u32>;
-
-template <class T>
-[[gnu::always_inline]] inline T from_bits(Stored<T> bits) {
-    if constexpr (std::is_floating_point_v<T>) return bit_cast<T>(bits);
-    return T(bits);
-}
-
-template <class T>
-[[gnu::always_inline]] inline Stored<T> to_bits(T value) {
-    if constexpr (std::is_floating_point_v<T>) return bit_cast<Stored<T>>(value);
-    return Stored<T>(value);
-}
-
 // Does the op if its result is affine. Otherwise it readies the operands and the result.
 bool prepare(Team& team, const Op& op, Source* sources);
+
+// `signature` is that of a template whose one argument is the function.
+bool add_spelling(Run run, Text signature);
+
+template <auto function>
+const char* signature_of() {
+    return __PRETTY_FUNCTION__;
+}
 
 template <auto function, class = decltype(function), class = void>
 struct Lanewise;
@@ -71,13 +62,17 @@ struct Lanewise<function, Result (*)(Operands...)> {
     }
 
     [[gnu::flatten]] static const Op* run(Team& team, const Op* op) {
+        static_cast<void>(is_spelled);
         return compute(team, *op, std::index_sequence_for<Operands...>()), op + 1;
     }
+
+    static inline const bool is_spelled = add_spelling(run, signature_of<function>());
 };
 
 // For common instructions: a loop that compiles to vector code, at a cost in build time for each.
-// The function is also called on the leftovers of lanes that are not running, so it must take any
-// values. Each operand must have been read with a type of its parameter's width.
+// The function must lie in scalar/, where the JIT finds it. It is also called on the leftovers of
+// lanes that are not running, so it must take any values. Each operand must have been read with a
+// type of its parameter's width.
 template <auto function>
 inline constexpr Run lanewise = Lanewise<function>::run;
 

@@ -3,6 +3,9 @@
 #include "lanewise.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
 
 constexpr Size largest_access = 32;
@@ -124,11 +127,6 @@ const Op* run_local_address(Team& team, const Op* op) {
            op + 1;
 }
 
-u32 part_of(u64 piece, u32 shift) { return piece >> shift % 64; }
-u64 with_part(u64 piece, u32 part, u32 shift, u64 mask) {
-    return (piece & ~mask) | (u64(part) << shift % 64 & mask);
-}
-
 // The registers of a load or a store, with one of 128 bits as two.
 Slots data(Lowering& code, Type& type, Size number, bool loads) {
     int vector = code.take_one({"v2", "v4", "v8"});
@@ -165,7 +163,7 @@ bool lower_parameter(Lowering& code, const Operand& address, const Slots& slots,
                       : size == 2 ? run_kernel_parameter<2>
                                   : run_kernel_parameter<1>;
             Op& op = code.emit(run, {slot}, {});
-            op.immediate = *code.parameter_offset(variable) + at;
+            op.immediate = *code.parameter_offset(variable) + at, op.is_invariant = true;
             if (size == 8) op.provenance = {Provenance::parameter, op.immediate};
         } else if (loads) {
             at % 8 ? void(code.emit(lanewise<part_of>, {slot}, {piece, shift}, Role::retype))
@@ -202,8 +200,8 @@ void lower_access(Lowering& code) {
 Slot Lowering::address_in_frame(const ptx::Variable& variable) {
     Slot address = temporary(true);
     if (auto offset = parameter_offset(&variable)) {
-        emit(run_parameter_address, {address}, {}).immediate = *offset;
-        return address;
+        Op& op = emit(run_parameter_address, {address}, {});
+        return op.immediate = *offset, op.is_invariant = true, address;
     }
     emit(run_local_address, {address}, {}).immediate = reserve_local(variable);
     const Slots* parts = pieces(&variable);

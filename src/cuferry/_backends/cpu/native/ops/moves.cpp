@@ -5,19 +5,15 @@
 #include "lanewise.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
 
 const Op* run_copy(Team& team, const Op* op) {
     Register& to = team.registers[op->out[0]];
     return team.copy(to, team.registers[op->in[0]], to.kept), op + 1;
 }
-
-u64 join_words(u32 low, u32 high) { return low | u64(high) << 32; }
-u32 join_halves(u16 low, u16 high) { return low | u32(high) << 16; }
-u32 join_bytes(u8 low, u8 high) { return low | u32(high) << 8; }
-u32 high_word(u64 both) { return both >> 32; }
-u32 high_half(u32 both) { return both >> 16; }
-u32 high_byte(u32 both) { return both >> 8; }
 
 Type bits(unsigned width) { return {Type::bits, width, ""}; }
 
@@ -90,8 +86,6 @@ void lower_space_conversion(Lowering& code) {
     code.copy(code.write(0, type), window ? code.add(from, to_space ? -window : window) : from);
 }
 
-u32 is_within(u64 address, u64 start, u64 size) { return address - start < size; }
-
 void lower_space_test(Lowering& code) {
     bool never = code.has("const") || code.has("param") || code.has("param::entry");
     Address window = take_window(code);
@@ -129,15 +123,17 @@ const Op* run_thread_index(Team& team, const Op* op) {
             return each_lane(team, op,
                              [&](unsigned lane) { return part(shape.block.at(lane), axis); });
         }
-        value = is_across ? Affine{0, 1, shape.width == shape.lanes ? shape.width : 0}
-                          : Affine{0, shape.width == 1, 1};
+        value = is_across
+                    ? Affine{0, 1, shape.width == shape.lanes && team.batch == 1 ? shape.width : 0}
+                    : Affine{0, shape.width == 1, 1};
     }
     return team.assign(team.registers[op->out[0]], value), op + 1;
 }
 
 const Op* run_block_index(Team& team, const Op* op) {
     Affine value{part(team.block, op->immediate)};
-    if (op->immediate == 0 && team.shape.blocks > 1) value.dx = team.shape.width == 1, value.dy = 1;
+    if (op->immediate == 0 && team.shape.blocks * team.batch > 1)
+        value.dx = team.shape.width == 1, value.dy = 1;
     return team.assign(team.registers[op->out[0]], value), op + 1;
 }
 
@@ -243,7 +239,10 @@ std::optional<Slot> lower_special(Lowering& code, Text name) {
         code.code.needs_block |= special.needs_block;
         code.kernel.finds_grid_workspace |= stem == "%envreg1";
         Slot slot = code.temporary(special.wide);
-        code.emit(special.run, {slot}, {}).immediate = axis.empty() ? 0 : axis[1] - 'x';
+        Op& op = code.emit(special.run, {slot}, {});
+        op.immediate = axis.empty() ? 0 : axis[1] - 'x', op.is_invariant = !axis.empty();
+        op.is_index =
+            stem == "%tid" || (stem == "%ctaid" && axis == ".x" && !code.code.needs_block);
         return slot;
     }
     return {};

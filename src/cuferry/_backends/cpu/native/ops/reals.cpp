@@ -1,17 +1,10 @@
 #include "reals.h"
 
 namespace cuferry::cpu {
+
+using namespace scalar;
+
 namespace {
-
-template <class T>
-T clamp_to_unit(T x) {
-    return x > 0 ? x < 1 ? x : 1 : 0;
-}
-
-float rectify(float x) { return x <= 0 ? 0 : x; }
-u32 flush_short(u32 bits, u32 exponent) { return bits & exponent ? bits : bits & 0x8000; }
-u32 shift_down(u32 bits, u32 count) { return bits >> (count & 31); }
-u32 join(u32 low, u32 high, u32 width) { return low | high << (width & 31); }
 
 Slot narrow(Formula& formula, const Real& real, Slot value, Rounding rounding) {
     const Format* format = real.format;
@@ -51,7 +44,8 @@ void Real::take_limits(Lowering& code) {
 Slot Real::unpack(Formula& formula, Slot bits, unsigned element) const {
     if (!format) return flushes && is_single() ? formula.apply(step<flush>, {bits}) : bits;
     if (format == &formats::tf32) formula.code.lack();
-    if (element) bits = formula.apply(step<shift_down>, {bits, formula.constant(type.width / 2)});
+    if (element)
+        bits = formula.apply(step<shift_right<u32>>, {bits, formula.constant(type.width / 2)});
     if (flushes)
         bits = formula.apply(step<flush_short>, {bits, formula.constant(format->infinity())});
     if (format == &formats::f16) return formula.apply(step<from_f16>, {bits});

@@ -5,12 +5,6 @@
 
 namespace cuferry::cpu {
 
-// What .ftz does.
-inline float flush(float x) {
-    u32 bits = bit_cast<u32>(x);
-    return bit_cast<float>(bits & single_infinity ? bits : bits & sign_bit);
-}
-
 // A floating-point type, with the modifiers that apply to an instruction's values of that type.
 struct Real {
     // Lacks any other type.

@@ -89,7 +89,7 @@ void Execution::work_in_parallel(Worker& first) {
     // Handing the turn from core to core pays only if most of the work needs none.
     bool in_series = code.blocks_race || 2 * fuel_in_turns_ > fuel_spent_;
     workers_ = in_series ? 1
-                         : std::min<Word>(usable_cores(),
+                         : std::min<Word>(cores(),
                                           shape.teams - std::min(shape.teams, claimed_.load()) + 1);
     std::pair context(this, &first);
     launch.run_parallel(
@@ -154,8 +154,7 @@ bool Execution::start_team(Worker& worker) {
     if (worker.next == worker.end) {
         // Shares shrink as the work runs out, so that the workers finish together.
         Word left = shape.teams - std::min(shape.teams, claimed_.load());
-        Word share =
-            code.order_matters || workers_ == 1 ? 1 : std::max<Word>(1, left / (workers_ * 4));
+        Word share = code.order_matters || left < 8 ? 1 : std::max<Word>(1, left / (cores() * 4));
         worker.next = claimed_.fetch_add(share);
         worker.end = std::min(worker.next + share, shape.teams);
     }
@@ -163,7 +162,7 @@ bool Execution::start_team(Worker& worker) {
     // A team's stamps in its shared memory must only grow.
     if (!worker.team || worker.team->number > worker.next)
         worker.team = std::make_unique<Team>(*this);
-    worker.team->start(worker.next++);
+    worker.team->start(worker.next, worker.end - worker.next);
     return worker.is_busy = true;
 }
 
@@ -175,7 +174,8 @@ void Execution::end_team(Worker& worker, bool finished) {
     }
     if (!finished && !team.has_turn) return;  // it waits only for its own lanes
     worker.is_busy = false;
-    if (!code.order_matters) return;
+    if (!code.order_matters) return void(worker.next += team.batch);
+    worker.next = worker.end;
     if (std::unique_ptr<Team> next = turns_.pass(worker.team, finished)) {
         worker.team = std::move(next), worker.is_busy = true;
     }

@@ -45,10 +45,11 @@ private:
     void await_turn(Team& team, const Op* op);
     bool should_abandon(Word team);
     void fail(Word team, Record record);
+    Word cores() { return cores_ ? cores_ : cores_ = usable_cores(); }  // it takes a system call
     void warn_unchecked(std::string detail);
 
     Turns turns_;
-    Word workers_ = 1;
+    Word workers_ = 1, cores_ = 0;
     std::atomic<Word> claimed_{0};
     // Earlier teams still run after a fault, so the one reported does not depend on timing.
     std::atomic<Word> failed_team_{~Word(0)};

@@ -96,15 +96,16 @@ Mask Team::where(Register& predicate) {
 }
 
 std::optional<std::pair<s64, s64>> Team::spread(const Affine& value) const {
-    constexpr Word limit = Word(1) << 48;
+    constexpr Word limit = Word(1) << 44;
     if (value.dx + limit > 2 * limit || value.dy + limit > 2 * limit) return {};
     s64 dx = value.dx, dy = value.dy;
     unsigned low = active.low, high = active.high;
-    if (is_linear(value) || row_[low] == row_[high])
-        return std::minmax<s64>({0, dx * (high - low)});
+    s64 beyond = rows_beyond(), rows = row_[high] - row_[low] + beyond;
+    if (is_linear(value) || !rows)
+        return std::minmax<s64>({0, dx * (high - low + beyond * shape.width)});
     auto [left, right] =
         std::minmax<s64>({-dx * column_[low], dx * (shape.width - 1 - column_[low])});
-    auto [up, down] = std::minmax<s64>({0, dy * (row_[high] - row_[low])});
+    auto [up, down] = std::minmax<s64>({0, dy * rows});
     return std::pair(left + up, right + down);
 }
 

@@ -65,6 +65,7 @@ Team::Team(Execution& execution)
       code(execution.code),
       shape(execution.shape),
       memory(std::make_unique<TeamMemory>(*this)) {
+    jit.backoffs.assign(code.regions.size(), Backoff(code));
     for (unsigned lane = 0, row = 0, column = 0; lane < shape.lanes; lane++) {
         column_[lane] = column, row_[lane] = row;
         if (++column == shape.width) column = 0, row++;
@@ -73,7 +74,7 @@ Team::Team(Execution& execution)
 
 Team::~Team() = default;
 
-void Team::start(Word team_number) {
+void Team::start(Word team_number, Word available) {
     number = team_number;
     std::tie(block, first_thread) = shape.position(number, 0);
     alive = Mask::first(alive_count = shape.lanes_of(number));
@@ -84,11 +85,12 @@ void Team::start(Word team_number) {
     memory->start();
     frame = nullptr;
     call(nullptr, code.functions[0], alive);
+    start_batch(available);
 }
 
 Team::Status Team::run(s64 given) {
     fuel = given;
-    for (const Op* op = pick(); op;) op = op->run(*this, op);
+    for (const Op* op = run_batch(pick()); op;) op = op->run(*this, op);
     return status_;
 }
 

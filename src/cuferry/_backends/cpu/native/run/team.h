@@ -7,6 +7,7 @@
 
 #include "../checks/clock.h"
 #include "../code/code.h"
+#include "../jit/state.h"
 #include "lanes.h"
 
 namespace cuferry::cpu {
@@ -64,7 +65,8 @@ public:
     Team(Execution& execution);
     ~Team();
 
-    void start(Word team_number);
+    // The teams that follow it, up to `available` in all, may be started only by this object.
+    void start(Word team_number, Word available);
     // Throws Mistake. Fuel is an op for a warp.
     Status run(s64 fuel);
 
@@ -73,11 +75,13 @@ public:
     const Code& code;
     const Shape& shape;
     Word number = 0;
+    unsigned batch = 1;  // the teams that it stands for: see batches.cpp
     Index block{}, first_thread{};
     s64 fuel = 0;
     bool has_turn = false;  // see `Turns`
     s64 fuel_at_turn = 0;
     std::unique_ptr<TeamMemory> memory;
+    JitState jit;
 
     // Registers.
 
@@ -91,6 +95,7 @@ public:
     Word affine_at(const Affine& value, unsigned lane) const {
         return value.base + value.dx * column_[lane] + value.dy * row_[lane];
     }
+    Size rows_beyond() const { return Size(batch - 1) * shape.blocks; }
     unsigned column(unsigned lane) const { return column_[lane]; }
     // The least and the greatest by which the active lanes' values can exceed the first one's.
     std::optional<std::pair<s64, s64>> spread(const Affine& value) const;
@@ -141,6 +146,8 @@ public:
     const Op* return_from(const Op* op);
     const Op* exit(const Op* op);
     const Op* pick();
+    // One lane is active, and would meet no others on its way there.
+    bool is_alone_until(const Op* op) const { return active.size == 1 && next_parked_ >= op; }
     // Makes the frame end there, for `alloca`.
     void grow_frame(const Op* op, Size local_end);
 
@@ -179,6 +186,20 @@ public:
     std::string output;
 
 private:
+    // The state in which teams have left a batch.
+    struct Split {
+        const Op* op;
+        Word first, end;  // the registers are those of the first
+        bool is_final;    // no batch can do the op
+        std::vector<Affine> registers;
+    };
+
+    void start_batch(Word available);
+    const Op* run_batch(const Op* op);
+    bool has_no_effect(const Op* op);
+    void split_batch(const Op* op, unsigned kept);
+    Affine narrowed(Affine value) const;
+
     void burn(const Op* first, const Op* last) {
         fuel -= (last - first + 1) * s64(count_bits(active.warps));
     }
@@ -196,6 +217,7 @@ private:
 
     std::vector<Group> ready_;  // the last runs next
     std::vector<Group> asleep_;
+    std::vector<Split> splits_;
     const Op* next_parked_ = nullptr;  // of those in this frame
     SlotSet wanted_;
     Status status_ = finished;
@@ -212,6 +234,7 @@ private:
 void settle_barriers(Team& team);
 void settle_exchanges(Team& team);
 [[noreturn]] void fail_stuck(Team& team);
+const Op* run_exit(Team& team, const Op* op);
 
 // The user's lines and the libraries', innermost first.
 std::vector<Record> describe_places(const Place* place);

@@ -196,6 +196,27 @@ bool TeamMemory::is_unwatched(const Op* op, Address* to_host) {
     return *to_host = found.area->to_host, true;
 }
 
+std::optional<Rows> TeamMemory::rows(const Op* op) {
+    if (team_.registers[op->in[0]].form == Register::varying) return {};
+    Pattern found = pattern(op);
+    const Area* area = found.area;
+    if (found.lanes || !area || area->kind == Area::local) return {};
+    const Access& access = found.access;
+    return Rows{{found.base + area->to_host, found.dx, found.dy},
+                op,
+                {found.hull.start + area->to_host, found.hull.size},
+                access.size,
+                access.writes,
+                is_watched(access, *area, found.hull)};
+}
+
+const Area* TeamMemory::unwatched_area(const Access& access, Address address) {
+    const Area* area =
+        address % access.alignment ? nullptr : area_for(access, address, access.size);
+    return area && area->kind != Area::local && !is_watched(access, *area, area->bytes) ? area
+                                                                                        : nullptr;
+}
+
 bool TeamMemory::load(const Op* op, char* packed) {
     const Access& access = *op->access;
     Size size = access.size;

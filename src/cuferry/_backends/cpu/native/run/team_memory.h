@@ -56,6 +56,12 @@ public:
     // then turns them into the host's, and `locate` is not needed.
     bool is_unwatched(const Op* op, Address* to_host);
 
+    // For compiled code, which moves the bytes itself. If a load is watched, call `observe_load`.
+    std::optional<Rows> rows(const Op* op);
+    void observe_load(const Op* op) { observe_load(op, pattern(op)); }
+    // Null unless the access is good, and no check watches any of its area.
+    const Area* unwatched_area(const Access& access, Address address);
+
     // With checks, the shared memory that asynchronous copies have filled counts as unwritten until
     // they are waited for. They are listed by lane, or by the address of their barrier.
     struct Copied {

@@ -1,0 +1,114 @@
+// Runs a loop to its end for one lane after another. The order of the lanes cannot show, since
+// there is either just one, or none writes memory.
+#include "../run/team_memory.h"
+
+namespace cuferry::cpu {
+namespace {
+
+// Of compiled ops, in the time that a unit of fuel stands for.
+constexpr s64 ops_per_fuel = 16, ops_per_nanosecond = 4;
+
+struct Call : LoopCall {
+    Team& team;
+    const Region& region;
+};
+
+// What a pass takes in the interpreter, in nanoseconds.
+Word time_of_pass(const Region& region, const Active& active) {
+    Word per_warp = 3 * region.narrow + 8 * region.wide + 4 * region.diverges;
+    Word computing = active.sparse ? active.size * (region.narrow + region.wide)
+                                   : count_bits(active.warps) * per_warp;
+    return 5 * region.pass + computing + active.size * region.scattered;
+}
+
+// Of that time. Vector code is the faster while most of its lanes have work.
+s64 saving(const Region& region, const Active& active, s64 time) {
+    if (!region.diverges && !region.scattered && active.size > 8) return 0;
+    return time - active.size * region.pass / ops_per_nanosecond;
+}
+
+bool access(LoopCall& base, unsigned number, Address address, Window& window, char* bytes) {
+    Team& team = static_cast<Call&>(base).team;
+    const Op* op = static_cast<Call&>(base).region.first + number;
+    const Access& access = *op->access;
+    if (const Area* area = team.memory->unwatched_area(access, address)) {
+        Address start = round_up(area->bytes.start, access.alignment);
+        window = {start, (area->bytes.end() - access.size - start) / access.alignment + 1,
+                  area->to_host};
+        access.writes ? std::memcpy(area->host(address), bytes, access.size)
+                      : std::memcpy(bytes, area->host(address), access.size);
+        return true;
+    }
+    // The checks must see several lanes' accesses in the interpreter's order.
+    if (team.active.size > 1) return false;
+    access.writes ? team.memory->write(op, access, team.active.low, address, bytes)
+                  : team.memory->read(op, access, team.active.low, address, bytes);
+    return true;
+}
+
+void leave(Team& team, const Region::Exit& exit, Mask& lanes, const LoopCall& call) {
+    for (Size i = 0; i < exit.outputs.size(); i++) {
+        Register& r = team.registers[exit.outputs[i]];
+        const Word* values = call.outputs[i];
+        if (team.active.size == 1) {
+            team.assign(r, {values[team.active.low]});
+        } else {
+            team.target(r), lanes.each([&](unsigned lane) { r.put(lane, values[lane]); });
+        }
+    }
+    team.park(exit.to, lanes);
+}
+
+const Op* run(Team& team, const Region& region, LoopEntry* entry, Backoff& backoff) {
+    JitState& state = team.jit;
+    state.inputs.clear();
+    for (Slot slot : region.inputs) {
+        auto [data, mask] = team.source(team.registers[slot]);
+        state.inputs.push_back({data, mask});
+    }
+    for (const Region::Exit& exit : region.exits)
+        state.outputs.resize(std::max(state.outputs.size(), exit.outputs.size() * most_threads));
+    state.exits.assign(region.exits.size() * most_warps, 0);
+    List<u16> lanes = team.active.list();
+    s64 budget = std::max<s64>(team.fuel, 1) * ops_per_fuel;
+    Call call{{lanes.first, lanes.last, state.inputs.data(),
+               reinterpret_cast<Word(*)[most_threads]>(state.outputs.data()),
+               reinterpret_cast<u32(*)[most_warps]>(state.exits.data()), budget, access},
+              team,
+              region};
+    int stopped = entry(call);
+    Word spent = budget - call.budget + team.active.size * region.pass;
+    team.fuel -= spent / ops_per_fuel + 1;
+    if (stopped >= 0) {
+        // Nothing has changed, so the interpreter can start again and report what it finds.
+        if (region.kind == Region::reading)
+            return backoff.fail(spent / ops_per_nanosecond), region.first + 1;
+        const Op* check = region.first + stopped;  // of a divisor
+        return team.assign(team.registers[check->in[0]], {0}), check;
+    }
+    backoff.succeed();
+    for (Size i = 0; i < region.exits.size(); i++) {
+        Mask leaving;
+        std::copy_n(call.exits[i], most_warps, leaving.words), leaving.find_warps();
+        if (leaving) leave(team, region.exits[i], leaving, call);
+    }
+    return team.pick();
+}
+
+}  // namespace
+
+const Op* run_loops(Team& team, const Op* marker) {
+    const Region& region = region_of(*marker);
+    if (region.kind == Region::writing && !team.is_alone_until(region.end)) return marker + 1;
+    Word time = time_of_pass(region, team.active);
+    s64 saved = std::max<s64>(saving(region, team.active, time), is_forced(team.code));
+    if (!saved) return marker + 1;
+    Backoff& backoff = team.jit.backoffs[region.number];
+    if (!backoff.is_due(time)) return marker + 1;
+    const Variant* variant = find_variant(team.code, region, {});
+    if (!variant || (!variant->entry && !warm(team.code, *variant, backoff.fail() * saved / time)))
+        return marker + 1;
+    return run(team, region, reinterpret_cast<LoopEntry*>(variant->entry.load()), backoff);
+}
+
+}  // namespace cuferry::cpu

@@ -1,0 +1,18 @@
+import os
+import shutil
+
+import pytest
+
+
+@pytest.fixture
+def builds(tmp_path, monkeypatch):
+    """Returns the number of times that the JIT has run g++."""
+    log, wrapper = tmp_path / "log", tmp_path / "g++"
+    log.touch()
+    wrapper.write_text(
+        f'#!/bin/sh\ncase "$*" in *regions.cpp*) echo >> "{log}";; esac\n'
+        f'exec "{shutil.which("g++")}" "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return lambda: len(log.read_text())
