@@ -183,7 +183,7 @@ class _Writer:
         ]
         aliases = (
             f"template struct cf::name<struct {alias}_tag, {name}>;\n"
-            f"using {alias} = cf::named<{alias}_tag>;"
+            f"using {alias} = cf::named<{alias}_tag>::type;"
             for name, alias in self._aliases.items()
         )
         forward = (f"template <>\nstruct {self._twin(record)};" for record in early)

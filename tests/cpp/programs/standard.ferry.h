@@ -14,11 +14,11 @@
 #include "standard.h"
 
 template struct cf::name<struct cuferry_Chain_Link_tag, Chain::Link>;
-using cuferry_Chain_Link = cf::named<cuferry_Chain_Link_tag>;
+using cuferry_Chain_Link = cf::named<cuferry_Chain_Link_tag>::type;
 template struct cf::name<struct cuferry_Guarded_Mode_tag, Guarded::Mode>;
-using cuferry_Guarded_Mode = cf::named<cuferry_Guarded_Mode_tag>;
+using cuferry_Guarded_Mode = cf::named<cuferry_Guarded_Mode_tag>::type;
 template struct cf::name<struct cuferry_Guarded_hidden_tag, cf::member_type<&Guarded::hidden>>;
-using cuferry_Guarded_hidden = cf::named<cuferry_Guarded_hidden_tag>;
+using cuferry_Guarded_hidden = cf::named<cuferry_Guarded_hidden_tag>::type;
 
 template <>
 struct cf::twin<Patch>;

@@ -171,11 +171,12 @@ struct describe : internal::Define<T, internal::List<Entries...>> {
 // Names a member's type that has no name. Unlike `decltype`, it serves for a private member.
 using internal::member_type;
 
-// Gives a private type a name that a twin can use: `cf::named<Tag>`.
+// Gives a private type a name that a twin can use: `cf::named<Tag>::type`. It is no alias
+// template, which nvcc 13.0 would put in the private type's place, even where the name is given.
 template <class Tag, class T>
 struct name : internal::Define<Tag, T*> {};
 template <class Tag>
-using named = std::remove_pointer_t<decltype(look_up(internal::Key<Tag>()))>;
+struct named : std::remove_pointer<decltype(look_up(internal::Key<Tag>()))> {};
 
 }  // namespace cf
 
