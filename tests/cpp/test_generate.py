@@ -115,3 +115,20 @@ def test_an_option_for_a_template_serves_the_instances_that_have_none(generate):
         "List<List<int>>::size",
         "List<int>::capacity",
     ]
+
+
+def test_scopes_may_be_left_out_of_a_name_that_stays_clear(generate):
+    options = "--type app::Scene --length Row.values=size --length app::Row.values=width "
+    options += "--length 'Grid<Cell>.all=cells' --length Grid::Cell.ids=count"
+    status, text = generate(f"{options} --length left::Cell.ids=size")
+    assert status == 0
+    assert sorted(re.findall(r"cf::length<&(.*?::\w+)>[>,]", text)) == [
+        "Row::size",
+        "app::Grid<app::left::Cell>::Cell::count",
+        "app::Grid<app::left::Cell>::cells",
+        "app::Row::width",
+        "app::left::Cell::size",
+    ]
+    status, message = generate(f"{options} --length Cell.ids=size")
+    assert status == 2
+    assert "`Cell` may be `app::Grid::Cell` or `app::left::Cell`. Name one." in message

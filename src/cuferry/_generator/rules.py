@@ -6,7 +6,7 @@ import graphlib
 import re
 import shlex
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cuferry._errors import ArgumentError, UnknownNameError, suggest
@@ -87,6 +87,21 @@ def records_in(shape: Shape) -> Iterator[Record]:
         yield from records_in(part)
 
 
+def _reached(roots: Iterable[Record], visit: Callable[[Record], None]) -> list[Record]:
+    """`visit` sees each struct before its members are followed, and may change them."""
+    reached = dict.fromkeys(roots)
+    pending = deque(reached)
+    while pending:
+        record = pending.popleft()
+        visit(record)
+        found = (each for member in record.members for each in records_in(member.shape))
+        for each in (*found, *record.derived):
+            if each not in reached:
+                reached[each] = None
+                pending.append(each)
+    return list(reached)
+
+
 def apply_options(named: Mapping[str, Record], options: Sequence[Option]) -> list[Record]:
     """Changes the members in place. Returns the structs that a copy can reach, the named first."""
     return _Rules(named, options).apply()
@@ -97,21 +112,32 @@ class _Rules:
         self._named, self._options = named, options
         self._problems: list[str] = []
         self._counted_by: dict[str, set[str]] = {}
-        # A struct goes by the name that --type gave it too, which may be a typedef's.
-        self._keys = {_bare(name): _bare(record.key) for name, record in named.items()}
+        self._keys: dict[str, str] = {}  # by each name that a struct goes by
+        _reached(named.values(), self._add_names)
+        # The name that --type gave may be a typedef's.
+        self._keys |= {_bare(name): _bare(record.key) for name, record in named.items()}
+        self._struct_of = {option: self._find_struct(option) for option in options}
+
+    def _add_names(self, record: Record) -> None:
+        for key in {record.key, *(member.owner_key for member in record.members)}:
+            self._keys |= {name: name for name in _spellings(key)}
+
+    def _find_struct(self, option: Option) -> str:
+        """Namespaces and outer classes may be left out, if that leaves one struct."""
+        name = _bare(option.struct)
+        if name in self._keys or option.struct.startswith("::"):
+            return self._keys.get(name, name)
+        pattern = re.sub(r"(?<=[<,])", r"(?:\\w+::)*", re.escape(name))
+        keys = {k for known, k in self._keys.items() if re.fullmatch(f"(.+::)?{pattern}", known)}
+        found = sorted(k for k in keys if k == _spellings(k)[1] or _spellings(k)[1] not in keys)
+        if len(found) > 1:
+            choices = " or ".join(f"`{key}`" for key in found)
+            raise ArgumentError(f"{option.shown}: `{option.struct}` may be {choices}. Name one.")
+        return found[0] if found else name
 
     def apply(self) -> list[Record]:
-        reached = dict.fromkeys(self._named.values())
-        pending = deque(reached)
-        while pending:
-            record = pending.popleft()
-            self._fill(record)
-            found = (each for member in record.members for each in records_in(member.shape))
-            for each in (*found, *record.derived):
-                if each not in reached:
-                    reached[each] = None
-                    pending.append(each)
-        self._require_use(list(reached))
+        reached = _reached(self._named.values(), self._fill)
+        self._require_use(reached)
         for record in reached:
             self._problems += (
                 f"`{m.owner_key}.{m.name}` is in a union, so nothing says whether its pointers are "
@@ -121,7 +147,7 @@ class _Rules:
             )
         if self._problems:
             raise ArgumentError("\n".join(dict.fromkeys(self._problems)))
-        return list(reached)
+        return reached
 
     def _fill(self, record: Record) -> None:
         if record.refusal:
@@ -140,11 +166,8 @@ class _Rules:
             each
             for key in dict.fromkeys([*_spellings(record.key), *_spellings(member.owner_key)])
             for each in self._options
-            if each.member == member.name and self._key(each) == key
+            if each.member == member.name and self._struct_of[each] == key
         ]
-
-    def _key(self, option: Option) -> str:
-        return self._keys.get(_bare(option.struct), _bare(option.struct))
 
     def _member(self, record: Record, member: Member) -> Shape:
         given = self._given(record, member)
@@ -198,7 +221,8 @@ class _Rules:
             and (each.expression is None or pointer.hold != "smart")
         ]
         for option in fitting[:1]:
-            if rivals := [each for each in fitting[1:] if self._key(each) == self._key(option)]:
+            key = self._struct_of[option]
+            if rivals := [each for each in fitting[1:] if self._struct_of[each] == key]:
                 raise ArgumentError(f"{option.shown} and {rivals[0].shown} are for one pointer.")
             for each in fitting:
                 each.is_used = True
@@ -232,7 +256,7 @@ class _Rules:
 
     def _require_use(self, records: list[Record]) -> None:
         for option in (each for each in self._options if not each.is_used):
-            key = self._key(option)
+            key = self._struct_of[option]
             members = [
                 m
                 for r in records

@@ -43,3 +43,26 @@ struct List {
 struct Counted : Row {
     int columns;
 };
+namespace app {
+struct Row {
+    int width, *values;
+};
+namespace left {
+struct Cell {
+    int size, *ids;
+};
+}  // namespace left
+template <class T>
+struct Grid {
+    struct Cell {
+        int count, *ids;
+    } corner;
+    int cells;
+    T* all;
+};
+struct Scene {
+    Row own;
+    ::Row global;
+    Grid<left::Cell> grid;
+};
+}  // namespace app
