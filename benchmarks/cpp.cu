@@ -3,7 +3,7 @@
 //     cpp ROWS...
 //
 // For each size it prints a line for each route: rows, work, route and median seconds. With
-// -DHOST_ONLY it times only the packing, into ordinary memory, and needs no GPU.
+// -DHOST_ONLY it times only packing and unpacking, in ordinary memory, and needs no GPU.
 #include <cuferry/cuferry.h>
 #include <omp.h>
 
@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <random>
 
@@ -125,36 +126,108 @@ static double best_of_pieces(std::function<double(size_t)> time) {
 
 #ifdef HOST_ONLY
 
-// All routes write to one buffer whose pages exist.
-static void run(Workload& work) {
+// The library's steps, with ordinary memory in the device's place.
+template <class Host>
+static void time_library(const Workload& work, Host& host, char* out, const char* shape,
+                         Step verify_packed, Step spoil, Step verify_host) {
     using namespace cf::internal;
+    TypeOf type = getter<element_of<Host>>;
+    Features features(type());
+    Root root = root_of(type, host);
+    std::unique_ptr<Layout> layout;
+    auto time = [&](const char* name, Step step) {
+        double seconds = median(work.rows.size(), Readable::forget, step, [] {});
+        report(work, (name + std::string(shape)).c_str(), "cuferry", seconds);
+    };
+    time("pack", [&] {
+        layout.reset(new Layout);
+        Image image(root.link, root.slot, features, *layout);
+        image.base = std::uintptr_t(out);
+        image.fill_all(out);
+    });
+    verify_packed(), spoil();
+    time("unpack", [&] {
+        DeviceData there(*layout, features, out, true, nullptr);
+        read_in_place(there, root);
+    });
+    verify_host();
+}
+
+// All routes use one buffer whose pages exist.
+static void run(Workload& work) {
+    size_t count = work.rows.size();
     std::vector<char> buffer(work.bytes() + 256);
     char* out = buffer.data();
-    auto time = [&](Step step) {
-        std::fill(buffer.begin(), buffer.end(), 0);
-        double seconds = median(
-            work.rows.size(), [] {}, step, [] {});
-        return work.verify(work.rows_in(out)), seconds;
-    };
-    auto by_hand = [&](size_t piece) {
-        std::vector<size_t> starts = work.starts(piece);
+    Row* headers = work.rows_in(out);
+    Value* pool = work.values_in(out);
+    Step nothing = [] {}, verify_host = [&] { work.verify(work.rows.data()); };
+    time_library(
+        work, work.rows, out, "", [&] { work.verify(headers); }, [&] { work.spoil(); },
+        verify_host);
+
+    for (bool packs : {true, false}) {
+        auto time = [&](size_t piece) {
+            packs ? std::fill(buffer.begin(), buffer.end(), 0) : work.spoil();
+            double seconds = median(
+                count, nothing,
+                [&] {
+                    std::vector<size_t> starts = work.starts(piece);
 #pragma omp parallel for schedule(dynamic) if (starts.size() > 2)
-        for (size_t p = 0; p < starts.size() - 1; p++) {
-            Value* pool = work.values_in(out);
-            work.flatten(p * piece, (p + 1) * piece, starts[p], work.rows_in(out), pool, pool);
+                    for (size_t p = 0; p < starts.size() - 1; p++) {
+                        if (packs)
+                            work.flatten(p * piece, (p + 1) * piece, starts[p], headers, pool,
+                                         pool);
+                        if (!packs)
+                            work.scatter(p * piece, (p + 1) * piece, starts[p], headers, pool);
+                    }
+                },
+                nothing);
+            return work.verify(packs ? headers : work.rows.data()), seconds;
+        };
+        report(work, packs ? "pack" : "unpack", "one thread", time(count));
+        report(work, packs ? "pack" : "unpack", "threads", best_of_pieces(time));
+    }
+    if (!suffix.empty()) return;
+
+    std::vector<std::vector<Value>> vectors;
+    for (const Row& row : work.rows) vectors.emplace_back(row.values, row.values + row.count);
+    auto* spans = reinterpret_cast<cf::span<Value>*>(out);
+    auto spoil = [&] {
+        for (auto& each : vectors) std::fill(each.begin(), each.end(), 0);
+    };
+    auto verify = [&](auto* all) {
+        for (size_t i = 0; i < count; i++) {
+            const Row& row = work.rows[i];
+            require(std::equal(all[i].begin(), all[i].end(), row.values, row.values + row.count),
+                    "a vector is wrong");
         }
     };
-    Features features(getter<Row>());
-    report(work, "pack", "cuferry", time([&] {
-               Root root = root_of(getter<Row>, work.rows);
-               Layout layout;
-               Image image(root.link, root.slot, features, layout);
-               image.base = std::uintptr_t(out);
-               image.fill_all(out);
-           }));
-    report(work, "pack", "one thread", time([&] { by_hand(work.rows.size()); }));
-    report(work, "pack", "threads",
-           best_of_pieces([&](size_t piece) { return time([&] { by_hand(piece); }); }));
+    time_library(
+        work, vectors, out, " vectors", [&] { verify(spans); }, spoil,
+        [&] { verify(vectors.data()); });
+    report(work, "pack vectors", "one thread",
+           median(
+               count, nothing,
+               [&] {
+                   size_t total = 0;
+                   for (auto& each : vectors) total += each.size();
+                   require(total == work.values, "a size is wrong");
+                   for (size_t i = 0, at = 0; i < count; at += vectors[i++].size()) {
+                       spans[i] = {pool + at, vectors[i].size()};
+                       std::copy(vectors[i].begin(), vectors[i].end(), pool + at);
+                   }
+               },
+               nothing));
+    spoil();
+    report(work, "unpack vectors", "one thread",
+           median(
+               count, nothing,
+               [&] {
+                   for (size_t i = 0; i < count; i++)
+                       vectors[i].assign(spans[i].begin(), spans[i].end());
+               },
+               nothing));
+    verify(vectors.data());
 }
 
 #else

@@ -1,6 +1,9 @@
 // One file holds nearly all cases, since each file compiles the library anew.
 #include "raw_cases.cuh"
 #include "standard_cases.cuh"
+#include "owner_cases.cuh"
+#include "overlap_cases.cuh"
+#include "pool_cases.cuh"
 #include "shape_cases.cuh"
 #include "runtime_cases.cuh"
 #include "random_cases.cuh"

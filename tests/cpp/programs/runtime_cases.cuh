@@ -90,3 +90,30 @@ CASE(a_failed_allocation_names_the_call) {
                  cf::upload(static_cast<double*>(pages), count));
     munmap(pages, 8 * count);
 }
+
+CASE(a_length_that_runs_into_unreadable_memory_is_an_error) {
+    constexpr size_t page = 4096, pages = 64;
+    for (size_t count : {1, 9000}) {  // a few pages are probed, and more are looked up
+        for (int hole = 0; hole < 3; hole++) {
+            auto* start = static_cast<char*>(mmap(nullptr, pages * page, PROT_READ | PROT_WRITE,
+                                                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+            char* last = count == 1 ? start + 2 * page : start + (pages - 1) * page;
+            if (hole == 0) mprotect(last, page, PROT_NONE);
+            Rows rows(count);
+            Cell& cell = rows.cells.back();
+            cell = {1, reinterpret_cast<long*>(start + page) - 1, 0};
+            auto there = cf::upload(rows.cells, chosen);
+
+            if (hole) munmap(hole == 1 ? last : start + page, page);  // after it was seen mapped
+            cell.count = reinterpret_cast<long*>(last) + 1 - cell.neighbours;
+            std::string words = "`Cell[" + std::to_string(count - 1) +
+                                "].neighbours` has the length " + std::to_string(cell.count) +
+                                ", which leads past the host's memory";
+            EXPECT_ERROR(words.c_str(), cf::upload(rows.cells, chosen));
+            EXPECT_ERROR(words.c_str(), there.download(rows.cells));
+            EXPECT_ERROR("past the host's memory", cf::upload(cell.neighbours, cell.count));
+            cell.count = 1;
+            EXPECT(cf::upload(rows.cells, chosen).size() == count);
+        }
+    }
+}

@@ -5,7 +5,15 @@
 //   --type Guarded
 //   --type Tree
 //   --type Label
+//   --type Library
+//   --type Batch
+//   --type Page
+//   --type Particle
 //   --length Terrain.heights=size
+//   --length Buffer.values=size
+//   --length Batch.numbers=size
+//   --length Page.patches=size
+//   --length Particle.flags=size
 //   --shallow Guarded.lock
 #pragma once
 
@@ -24,6 +32,8 @@ template <>
 struct cf::twin<Patch>;
 template <>
 struct cf::twin<cuferry_Chain_Link>;
+template <>
+struct cf::twin<Asset>;
 
 template <>
 struct cf::twin<Terrain> {
@@ -75,6 +85,36 @@ struct cf::twin<Label> {
 };
 
 template <>
+struct cf::twin<Library> {
+    Material* part;
+    cf::span<cf::twin<Asset>*> assets;
+    cf::twin<Asset>* guest;
+    cf::span<Material> own;
+};
+
+template <>
+struct cf::twin<Batch> {
+    Buffer* buffer;
+    int size;
+    long* numbers;
+};
+
+template <>
+struct cf::twin<Page> {
+    int size;
+    cf::twin<Patch>* patches;
+};
+
+template <>
+struct cf::twin<Particle> {
+    cf::span<char> name;
+    short charge;
+    cf::span<double> track;
+    int size;
+    const char* flags;
+};
+
+template <>
 struct cf::twin<Patch> {
     cf::span<char> name;
     cf::span<float> weights;
@@ -87,6 +127,14 @@ struct cf::twin<cuferry_Chain_Link> {
     int value;
     cf::twin<cuferry_Chain_Link>* previous;
     cf::twin<cuferry_Chain_Link>* next;
+};
+
+template <>
+struct cf::twin<Asset> {
+    cf::span<char> name;
+    cf::span<Material> layers;
+    cf::twin<Asset>* next;
+    cf::twin<Asset>* previous;
 };
 
 CUFERRY_BEGIN_DESCRIPTIONS
@@ -152,6 +200,40 @@ template struct cf::describe<Label, 40,
     cf::member<&Label::tail, cf::at<offsetof(Label, tail), 32, 8>, cf::as<&cf::twin<Label>::tail>,
                cf::text>>;
 
+template struct cf::describe<Library, 80,
+    cf::member<&Library::part, cf::at<offsetof(Library, part), 0, 16>,
+               cf::as<&cf::twin<Library>::part>, cf::one>,
+    cf::member<&Library::assets, cf::at<offsetof(Library, assets), 16, 24>,
+               cf::as<&cf::twin<Library>::assets>, cf::one>,
+    cf::member<&Library::guest, cf::at<offsetof(Library, guest), 40, 16>,
+               cf::as<&cf::twin<Library>::guest>, cf::one>,
+    cf::member<&Library::own, cf::at<offsetof(Library, own), 56, 24>,
+               cf::as<&cf::twin<Library>::own>>>;
+
+template struct cf::describe<Batch, 40,
+    cf::member<&Batch::buffer, cf::at<offsetof(Batch, buffer), 0, 16>,
+               cf::as<&cf::twin<Batch>::buffer>, cf::one>,
+    cf::member<&Batch::size, cf::at<offsetof(Batch, size), 16, 4>, cf::as<&cf::twin<Batch>::size>>,
+    cf::member<&Batch::numbers, cf::at<offsetof(Batch, numbers), 24, 16>,
+               cf::as<&cf::twin<Batch>::numbers>, cf::length<&Batch::size>>>;
+
+template struct cf::describe<Page, 16,
+    cf::member<&Page::size, cf::at<offsetof(Page, size), 0, 4>, cf::as<&cf::twin<Page>::size>>,
+    cf::member<&Page::patches, cf::at<offsetof(Page, patches), 8, 8>,
+               cf::as<&cf::twin<Page>::patches>, cf::length<&Page::size>>>;
+
+template struct cf::describe<Particle, 80,
+    cf::member<&Particle::name, cf::at<offsetof(Particle, name), 0, 32>,
+               cf::as<&cf::twin<Particle>::name>>,
+    cf::member<&Particle::charge, cf::at<offsetof(Particle, charge), 32, 2>,
+               cf::as<&cf::twin<Particle>::charge>>,
+    cf::member<&Particle::track, cf::at<offsetof(Particle, track), 40, 24>,
+               cf::as<&cf::twin<Particle>::track>>,
+    cf::member<&Particle::size, cf::at<offsetof(Particle, size), 64, 4>,
+               cf::as<&cf::twin<Particle>::size>>,
+    cf::member<&Particle::flags, cf::at<offsetof(Particle, flags), 72, 8>,
+               cf::as<&cf::twin<Particle>::flags>, cf::length<&Particle::size>>>;
+
 template struct cf::describe<Patch, 96,
     cf::member<&Patch::name, cf::at<offsetof(Patch, name), 0, 32>, cf::as<&cf::twin<Patch>::name>>,
     cf::member<&Patch::weights, cf::at<offsetof(Patch, weights), 32, 24>,
@@ -172,5 +254,19 @@ template struct cf::describe<Chain::Link, 24,
                cf::as<&cf::twin<cuferry_Chain_Link>::previous>, cf::one>,
     cf::member<&Chain::Link::next, cf::at<offsetof(Chain::Link, next), 16, 8>,
                cf::as<&cf::twin<cuferry_Chain_Link>::next>, cf::one>>;
+
+template struct cf::describe<Asset, 104,
+    cf::member<&Asset::name, cf::at<offsetof(Asset, name), 16, 32>,
+               cf::as<&cf::twin<Asset>::name>>,
+    cf::member<&Asset::layers, cf::at<offsetof(Asset, layers), 48, 24>,
+               cf::as<&cf::twin<Asset>::layers>>,
+    cf::member<&Asset::next, cf::at<offsetof(Asset, next), 72, 16>,
+               cf::as<&cf::twin<Asset>::next>, cf::one>,
+    cf::member<&Asset::previous, cf::at<offsetof(Asset, previous), 88, 16>,
+               cf::as<&cf::twin<Asset>::previous>, cf::one>>;
+
+template struct cf::describe<Buffer, 16,
+    cf::member<&Buffer::size, cf::at<offsetof(Buffer, size), 0, 4>>,
+    cf::member<&Buffer::values, cf::at<offsetof(Buffer, values), 8, 8>, cf::length<&Buffer::size>>>;
 
 CUFERRY_END_DESCRIPTIONS

@@ -88,7 +88,10 @@ public:
     std::pair<int, std::string> label{1, "x"};
     std::weak_ptr<Guarded> self;
 
-    int state() { return std::lock_guard<std::mutex>(lock), mode + hidden.count; }
+    int state() {
+        std::lock_guard<std::mutex> held(lock);
+        return mode + hidden.count;
+    }
 };
 
 struct Label {
@@ -98,4 +101,42 @@ struct Label {
 
 struct Tree {
     std::vector<Tree> children;
+};
+
+struct Asset : std::enable_shared_from_this<Asset> {
+    std::string name;
+    std::vector<Material> layers;
+    std::shared_ptr<Asset> next;
+    std::weak_ptr<Asset> previous;
+};
+
+struct Library {
+    std::shared_ptr<Material> part;
+    std::vector<std::shared_ptr<Asset>> assets;
+    std::weak_ptr<Asset> guest;
+    std::vector<Material> own;
+};
+
+struct Buffer {
+    int size;
+    float* values;
+};
+
+struct Batch {
+    std::shared_ptr<Buffer> buffer;
+    int size;
+    std::shared_ptr<long[]> numbers;
+};
+
+struct Page {
+    int size;
+    Patch* patches;
+};
+
+struct Particle {
+    std::string name;
+    short charge;
+    std::vector<double> track;
+    int size;
+    const char* flags;
 };

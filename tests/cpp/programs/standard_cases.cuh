@@ -180,3 +180,33 @@ CASE(a_vector_is_not_resized_under_a_pointer) {
     EXPECT_ERROR("`Window.part` leads into a container whose size", there.download(window));
     EXPECT(window.all.size() == 3);
 }
+
+CASE(many_rows_with_members_of_several_kinds) {
+    std::vector<std::string> flags;
+    for (int i = 0; i < 9000; i++) flags.emplace_back(i % 3 + 20, 'f');
+    for (size_t name : {2, 30}) {  // a short one lies in its own object
+        std::vector<Particle> particles;
+        for (int i = 0; i < 9000; i++) {
+            particles.push_back({std::string(name + i % 5, 'n'), short(i),
+                                 std::vector<double>(i % 40, i), i % 3, flags[i].data()});
+        }
+        auto there = cf::upload(particles, chosen);
+        launch([p = there.data()] __device__ {
+            for (int i = 1; i < 9000; i += 40) {
+                p[i].charge = p[i].name.data()[p[i].name.size()] + p[i].track[0] + p[i].size;
+                p[i].name[1] = 'x', p[i + 1].track = {p[i + 1].track.data(), 1};
+            }
+        });
+        auto copy = there.download();
+        there.download(particles);
+        for (const Particle* each : {particles.data(), copy.data()}) {
+            for (int i = 0; i < 9000; i++) {
+                std::string expected(name + i % 5, 'n');
+                if (i % 40 == 1) expected[1] = 'x';
+                EXPECT(each[i].name == expected && each[i].charge == i + (i % 40 == 1) * (i % 3));
+                EXPECT(each[i].track == std::vector<double>(i % 40 == 2 ? 1 : i % 40, i));
+                EXPECT(!std::memcmp(each[i].flags, "ff", i % 3));
+            }
+        }
+    }
+}

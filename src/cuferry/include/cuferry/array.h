@@ -1,7 +1,7 @@
 // The owners of an upload and of a fresh host copy.
 #pragma once
 
-#include "internal/root.h"
+#include "internal/library.h"
 
 namespace cf {
 
@@ -16,16 +16,19 @@ public:
     using value_type = T;
 
     host_copy() = default;
-    host_copy(internal::Owner elements, std::size_t size)
-        : elements_(std::move(elements)), size_(size) {}
-    host_copy(host_copy&& other) noexcept { *this = std::move(other); }
+    explicit host_copy(const internal::Arena& arena) : size_(arena.count) {
+        data_ = static_cast<T*>(arena.read_fresh(owner_));
+    }
+    host_copy(host_copy&& other) noexcept { swap(other); }
     host_copy& operator=(host_copy&& other) noexcept {
-        elements_ = std::exchange(other.elements_, nullptr);
-        size_ = std::exchange(other.size_, 0);
+        host_copy(std::move(other)).swap(*this);
         return *this;
     }
+    ~host_copy() {
+        if (owner_.object) owner_.release(owner_.object);
+    }
 
-    T* data() const { return static_cast<T*>(elements_.get()); }
+    T* data() const { return data_; }
     std::size_t size() const { return size_; }
     bool empty() const { return size_ == 0; }
     T* begin() const { return data(); }
@@ -39,7 +42,13 @@ public:
     }
 
 private:
-    internal::Owner elements_;
+    void swap(host_copy& other) {
+        std::swap(owner_, other.owner_), std::swap(data_, other.data_);
+        std::swap(size_, other.size_);
+    }
+
+    internal::Held owner_{};
+    T* data_ = nullptr;
     std::size_t size_ = 0;
 };
 
@@ -51,7 +60,16 @@ public:
     using value_type = on_device<T>;
 
     array() = default;  // empty, as after a move
-    explicit array(std::unique_ptr<internal::Arena> arena) : arena_(std::move(arena)) {}
+    array(const internal::Root& root, const options& given) : array() {
+        arena_ = new internal::Arena(root.link.target, given);
+        arena_->write("cf::upload", root);
+    }
+    array(array&& other) noexcept : arena_(std::exchange(other.arena_, nullptr)) {}
+    array& operator=(array&& other) noexcept {
+        delete std::exchange(arena_, std::exchange(other.arena_, nullptr));
+        return *this;
+    }
+    ~array() { delete arena_; }
 
     value_type* data() const {
         return arena_ ? reinterpret_cast<value_type*>(arena_->data) : nullptr;
@@ -94,7 +112,7 @@ public:
         arena("download").read(internal::root_at(arena("download").type, host, count));
     }
 
-    [[nodiscard]] host_copy<T> download() const { return {arena("download").read_fresh(), size()}; }
+    [[nodiscard]] host_copy<T> download() const { return host_copy<T>(arena("download")); }
 
 private:
     template <class Symbol, class U>
@@ -116,7 +134,7 @@ private:
 
     void write(const internal::Root& root) { arena_->write("cf::array::update", root); }
 
-    std::unique_ptr<internal::Arena> arena_;
+    internal::Arena* arena_ = nullptr;
 };
 
 // Sets a __device__ or __constant__ variable: a pointer or a cf::span to the array's elements, or

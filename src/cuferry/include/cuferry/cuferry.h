@@ -14,22 +14,8 @@
 #endif
 
 #include "array.h"
-#include "internal/type_of.h"
-#if !defined(__CUDA_ARCH__) && !defined(CUFERRY_SEPARATE)  // see separate.h
-#include "internal/transfers.h"
-#endif
 
 namespace cf {
-namespace internal {
-
-template <class T>
-array<T> upload_root(const Root& root, const options& given) {
-    auto arena = std::make_unique<Arena>(root.link.target, given);
-    arena->write("cf::upload", root);
-    return array<T>(std::move(arena));
-}
-
-}  // namespace internal
 
 // Copies a range or one object, and all that it reaches. It returns when the data has arrived, and
 // throws cf::error. Both forms are static, so objects get the virtual tables of the calling file.
@@ -46,7 +32,7 @@ template <class Host>
         internal::refuse<T>();
         return {};
     } else {
-        return internal::upload_root<T>(internal::root_of(internal::getter<T>, host), given);
+        return array<T>(internal::root_of(internal::getter<T>, host), given);
     }
 }
 
@@ -57,8 +43,7 @@ template <class T>
         internal::refuse<T>();
         return {};
     } else {
-        return internal::upload_root<T>(internal::root_at(internal::getter<T>, elements, count),
-                                        given);
+        return array<T>(internal::root_at(internal::getter<T>, elements, count), given);
     }
 }
 

@@ -24,6 +24,7 @@ struct Root {
     Link link;
     char* slot = nullptr;
     View elements{};
+    const General* general = nullptr;  // if the container needs it
 };
 
 // Its functions are in transfers.h, which the device's pass of a compile skips.
@@ -40,13 +41,13 @@ public:
     // `call` is the user's, for messages.
     void write(const char* call, const Root& root);
     void read(const Root& root) const;
-    Owner read_fresh() const;  // it leads to the elements
+    void* read_fresh(Held& owner) const;  // returns the elements
     void read_first(void* out) const;
     void assign(const void* symbol, const void* from, size_t size, cudaMemcpyKind kind);
 
 private:
-    template <class Action>
-    void run(const char* call, Action action) const;
+    void run(const char* call, Call<> action) const;
+    Features features_of(const Root& root) const;
     char* allocate(size_t size) const;
     void free(char* memory) const;
 

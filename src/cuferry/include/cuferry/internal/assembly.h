@@ -6,10 +6,10 @@
 namespace cf::internal {
 
 // Types are never destroyed, and nor are their texts.
-[[gnu::cold]] inline const char* joined(const char* first, const char* second, size_t length) {
-    size_t size = std::strlen(first) + length + 1;
+[[gnu::cold]] inline const char* joined(const char* first, const char* second) {
+    size_t size = std::strlen(first) + std::strlen(second) + 1;
     char* both = new char[size];
-    std::snprintf(both, size, "%s%.*s", first, int(length), second);
+    std::snprintf(both, size, "%s%s", first, second);
     return both;
 }
 
@@ -40,12 +40,13 @@ namespace cf::internal {
             link.owner_offset = offset + inner.owner_offset;
             char index[24];
             std::snprintf(index, sizeof index, "[%zu]", i);
-            link.path = joined(is_array ? index : name, inner.path, std::strlen(inner.path));
+            link.path = joined(is_array ? index : name, inner.path);
             if (link.owner || !is_array) continue;
             link.indices = {{i}, 1};
             for (int k = 0; k < inner.indices.count; k++) link.indices.add(inner.indices.at[k]);
         }
     }
+    if (part.general) type.general = part.general;
     type.inherits_scope |= part.inherits_scope;
 }
 
@@ -79,10 +80,14 @@ namespace cf::internal {
 }
 
 // ".count" from a function's signature that ends as "[with auto Member = &Cell::count]".
-[[gnu::cold]] inline const char* member_name(const char* signature) {
-    const char* name = std::strrchr(signature, ':') + 1;
-    return joined(".", name, std::strcspn(name, "];)"));
-}
+struct MemberName {
+    char text[256];
+
+    [[gnu::cold]] explicit MemberName(const char* signature) {
+        const char* name = std::strrchr(signature, ':') + 1;
+        std::snprintf(text, sizeof text, ".%.*s", int(std::strcspn(name, "];)")), name);
+    }
+};
 
 template <auto Member>
 const char* signature_with() {

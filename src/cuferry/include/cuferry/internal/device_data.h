@@ -6,19 +6,21 @@
 
 namespace cf::internal {
 
+// Elements at an offset in the upload, which is `nowhere` for null.
+struct Range {
+    size_t offset = nowhere, count = 0;
+    const Type* type = nullptr;
+    size_t base_offset = 0;  // of the subobject that the pointer leads to
+};
+
 class DeviceData {
 public:
-    // Elements at an offset in the upload, which is `nowhere` for null.
-    struct Range {
-        size_t offset = nowhere, count = 0;
-        const Type* type = nullptr;
-        size_t base_offset = 0;  // of the subobject that the pointer leads to
-    };
-
     const Layout& layout;
+    const Features features;
 
-    DeviceData(const Layout& of, const char* device, bool is_visible, cudaStream_t stream)
-        : layout(of), device_(device), is_visible_(is_visible), stream_(stream) {
+    CUFERRY_SELDOM DeviceData(const Layout& of, const Features& with, const char* device,
+                              bool is_visible, cudaStream_t stream)
+        : layout(of), features(with), device_(device), is_visible_(is_visible), stream_(stream) {
         if (is_visible) structure_ = leaves_ = device;
     }
 
@@ -49,8 +51,7 @@ public:
         structure_ = own_structure_.data(), leaves_ = mirror.data();
     }
 
-    size_t offset_of(const char* slot) const { return load<size_t>(slot) - size_t(device_); }
-    bool has_leaves() const { return leaves_; }
+    const char* leaves() const { return leaves_; }  // null until they are fetched
     bool has(size_t offset) const { return leaves_ || offset < layout.structure_bytes; }
     const char* at(size_t offset) const {
         return (offset < layout.structure_bytes ? structure_ : leaves_) + offset;
@@ -65,7 +66,7 @@ public:
     }
 
     // What the link leads to. A null pointer keeps its count.
-    Range follow(const Link& link, const char* slot, const Scope& scope) const {
+    [[gnu::noinline]] Range follow(const Link& link, const char* slot, const Scope& scope) const {
         auto address = load<std::uintptr_t>(slot);
         Range range{address - std::uintptr_t(device_), 1, &link.target()};
         if (link.kind == Link::counted) range.count = length(link, scope);
@@ -82,13 +83,33 @@ public:
         if (range.offset >= layout.bytes) {
             fail("is %#lx on the device, which lies outside this upload", address);
         }
-        if (link.kind == Link::text) range.count = text_size(range.offset);
-        if (link.kind == Link::one && range.type->identify) identify(range);
+        if (link.kind == Link::text || (link.kind == Link::one && range.type->identify)) {
+            (this->*features.general->measure_target)(link, range);
+        }
         require_elements(range);
         return range;
     }
 
+    // The same test for one link of some rows. False if one is bad or unusual, which `follow` can
+    // tell apart.
+    [[gnu::noinline]] bool leads_to_leaves(const Ragged& of, const char* rows, size_t count) const {
+        size_t first = size_t(device_) + layout.structure_bytes, size = of.size;
+        size_t room = layout.bytes - layout.structure_bytes, offsets = 0, counts = 0;
+        for (Column row = of.on_device(rows); count; count--, row.next()) {
+            size_t offset = size_t(row.data()) - first, elements = row.count();
+            if (!elements) continue;
+            if (offset > room || elements * size > room - offset) return false;
+            offsets |= offset, counts |= elements;
+        }
+        return counts < Ragged::longest && !(offsets & (of.alignment - 1));
+    }
+
+    size_t address() const { return size_t(device_); }
+    size_t offset_of(const char* pointer) const { return size_t(pointer) - address(); }
+
 private:
+    friend const General* general_steps();
+
     static View numbers(void* context, const Link& link, const char* slot, const Scope& scope) {
         auto& self = *static_cast<const DeviceData*>(context);
         Range range = self.follow(link, slot, scope);
@@ -100,10 +121,12 @@ private:
         return (offset < layout.structure_bytes ? layout.structure_bytes : layout.bytes) - offset;
     }
 
-    size_t text_size(size_t offset) const {
-        size_t size = strnlen(at(offset), room_after(offset));
-        if (size == room_after(offset)) fail("is a string with no end on the device");
-        return size + 1;
+    // The length of a C string, or the class of an object.
+    void measure_target(const Link& link, Range& range) const {
+        if (link.kind != Link::text) return identify(range);
+        size_t room = room_after(range.offset);
+        range.count = texts_.length(at(range.offset), room) + 1;
+        if (range.count > room) fail("is a string with no end on the device");
     }
 
     // By the pointer to its virtual table.
@@ -129,9 +152,8 @@ private:
         bool is_there = (range.offset & (type.alignment.device - 1)) == 0;
         if (!type.is_leaf()) {
             auto& regions = layout.regions;
-            auto region = std::partition_point(regions.begin(), regions.end(), [&](auto& each) {
-                return each.stop <= range.offset;
-            });
+            auto region = partition_point(regions.begin(), regions.end(),
+                                          [&](auto& each) { return each.stop <= range.offset; });
             is_there = is_there && region != regions.end() && region->start <= range.offset &&
                        embeds(*region->type, range.offset - region->start, type, Side::device);
             if (is_there) room = region->stop - range.offset;
@@ -144,7 +166,7 @@ private:
     }
 
     [[noreturn, gnu::cold]] static void refuse_place(const Type& type) {
-        fail("leads on the device to where no `%s` starts", name_of(*type.id).c_str());
+        fail("leads on the device to where no `%s` starts", Name(*type.id).text);
     }
 
     const char* device_;
@@ -152,109 +174,7 @@ private:
     cudaStream_t stream_;
     const char *structure_ = nullptr, *leaves_ = nullptr;  // both indexed from the upload's start
     Bytes own_structure_, own_leaves_;
-};
-
-// The leaves that a download has still to write. If they are in the device's order, they go from
-// the pipeline's lanes straight to their places.
-class Deliveries {
-public:
-    struct Delivery {
-        size_t offset, bytes;
-        char* host;
-    };
-    struct Batch {
-        size_t first, count = 0;
-        bool is_ascending = true;
-    };
-
-    // Room for `count` in each of some batches, which threads may fill. Returns the first.
-    size_t open(size_t batches, size_t count) {
-        size_t first = all_.grow(batches * count);
-        for (size_t i = 0; i < batches; i++) batches_.push_back({{first + i * count}});
-        is_last_open_ = false;
-        return batches_.size() - batches;
-    }
-
-    void clear(size_t batch) { batches_[batch].batch.count = 0; }
-
-    // With no batch, only one thread may call it.
-    void add(size_t batch, const Delivery& delivery) {
-        if (batch == nowhere) {
-            if (!is_last_open_ || batches_.back().batch.count == share_size) open(1, 0);
-            all_.grow(1);
-            is_last_open_ = true, batch = batches_.size() - 1;
-        }
-        Batch& own = batches_[batch].batch;
-        Delivery* place = &all_[own.first + own.count];
-        if (own.count++ && end_of(place[-1]) > delivery.offset) own.is_ascending = false;
-        *place = delivery;
-    }
-
-    [[gnu::noinline]] void finish(DeviceData& data) {
-        bool is_ascending = true;
-        size_t kept = 0, end = 0;
-        for (const Padded& each : batches_) {
-            if (!each.batch.count) continue;
-            is_ascending &= each.batch.is_ascending && end <= all_[each.batch.first].offset;
-            end = end_of(last_of(each.batch));
-            batches_[kept++] = each;
-        }
-        batches_.truncate(kept);
-        if (!kept) return;
-        if (is_ascending && !data.has_leaves()) {
-            origin_ = all_[batches_[0].batch.first].offset;
-            return data.stream(origin_, end, drain, this);
-        }
-        data.fetch_all();
-        in_parallel(kept, [&](size_t index) {
-            const Batch& batch = batches_[index].batch;
-            for (const Delivery* each = &all_[batch.first]; each <= &last_of(batch); each++) {
-                std::memcpy(each->host, data.at(each->offset), each->bytes);
-            }
-        });
-    }
-
-private:
-    struct Padded {
-        Batch batch;
-        char gap[64] = {};  // so that threads count in cache lines of their own
-    };
-
-    static size_t end_of(const Delivery& each) { return each.offset + each.bytes; }
-    const Delivery& last_of(const Batch& batch) const {
-        return all_[batch.first + batch.count - 1];
-    }
-
-    static void drain(void* sink, std::int64_t from, std::int64_t to, const char* in) {
-        constexpr int ahead = 8;
-        const Deliveries& self = *static_cast<Deliveries*>(sink);
-        size_t start = self.origin_ + from, stop = self.origin_ + to;
-        auto batch = std::partition_point(
-            self.batches_.begin(), self.batches_.end(),
-            [&](auto& each) { return end_of(self.last_of(each.batch)) <= start; });
-        for (; batch < self.batches_.end(); batch++) {
-            const Delivery *first = &self.all_[batch->batch.first],
-                           *last = first + batch->batch.count;
-            first = std::partition_point(first, last, [&](auto& d) { return end_of(d) <= start; });
-            for (const Delivery* each = first; each < last; each++) {
-                if (each->offset >= stop) return;
-                if (last - each > ahead) __builtin_prefetch(each[ahead].host, 1);
-                size_t low = std::max(each->offset, start),
-                       size = std::min(end_of(*each), stop) - low;
-                char* out = each->host + (low - each->offset);
-                if (size >= size_t(cuferry::kChunkBytes) / 2) {
-                    cuferry::stream_bytes(out, in + (low - start), size);
-                } else {
-                    std::memcpy(out, in + (low - start), size);
-                }
-            }
-        }
-    }
-
-    Table<Delivery> all_;
-    Table<Padded> batches_;
-    bool is_last_open_ = false;
-    size_t origin_ = 0;
+    mutable Texts texts_;
 };
 
 }  // namespace cf::internal

@@ -1,11 +1,9 @@
 // Sorts host types into a few forms, and gives each its type on the device.
 //
-// Most containers are known by their members, so that their headers need not be included.
+// Most containers and smart pointers are known by their members, since their headers would add to
+// every compile.
 #pragma once
 
-#include <array>
-#include <memory>
-#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -66,28 +64,32 @@ struct PointerTo {
     static constexpr Hold hold = How;
     static constexpr bool is_array = IsArray;
 };
-template <class T>
+template <class T, class = void>
 struct Pointer {};
 template <class T>
 struct Pointer<T*> : PointerTo<T, Hold::raw> {};
-template <class T, class Deleter>
-struct Pointer<std::unique_ptr<T, Deleter>>
+template <template <class...> class P, class T, class Deleter>
+struct Pointer<P<T, Deleter>, std::void_t<typename P<T, Deleter>::deleter_type>>
     : PointerTo<std::remove_extent_t<T>, Hold::unique, std::is_array_v<T>> {};
-template <class T>
-struct Pointer<std::shared_ptr<T>>
-    : PointerTo<std::remove_extent_t<T>, Hold::shared, std::is_array_v<T>> {};
-template <class T>
-struct Pointer<std::weak_ptr<T>> : PointerTo<T, Hold::weak> {};
+template <template <class> class P, class T>
+struct Pointer<P<T>, std::void_t<typename P<T>::weak_type>>
+    : PointerTo<std::remove_extent_t<T>, Hold::shared, std::is_array_v<T>> {
+    using to_void = P<const void>;
+};
+template <template <class> class P, class T>
+struct Pointer<P<T>, std::void_t<typename decltype(std::declval<P<T>>().lock())::weak_type>>
+    : PointerTo<T, Hold::weak> {};
 
-template <class T>
+template <class T, class = void>
 struct Fixed {};
 template <class T, std::size_t Count>
 struct Fixed<T[Count]> {
     using element = T;
     static constexpr std::size_t count = Count;
 };
-template <class T, std::size_t Count>
-struct Fixed<std::array<T, Count>> : Fixed<T[Count]> {};
+template <template <class, std::size_t> class Array, class T, std::size_t Count>
+struct Fixed<Array<T, Count>, std::void_t<decltype(std::tuple_size<Array<T, Count>>::value),
+                                          typename Array<T, Count>::iterator>> : Fixed<T[Count]> {};
 
 template <template <class...> class Template, class T>
 constexpr bool is_a = false;
@@ -105,6 +107,9 @@ template <class T>
 using target_in = typename Pointer<T>::target;
 template <class T>
 using element_in = typename Fixed<T>::element;
+template <class T>
+using maybe_in = decltype(std::declval<T&>().has_value(), std::declval<T&>().reset(),
+                          std::declval<T&>().swap(std::declval<T&>()), *std::declval<T&>());
 template <class T>
 using node_in = typename T::node_type;
 template <class T>
@@ -131,17 +136,17 @@ enum class Form {
 
 template <class T>
 constexpr Form form_of() {
-    if constexpr (has<target_in, T>) {
+    if constexpr (is_described<T>) {
+        return Form::described;
+    } else if constexpr (has<target_in, T>) {
         return Form::pointer;
     } else if constexpr (has<element_in, T>) {
         return Form::fixed;
-    } else if constexpr (is_described<T>) {
-        return Form::described;
     } else if constexpr (is_a<std::vector, T> || is_a<std::basic_string, T>) {
         return Form::vector;
     } else if constexpr (is_a<std::pair, T>) {
         return Form::pair;
-    } else if constexpr (is_a<std::optional, T>) {
+    } else if constexpr (has<maybe_in, T>) {
         return Form::optional;
     } else if constexpr (is_a<cf::span, T> || is_a<cf::vector, T>) {
         return Form::span;

@@ -1,118 +1,148 @@
-// The memory of a fresh host copy.
+// The walk of `download()`, which makes what pointers lead to. It needs no Checker, since its
+// result is thrown away if it fails.
+//
+// Objects that are the same on both sides, and that no owner holds, lie in one mirror of the
+// upload. There they overlap as they did on the device.
 #pragma once
 
-#include "host_data.h"
-#include "scratch.h"
+#include "contents.h"
+#include "writer.h"
 
 namespace cf::internal {
 
-// Objects that are the same on both sides lie in one mirror of the upload, where they overlap as
-// they did there. The others are made member by member, and no constructor or destructor of
-// theirs runs unless a standard container or std::unique_ptr holds them.
-class Fresh {
+class FreshObjects final : public WrittenObjects {
 public:
-    Bytes mirror;
-    char* root = nullptr;
-    const Owner token = Owner(new char);  // what its std::shared_ptrs share
-    bool has_pointers = false;
-
-    Fresh() = default;
-    Fresh(const Fresh&) = delete;
-
-    [[gnu::cold]] ~Fresh() {
-        Table<Slot> owners;
-        Table<Elements> pending;
-        for (size_t i = 0; has_pointers && i < made_.size(); i++) pending.push_back(made_[i]);
-        while (!pending.empty()) {
-            Elements next = pending.pop_back();
-            for (size_t i = 0; !next.type->is_leaf() && i < next.count; i++) {
-                disarm(*next.type, next.start + i * next.type->size.host, pending, owners);
-            }
-        }
-        // From the far end, or a long list would be destroyed by recursion.
-        for (; !owners.empty(); owners.pop_back()) {
-            owners.back().link->container->destroy(owners.back().at);
-            std::memset(owners.back().at, 0, sizeof(void*));
-        }
-        for (const Elements& each : made_) {
-            for (size_t i = 0; i < each.count; i++) {
-                destroy_members(*each.type, each.start + i * each.type->size.host);
-            }
-            std::free(each.start);
-        }
-    }
-
-    [[gnu::cold]] char* make(const Type& type, size_t count) {
-        made_.push_back({&type, nullptr, 0});
-        size_t alignment = std::max(type.alignment.host, sizeof(void*));
-        size_t size = round_up(count * type.size.host + 1, alignment);
-        char* start = static_cast<char*>(std::aligned_alloc(alignment, size));
-        if (!start) throw std::bad_alloc();
-        std::memset(start, 0, size);
-        Elements& made = made_.back() = {&type, start, 0};
-        for (; made.count < count; made.count++) {
-            construct_members(type, start + made.count * type.size.host);
-        }
-        return start;
-    }
-
-    // Whether the link's target is made for it, and deleted by it.
-    static bool owns(const Link& link) {
-        return link.hold == Hold::unique && link.container->can_grow &&
-               (link.kind == Link::one || (link.kind == Link::counted && link.container->resize));
+    // Returns the elements, which last until `owner` is released.
+    CUFERRY_SELDOM static char* copy(DeviceData& data, const Link& root, Held& owner) {
+        const Features& features = data.features;
+        Writer writer(data);
+        writer.is_fresh = true, writer.overlaps = false;
+        writer.matches = features.pointers && features.containers;
+        writer.matches_leaves =
+            writer.matches && (features.single_leaves || features.counted_leaves);
+        auto* objects = new FreshObjects(writer);
+        writer.objects = objects;
+        return objects->copy(root, owner);
     }
 
 private:
-    struct Elements {
-        const Type* type;
-        char* start;
-        size_t count;
-    };
-    struct Slot {
-        const Link* link;
-        char* at;
-    };
+    using WrittenObjects::WrittenObjects;
+    CUFERRY_SELDOM ~FreshObjects() override { delete result_; }
 
-    // A destructor may free what its object points to, so it must find null and a length of zero.
-    [[gnu::cold]] static void disarm(const Type& type, char* object, Table<Elements>& pending,
-                                     Table<Slot>& owners) {
-        for (const Link& link : type.links) {
-            char* slot = object + link.offset.host;
-            const Type& target = link.target();
-            if (link.kind == Link::sequence || link.kind == Link::optional) {
-                View view = link.container->view(slot);
-                pending.push_back({&target, view.data, view.count});
-            } else if (link.kind == Link::scattered) {
-                Table<char*> elements;
-                link.container->list(slot, elements);
-                for (char* each : elements) pending.push_back({&target, each, 1});
-            } else if (char* pointer = owns(link) ? pointer_at(link, slot) : nullptr) {
-                owners.push_back({&link, slot});
-                if (link.kind == Link::one) {
-                    Object whole = whole_object(target, pointer);
-                    if (whole.type) pending.push_back({whole.type, whole.start, 1});
-                } else if (link.owner && !target.is_leaf()) {
-                    try {
-                        Scope scope = scope_of(link, object, Side::host, {}, nowhere);
-                        pending.push_back(
-                            {&target, pointer, host_elements(0, link, slot, scope).count});
-                    } catch (const error&) {  // the user has changed its length
-                    }
-                }
-            }
+    CUFERRY_SELDOM char* copy(const Link& root, Held& owner) {
+        const Type& type = root.target();
+        if (type.is_same || walk_.features.borrowing_pointers) {
+            whole_ = &Made::create(type, 0, kept_);
+            walk_.data.fetch_into(whole_->memory);
+            walk_.mirror = whole_->memory.data();
+        } else {
+            walk_.features.needs_leaves ? walk_.data.fetch_all() : walk_.data.fetch_structure();
         }
-        for (const Link& link : type.links) {
-            if (!link.is_pointer() || owns(link)) continue;
-            if (link.hold == Hold::unique) link.container->release(object + link.offset.host);
-            if (link.hold == Hold::raw) store<char*>(object + link.offset.host, nullptr);
-            const Length* length = link.owner ? link.length : nullptr;
-            if (length && length->operation == Length::field && !length->first_bit) {
-                std::memset(object + link.owner_offset.host + length->offset, 0, length->bits / 8);
-            }
+        result_ = new Result;
+        char* elements =
+            make({walk_.data.layout.root, walk_.data.layout.count, &type}, holders_[0]);
+        result_->root = holders_[0].made;
+        walk_.read(root, nullptr, elements);
+        for (const Holder& holder : holders_) {
+            if (holder.is_shared && &holder != &holders_[0]) continue;
+            Held& held = result_->kept.add(Made::release);
+            held = holder.made->hold();
         }
+        owner = {result_, Result::release};
+        result_ = nullptr;
+        return elements;
     }
 
-    Table<Elements> made_;
+    // What a host_copy owns: all but what belongs to the std::shared_ptrs in it.
+    struct Result {
+        Made* root = nullptr;
+        Share share = nullptr;  // of the root, if a smart pointer leads into it
+        Keeper kept;
+
+        CUFERRY_SELDOM static void release(void* object) {
+            Result* result = static_cast<Result*>(object);
+            if (result->share) Contents::drop_share(*result->root, result->share);
+            delete result;
+        }
+    };
+
+    [[gnu::noinline]] char* make(const Range& range, Holder& holder) {
+        bool is_mirror = walk_.mirror && range.type->is_same;
+        Made& made = Made::create(*range.type, is_mirror ? 0 : range.count, kept_);
+        if (whole_) made.mirror = static_cast<Made*>(whole_->hold().object);
+        if (walk_.features.pointers && !range.type->is_same) made.disarm = Contents::disarm;
+        holder = {nullptr, &made, false, false};
+        return is_mirror ? walk_.mirror + range.offset : made.at(0);
+    }
+
+    void pair(const Place& place, const Range& range) override {
+        const Link& link = *place.trail.link;
+        if (!link.is_pointer() || range.offset == nowhere) return KnownObjects::pair(place, range);
+        if (link.is_owner() && link.kind == Link::counted) {
+            link.container->resize(place.slot, range.count, *range.type);
+            return walk_.match(place, range, pointer_at(link, place.slot));
+        }
+        if (walk_.matches) return KnownObjects::pair(place, range);
+        point(place, walk_.mirror + range.offset + range.base_offset, nullptr);
+        walk_.match(place, range, walk_.mirror + range.offset);
+    }
+
+    // Counted pointers into one array of twins get one array again.
+    Range array_around(const Range& range) const {
+        const Table<Layout::Region>& arrays = walk_.data.layout.arrays;
+        auto* array = partition_point(arrays.begin(), arrays.end(),
+                                      [&](auto& each) { return each.stop <= range.offset; });
+        size_t size = range.type->size.device;
+        bool holds = array != arrays.end() && array->type == range.type &&
+                     array->start <= range.offset &&
+                     range.offset + range.count * size <= array->stop;
+        return holds ? Range{array->start, (array->stop - array->start) / size, range.type} : range;
+    }
+
+    void find_target(const Place& place, const Range& wanted) override {
+        const Link& link = *place.trail.link;
+        if (Counterparts::Found known; !wanted.count || counterparts_.find(wanted, known)) return;
+        bool is_smart = link.hold >= Hold::shared;
+        if (!is_smart && wanted.type->is_same)
+            return walk_.match(place, wanted, walk_.mirror + wanted.offset);
+        bool widens = link.kind == Link::counted && !wanted.type->inherits_scope;
+        Range range = widens ? array_around(wanted) : wanted;
+        Holder holder;
+        char* host = make(range, holder);
+        if (is_smart) {
+            holder.share =
+                link.container->adopt(holder.made->hold(), host + range.base_offset, kept_);
+        }
+        if (walk_.is_mirrored(range, host)) counterparts_.add(range, {host, holders_.size()});
+        hold(place, range, host, holder);
+    }
+
+    void settle(const Place& place, const Range& range) override {
+        const Link& link = *place.trail.link;
+        Counterparts::Found known{};
+        if (!counterparts_.find(range, known)) {
+            known = {walk_.mirror + range.offset, holders_.size()};
+            if (link.hold >= Hold::shared) make(range, holders_.push_back({}));  // of no elements
+        }
+        char* target = known.host + range.base_offset;
+        if (link.hold < Hold::shared) return point(place, target, nullptr);
+        Holder& holder = holders_[known.holder];
+        if (!holder.share) {
+            Made& made = *holder.made;
+            bool is_whole = known.host == made.at(0) && range.type == &made.type;
+            holder.share = link.container->adopt(made.hold(), is_whole ? target : nullptr, kept_);
+        }
+        point(place, target, holder.share);
+        // Shared pointers are settled before weak ones, whose targets must not expire at once.
+        holder.is_shared |= link.hold == Hold::shared;
+        if (holder.is_kept || (holder.is_shared && known.holder)) return;
+        Share share = link.container->share(place.slot, result_->kept);
+        if (!known.holder) result_->share = share;
+        holder.is_kept = true;
+    }
+
+    Made* whole_ = nullptr;  // the mirror's memory
+    Result* result_ = nullptr;
 };
 
 }  // namespace cf::internal

@@ -2,35 +2,32 @@
 #pragma once
 
 #include <cxxabi.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdlib>
-#include <string>
 
 #include "lengths.h"
+#include "mappings.h"
 
 namespace cf::internal {
 
-[[gnu::cold]] inline std::string name_of(const std::type_info& id) {
-    std::unique_ptr<char, void (*)(void*)> name(
-        abi::__cxa_demangle(id.name(), nullptr, nullptr, nullptr), std::free);
-    return name ? name.get() : id.name();
-}
+struct Name {
+    char text[768];
 
-// Only a long range is worth a system call.
+    CUFERRY_SELDOM explicit Name(const std::type_info& id) {
+        char* plain = abi::__cxa_demangle(id.name(), nullptr, nullptr, nullptr);
+        std::snprintf(text, sizeof text, "%s", plain ? plain : id.name());
+        std::free(plain);
+    }
+};
+
 inline void require_memory(View view, size_t element_size) {
     size_t bytes;
-    bool is_absurd = __builtin_mul_overflow(view.count, element_size, &bytes) || bytes >> 56;
-    if (!is_absurd && bytes >= 1 << 20) {
-        auto start = reinterpret_cast<std::uintptr_t>(view.data);
-        size_t lead = start % sysconf(_SC_PAGESIZE);
-        is_absurd = msync(view.data - lead, lead + bytes, MS_ASYNC) != 0;
+    if (__builtin_mul_overflow(view.count, element_size, &bytes) || bytes >> 56 ||
+        !Readable().holds(view.data, bytes)) {
+        fail("has the length %zu, which leads past the host's memory", view.count);
     }
-    if (is_absurd) fail("has the length %zu, which leads past the host's memory", view.count);
 }
 
-inline View host_elements(void*, const Link& link, const char* slot, const Scope& scope) {
+[[gnu::noinline]] inline View host_elements(void*, const Link& link, const char* slot,
+                                            const Scope& scope) {
     if (link.kind != Link::counted) return link.container->view(slot);
     View view{pointer_at(link, slot), Lengths(Side::host, host_elements, nullptr).of(link, scope)};
     if (view.data) return require_memory(view, link.target().size.host), view;
@@ -44,7 +41,7 @@ struct Object {
 };
 
 // The whole object that a pointer to `base` leads to. Its type is null if it was not described.
-inline Object whole_object(const Type& base, char* pointer) {
+[[gnu::noinline]] inline Object whole_object(const Type& base, char* pointer) {
     if (!base.identify) return {&base, pointer};
     Type::Dynamic found = base.identify(pointer);
     if (*found.id == *base.id) return {&base, pointer};
@@ -66,30 +63,43 @@ struct Trail {
     size_t index(size_t offset) const { return is_indexed() ? first + offset : nowhere; }
 };
 
-// Throws `cause` again with the path to a link. `Step` has a `trail`, whose root has no parent.
-template <class Step>
-[[noreturn, gnu::cold]] void fail_at(const Table<Step>& steps, Trail last, const char* cause) {
+// Throws `cause` again with the path to a link. The trails lie `stride` bytes apart, and the root's
+// has no parent.
+[[noreturn]] CUFERRY_SELDOM inline void fail_at(const char* trails, size_t stride, Trail last,
+                                                const char* cause) {
     constexpr size_t shown = 6;  // at each end of a long path
     size_t depth = 0;
-    for (Trail at = last; at.parent != nowhere; at = steps[at.parent].trail) depth++;
-    std::string path;
-    Trail at = last;
-    for (size_t level = 0; level < depth; level++, at = steps[at.parent].trail) {
-        char part[64] = "";
-        const Trail& above = steps[at.parent].trail;
-        if (level < shown || level + shown >= depth) {
-            path.insert(0, at.link->path);
-            if (above.is_indexed()) {
-                std::snprintf(part, sizeof part, "[%zu]", above.first + at.element);
-            } else if (above.link->kind == Link::one && path[0] == '.') {
-                path.replace(0, 1, "->");
-            }
-        } else if (level == shown) {
-            std::snprintf(part, sizeof part, " ...%zu more... ", depth - 2 * shown);
-        }
-        path.insert(0, part);
+    Trail ends[2 * shown + 1];  // from the last: the first few, and then the latest few in a ring
+    for (;; depth++, last = load<Trail>(trails + last.parent * stride)) {
+        ends[depth < shown ? depth : shown + depth % (shown + 1)] = last;
+        if (last.parent == nowhere) break;
     }
-    fail("`%s%s` %s.", name_of(*at.link->target().id).c_str(), path.c_str(), cause);
+    char path[1024] = "";
+    for (size_t level = depth; level--;) {
+        size_t used = std::strlen(path), room = sizeof path - used;
+        if (level >= shown && level + shown < depth) {
+            std::snprintf(path + used, room, " ...%zu more... ", depth - 2 * shown);
+            level = shown;
+            continue;
+        }
+        const Trail& at = ends[level < shown ? level : shown + level % (shown + 1)];
+        Trail above = load<Trail>(trails + at.parent * stride);
+        const char* member = at.link->path;
+        if (above.is_indexed()) {
+            std::snprintf(path + used, room, "[%zu]%s", above.first + at.element, member);
+        } else {
+            bool is_arrow = above.link->kind == Link::one && *member == '.';
+            std::snprintf(path + used, room, "%s%s", is_arrow ? "->" : "", member + is_arrow);
+        }
+    }
+    fail("`%s%s` %s.", Name(*last.link->target().id).text, path, cause);
+}
+
+// `Step` starts with its trail.
+template <class Step>
+[[noreturn]] void fail_at(const Table<Step>& steps, const Trail& last, const char* cause) {
+    static_assert(offsetof(Step, trail) == 0);
+    fail_at(reinterpret_cast<const char*>(steps.begin()), sizeof(Step), last, cause);
 }
 
 }  // namespace cf::internal

@@ -26,6 +26,7 @@ struct Layout {
     size_t root = 0, count = 0;
     bool shares = false;    // some bytes are reached twice
     Table<Region> regions;  // of the structure, in order
+    Table<Region> arrays;   // of twins, if anything is shared
     Table<TablePointer> tables;
 };
 
@@ -34,9 +35,10 @@ public:
     Layout& layout;
     std::uintptr_t base = 0;  // the device's address, which `fill` needs
 
-    Image(const Link& root, const char* slot, const Features& features, Layout& result)
-        : layout(result), walk_(root, slot, features.pointers), blocks_(walk_.blocks) {
-        if (features.pointers) Sharing::find(walk_);
+    CUFERRY_SELDOM Image(const Link& root, const char* slot, const Features& features,
+                         Layout& result)
+        : layout(result), walk_(root, slot, features), blocks_(walk_.blocks) {
+        if (features.pointers) Sharing::find(walk_, features);
         layout.shares = walk_.shares;
         place_structure();
         place_leaves();
@@ -44,30 +46,28 @@ public:
         layout.count = root.container->view(slot).count;
     }
 
-    // Gives `use` each class with virtual functions and one of its objects, some more than once.
-    template <class Use>
-    void for_each_class(Use use) const {
-        for (const Node& node : walk_.nodes) {
-            for (auto& each : node.type->classes) use(*each.type, node.host + each.offset.host);
-        }
-    }
+    const Table<Node>& nodes() const { return walk_.nodes; }
 
     // The long leaves of data that is mostly such.
-    [[gnu::cold]] std::vector<cuferry::Verbatim> verbatim() const {
-        std::vector<cuferry::Verbatim> found;
+    CUFERRY_SELDOM void list_verbatim(Table<cuferry::Verbatim>& found) const {
         for (size_t i = 0; blocks_.size() <= share_size && i < blocks_.size(); i++) {
             if (leaf_bytes(blocks_[i]) < cuferry::kChunkBytes / 2) continue;
             std::int64_t start = offset_of(i);
             found.push_back({start, start + std::int64_t(blocks_[i].bytes), blocks_[i].host});
         }
-        return found;
     }
 
     static bool fill(void* image, std::int64_t start, std::int64_t stop, char* out) {
         const Image& self = *static_cast<Image*>(image);
-        size_t middle = std::clamp<size_t>(self.layout.structure_bytes, start, stop);
-        if (size_t(start) < middle) self.fill_structure({size_t(start), middle, out});
-        if (middle < size_t(stop)) self.fill_leaves({middle, size_t(stop), out + (middle - start)});
+        auto part = [&](size_t from, size_t to) {
+            from = std::max<size_t>(from, start), to = std::min<size_t>(to, stop);
+            return from < to ? Window{from, to, out + (from - start)} : Window{};
+        };
+        const Layout& layout = self.layout;
+        if (Window some = part(0, layout.structure_bytes); some.out) self.fill_structure(some);
+        if (Window some = part(layout.structure_bytes, self.grouped_); some.out)
+            self.fill_leaves(some);
+        if (Window some = part(self.grouped_, layout.bytes); some.out) self.fill_groups(some);
         return true;
     }
 
@@ -85,7 +85,7 @@ private:
         size_t start, stop;
         char* out;
 
-        void put(size_t at, const void* bytes, size_t size) const {
+        [[gnu::noinline]] void put(size_t at, const void* bytes, size_t size) const {
             size_t from = std::max(at, start), to = std::min(at + size, stop);
             if (from >= to) return;
             std::memcpy(out + (from - start), static_cast<const char*>(bytes) + (from - at),
@@ -95,7 +95,7 @@ private:
             if (at >= start && at + sizeof word <= stop) return store(out + (at - start), word);
             put(at, &word, sizeof word);
         }
-        void clear(size_t from, size_t to) const {
+        [[gnu::noinline]] void clear(size_t from, size_t to) const {
             from = std::max(from, start), to = std::min(to, stop);
             if (from < to) std::memset(out + (from - start), 0, to - from);
         }
@@ -109,7 +109,7 @@ private:
         return node.device + node.count * node.type->size.device;
     }
 
-    void place_structure() {
+    [[gnu::noinline]] void place_structure() {
         size_t end = 0;
         for (Node& node : walk_.nodes) {
             if (blocks_[node.block].role != Block::stored) continue;
@@ -120,6 +120,9 @@ private:
             }
             end = regions.back().stop = end_of(node);
             placed_.push_back(&node);
+            if (walk_.shares && node.count > 1 && !node.type->is_same) {
+                layout.arrays.push_back({node.device, end, node.type});
+            }
         }
         layout.structure_bytes = round_up(end, 256);
     }
@@ -133,7 +136,7 @@ private:
     }
 
     // Each share is measured from zero, and then placed from where those before it end.
-    void place_leaves() {
+    [[gnu::noinline]] void place_leaves() {
         struct Share {
             size_t start, size, alignment;
         };
@@ -160,10 +163,15 @@ private:
                 end = share.start + share.size;
             }
         }
-        layout.bytes = layout.structure_bytes + end;
+        grouped_ = end += layout.structure_bytes;
+        for (Group& group : walk_.groups) {
+            group.device = round_up(end, walk_.ragged[group.ragged].alignment);
+            end = group.device + group.bytes;
+        }
+        layout.bytes = end;
     }
 
-    size_t offset_of(size_t index) const {
+    [[gnu::noinline]] size_t offset_of(size_t index) const {
         size_t offset = 0;
         const Block* block = &blocks_[index];
         for (; block->role == Block::alias; block = &blocks_[block->owner]) offset += block->offset;
@@ -171,28 +179,80 @@ private:
         return offset + layout.structure_bytes + block->device;
     }
 
-    void fill_leaves(const Window& window) const {
+    [[gnu::noinline]] void fill_leaves(const Window& window) const {
         constexpr int ahead = 8;  // blocks, whose first lines are fetched early
         size_t origin = layout.structure_bytes, done = window.start;
-        const Block* block = std::partition_point(blocks_.begin(), blocks_.end(), [&](auto& each) {
+        const Block* block = partition_point(blocks_.begin(), blocks_.end(), [&](auto& each) {
             return origin + each.device + leaf_bytes(each) <= window.start;
         });
         for (; block < blocks_.end() && origin + block->device < window.stop; block++) {
             if (blocks_.end() - block > ahead) __builtin_prefetch(block[ahead].host);
             if (!is_stored_leaf(*block)) continue;
-            window.clear(done, origin + block->device);
+            if (done < origin + block->device) window.clear(done, origin + block->device);
             window.put(origin + block->device, block->host, block->bytes);
             done = origin + block->device + block->bytes;
         }
         window.clear(done, window.stop);
     }
 
-    void fill_structure(const Window& window) const {
+    [[gnu::noinline]] void fill_groups(const Window window) const {
+        const Table<Group>& groups = walk_.groups;
+        const Group* group = partition_point(groups.begin(), groups.end(), [&](const Group& each) {
+            return each.device + each.bytes <= window.start;
+        });
+        View buffer[Ragged::rows_at_once];
         size_t done = window.start;
-        auto node = std::partition_point(placed_.begin(), placed_.end(),
-                                         [&](auto* each) { return end_of(*each) <= window.start; });
+        for (; group < groups.end() && group->device < window.stop; group++) {
+            const Ragged& of = walk_.ragged[group->ragged];
+            if (done < group->device) window.clear(done, group->device);
+            done = group->device + group->bytes;
+            Column row = of.on_host(group->rows, group->count, buffer);
+            size_t size = of.size, zero = of.link->is_string;
+            size_t at = group->device - window.start, room = window.stop - window.start;
+            for (size_t left = group->count; left; left--, row.next()) {
+                if (!row.data()) continue;
+                size_t bytes = (row.count() + zero) * size;
+                row.prefetch(left);
+                if (at < room && bytes <= room - at) {
+                    std::memcpy(window.out + at, row.data(), bytes);
+                } else {
+                    window.put(window.start + at, row.data(), bytes);
+                }
+                at += bytes;
+            }
+        }
+        window.clear(done, window.stop);
+    }
+
+    // The pointers and sizes of one group, whose first row lies at `at`.
+    [[gnu::noinline]] void write_group(const Group& group, size_t at, const Window& window) const {
+        const Ragged& of = walk_.ragged[group.ragged];
+        View buffer[Ragged::rows_at_once];
+        Column row = of.on_host(group.rows, group.count, buffer);
+        size_t size = of.size, zero = of.link->is_string, address = base + group.device;
+        size_t stride = of.stride.device;
+        bool has_size = of.link->container;
+        bool is_inside = at >= window.start && at + group.count * stride <= window.stop;
+        char* out = window.out + (at + of.link->offset.device - window.start);
+        for (size_t left = group.count; left; left--, row.next(), out += stride) {
+            size_t count = row.count(), pointer = row.data() ? address : 0;
+            if (pointer) address += (count + zero) * size;
+            if (!is_inside) {
+                size_t words[] = {pointer, count};
+                window.put(window.start + (out - window.out), words, sizeof(size_t) << has_size);
+                continue;
+            }
+            store(out, pointer);
+            if (has_size) store(out + sizeof pointer, count);
+        }
+    }
+
+    [[gnu::noinline]] void fill_structure(const Window& window) const {
+        size_t done = window.start;
+        auto node = partition_point(placed_.begin(), placed_.end(),
+                                    [&](auto* each) { return end_of(*each) <= window.start; });
         for (; node < placed_.end() && (*node)->device < window.stop; node++) {
-            window.clear(done, (*node)->device);
+            if (done < (*node)->device) window.clear(done, (*node)->device);
             write(**node, (*node)->device, window);
             done = end_of(**node);
         }
@@ -209,6 +269,15 @@ private:
             window.clear(start, stop);
         }
         size_t index = start < window.start ? (window.start - start) / size : 0;
+        for (size_t k = 0; node.is_grouped && k < type.links.size(); k++) {
+            constexpr size_t rows = Ragged::rows_at_once;
+            const Group* groups = &walk_.groups[node.children + k * node.groups_of_link()];
+            for (size_t i = index / rows; start + i * rows * size < std::min(stop, window.stop);
+                 i++) {
+                write_group(groups[i], start + i * rows * size, window);
+            }
+        }
+        if (node.is_grouped && (type.is_same || type.values.empty())) return;
         size_t block = node.children + index * type.links.size();
         for (size_t at = start + index * size; at < std::min(stop, window.stop); at += size) {
             const char* element = node.host + index++ * type.size.host;
@@ -216,6 +285,7 @@ private:
                 auto& value = type.values[i];
                 window.put(at + value.offset.device, element + value.offset.host, value.size);
             }
+            if (node.is_grouped) continue;
             for (const Type::Class& each : type.classes) {
                 for (const TablePointer& table : layout.tables) {
                     if (table.type != each.type) continue;
@@ -254,6 +324,7 @@ private:
     Walk walk_;
     Table<Block>& blocks_;
     Table<const Node*> placed_;
+    size_t grouped_ = 0;  // where the groups start, after the other leaves
 };
 
 }  // namespace cf::internal

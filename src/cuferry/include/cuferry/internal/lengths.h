@@ -1,7 +1,7 @@
 // Evaluates the length of a counted pointer, in the host's struct or in the device's.
 #pragma once
 
-#include "type.h"
+#include "general.h"
 
 namespace cf::internal {
 
@@ -13,49 +13,14 @@ struct Scope {
 };
 
 // For a link in the element of that index. `above` is the scope of the link that led there.
-inline Scope scope_of(const Link& link, const char* element, Side side, const Scope& above,
-                      size_t index) {
+[[gnu::noinline]] inline Scope scope_of(const Link& link, const char* element, Side side,
+                                        const Scope& above, size_t index) {
     if (link.owner) return {element + link.owner_offset.on(side), link.owner, link.indices};
     Scope scope = above;
     if (index != nowhere) scope.indices.add(index);
     for (int i = 0; i < link.indices.count; i++) scope.indices.add(link.indices.at[i]);
     return scope;
 }
-
-// The commonest link, with nothing left to look up: a raw pointer to leaves, counted by one member.
-// The loops for it leave anything unusual to the general ones.
-struct Ragged {
-    size_t pointer, counter;  // offsets, which are the same on both sides
-    size_t size, alignment;   // of an element
-    bool is_wide;             // the counter has 64 bits, not 32
-    const Type* target;
-
-    static constexpr size_t most_links = 8, longest = 1 << 20;  // bytes
-
-    // Fills `all` if each link of the type is such.
-    [[gnu::noinline]] static bool describe(const Type& type, Ragged* all) {
-        if (!type.is_same || !type.classes.empty() || type.links.size() > most_links) return false;
-        for (const Link& link : type.links) {
-            const Length* length = link.length;
-            const Type& target = link.target();
-            if (!length || !link.owner || length->operation != Length::field || length->first_bit ||
-                (length->bits != 32 && length->bits != 64) || !target.is_leaf()) {
-                return false;
-            }
-            size_t counter = link.owner_offset.host + length->offset;
-            *all++ = {link.offset.host,   counter, target.size.host, target.alignment.device,
-                      length->bits == 64, &target};
-        }
-        return true;
-    }
-
-    // At least `longest` if the count is negative or large.
-    size_t bytes_in(const char* element) const {
-        size_t count =
-            is_wide ? load<size_t>(element + counter) : load<unsigned>(element + counter);
-        return count < longest ? count * size : longest;
-    }
-};
 
 class Lengths {
 public:
@@ -67,14 +32,16 @@ public:
 
     size_t of(const Link& link, const Scope& scope) const {
         const Length& length = *link.length;
-        long count =
-            length.operation == Length::field ? field(length, scope) : value(length, scope);
+        long count = length.general ? (this->*length.general->evaluate)(length, scope)
+                                    : field(length, scope);
         if (count < 0) fail("has the length %ld, which is negative", count);
         return count;
     }
 
 private:
-    static long integer(const Length& length, const char* from) {
+    friend const General* general_steps();
+
+    [[gnu::noinline]] static long integer(const Length& length, const char* from) {
         if (length.bits == 32 && !length.first_bit) {
             return length.is_signed ? long(load<int>(from)) : long(load<unsigned>(from));
         }

@@ -6,12 +6,11 @@
 // while the bus fills the other.
 #pragma once
 
-#include <algorithm>
-#include <atomic>
-#include <mutex>
-#include <thread>
+#include <sched.h>
+
 #include <vector>
 
+#include "basics.h"
 #include "status.h"
 #include "streaming.h"
 
@@ -45,23 +44,23 @@ constexpr std::int64_t kSmallestPiece = 256 << 10;  // below it the calls cost m
 
 // One transfer. It has at most kSendingLanes, or on the way back, one for each thread. `Driver`
 // makes the CUDA calls.
-template <class Driver>
+template <class Driver, template <class...> class List = std::vector>
 class Transfer {
 public:
     const Driver* driver = nullptr;
-    std::vector<Lane> lanes;
+    List<Lane> lanes;
     Address device = 0;
     std::int64_t nbytes = 0, piece_bytes = 0;
     Fill fill = nullptr;  // with `source`, for the way to the device
     void* source = nullptr;
-    std::vector<Verbatim> verbatim;  // in order
-    bool is_bus_busy = false;        // with the pinned part of the same upload
-    char* out = nullptr;             // for the way back
-    Drain drain = nullptr;           // with `sink`, in place of `out`
+    List<Verbatim> verbatim;   // in order
+    bool is_bus_busy = false;  // with the pinned part of the same upload
+    char* out = nullptr;       // for the way back
+    Drain drain = nullptr;     // with `sink`, in place of `out`
     void* sink = nullptr;
 
     Status status;
-    std::atomic<bool> refused{false};  // by `fill`
+    basics::Atomic<bool> refused{false};  // by `fill`
 
     // `available` costs a system call, which short transfers are spared.
     int workers_wanted(int (*available)()) const {
@@ -93,7 +92,7 @@ public:
                 self.driver->await_stream(status, self.stream());
             }
         });
-        std::lock_guard<std::mutex> lock(self.mutex_);
+        basics::Lock lock(self.mutex_);
         self.status.note(status.code, status.call);
     }
 
@@ -106,8 +105,8 @@ private:
 
     // Of one lane, which holds a piece in each round.
     struct Progress {
-        std::atomic<std::int64_t> opened{1}, sent{0};  // rounds
-        std::atomic<std::int64_t> filled{0};           // bytes
+        basics::Atomic<std::int64_t> opened{1}, sent{0};  // rounds
+        basics::Atomic<std::int64_t> filled{0};           // bytes
     };
 
     static constexpr int kSlices = 8;  // of a piece
@@ -126,7 +125,7 @@ private:
     // Pieces end at multiples of their size in `out`, so that one thread faults each huge page in.
     std::int64_t boundary(std::int64_t index) const {
         std::int64_t skew = nbytes > piece_bytes ? std::uintptr_t(out) % piece_bytes : 0;
-        return std::clamp<std::int64_t>(index * piece_bytes - skew, 0, nbytes);
+        return std::min(std::max<std::int64_t>(index * piece_bytes - skew, 0), nbytes);
     }
 
     Piece claim() {
@@ -139,8 +138,8 @@ private:
     if (!driver->call(status, __VA_ARGS__)) return false
 
     // False if the transfer has stopped.
-    bool await(const std::atomic<std::int64_t>& rounds, std::int64_t count) const {
-        while (rounds < count && !stopped_) std::this_thread::yield();
+    bool await(const basics::Atomic<std::int64_t>& rounds, std::int64_t count) const {
+        while (rounds < count && !stopped_) sched_yield();
         return !stopped_;
     }
 
@@ -148,9 +147,10 @@ private:
     // Bytes that have to be made first take a second pass for that, which long transfers lack the
     // cores for.
     bool fill_pinned(std::int64_t start, std::int64_t stop, char* pinned) const {
-        auto range = std::partition_point(verbatim.begin(), verbatim.end(),
-                                          [&](const Verbatim& each) { return each.stop < stop; });
-        if (range != verbatim.end() && range->start <= start) {
+        const Verbatim *first = verbatim.data(), *end = first + verbatim.size();
+        auto* range = basics::partition_point(
+            first, end, [&](const Verbatim& each) { return each.stop < stop; });
+        if (range != end && range->start <= start) {
             stream_bytes(pinned, range->host + (start - range->start), stop - start);
             return true;
         }
@@ -247,10 +247,10 @@ private:
 
 #undef CUFERRY_TRY
 
-    std::atomic<std::int64_t> claimed_{0};  // slices on the way there, pieces on the way back
+    basics::Atomic<std::int64_t> claimed_{0};  // slices on the way there, pieces on the way back
     Progress progress_[kSendingLanes];
-    std::atomic<bool> stopped_{false};
-    std::mutex mutex_;
+    basics::Atomic<bool> stopped_{false};
+    basics::Mutex mutex_;
 };
 
 }  // namespace cuferry

@@ -43,7 +43,10 @@ inline Root root_at(TypeOf type, const void* elements, size_t count) {
 template <class Host>
 Root root_of(TypeOf type, const Host& host) {
     if constexpr (is_container<Host>) {
-        return {link_to_elements<Host>(type), bytes_of(std::addressof(host))};
+        Root root{link_to_elements<Host>(type), bytes_of(std::addressof(host))};
+        if constexpr (form_of<Host>() != Form::vector || is_bits<Host>)
+            root.general = general_steps();
+        return root;
     } else if constexpr (is_range<Host>) {
         return root_at(type, std::data(host), std::size(host));
     } else {

@@ -75,7 +75,7 @@ private:
     }
 };
 
-using Transfer = cuferry::Transfer<Runtime>;
+using Transfer = cuferry::Transfer<Runtime, Table>;
 
 // What is kept for a CUDA context until the program ends.
 class Context {
@@ -86,7 +86,7 @@ public:
         int device;
         CUFERRY_CUDA(cudaGetDevice, &device);
         CUFERRY_CUDA(cudaStreamGetId, cudaStreamLegacy, &id);
-        std::lock_guard<std::mutex> lock(mutex());
+        Lock lock(mutex());
         for (Context* each = newest(); each; each = each->older_) {
             if (each->id_ == id && each->runtime_.device == device) return *each;
         }
@@ -108,14 +108,14 @@ public:
                                   Table<TablePointer>& out) {
         size_t first = out.size();
         {
-            std::lock_guard<std::mutex> lock(mutex());
+            Lock lock(mutex());
             for (const TablePointer& each : tables_) {
                 if (each.type == &type) out.push_back(each);
             }
         }
         if (out.size() > first) return;
         construct_one(type, object, stream, out);
-        std::lock_guard<std::mutex> lock(mutex());
+        Lock lock(mutex());
         tables_.truncate(tables_.grow(out.size() - first));  // so that all are added, or none
         for (size_t i = first; i < out.size(); i++) tables_.push_back(out[i]);
     }
@@ -123,11 +123,11 @@ public:
 private:
     Context(unsigned long long id, int device, Context* older)
         : id_(id), runtime_{device}, older_(older) {
-        idle_.reserve(cuferry::kMostLanes);
+        idle_.truncate(idle_.grow(cuferry::kMostLanes));  // so that giving back cannot fail
     }
 
-    static std::mutex& mutex() {
-        static std::mutex& only = *new std::mutex;
+    static Mutex& mutex() {
+        static Mutex only;
         return only;
     }
     static Context*& newest() {
@@ -144,7 +144,7 @@ private:
                 continue;
             }
             for (const cuferry::Lane& lane : each->idle_) free_lane(lane);
-            each->idle_.clear();
+            each->idle_.truncate(0);
         }
     }
 
@@ -175,10 +175,10 @@ private:
         return lane;
     }
 
-    [[gnu::cold]] void borrow(std::vector<cuferry::Lane>& lanes, size_t wanted) {
-        lanes.reserve(wanted);
+    [[gnu::cold]] void borrow(Table<cuferry::Lane>& lanes, size_t wanted) {
+        lanes.truncate(lanes.grow(wanted));
         {
-            std::lock_guard<std::mutex> lock(mutex());
+            Lock lock(mutex());
             for (; lanes.size() < wanted && !idle_.empty(); idle_.pop_back()) {
                 lanes.push_back(idle_.back());
             }
@@ -196,9 +196,9 @@ private:
         lanes[0].stream = stream;
     }
 
-    [[gnu::cold]] void give_back(std::vector<cuferry::Lane>& lanes) {
+    [[gnu::cold]] void give_back(Table<cuferry::Lane>& lanes) {
         {
-            std::lock_guard<std::mutex> lock(mutex());
+            Lock lock(mutex());
             for (; !lanes.empty() && idle_.size() < cuferry::kMostLanes; lanes.pop_back()) {
                 idle_.push_back(lanes.back());
             }
@@ -212,7 +212,7 @@ private:
                                             Table<TablePointer>& found) {
         if (!type.constructor) {
             fail("`%s` has virtual functions, so it needs a move, copy or default constructor.",
-                 name_of(*type.id).c_str());
+                 Name(*type.id).text);
         }
         size_t size = type.size.device;
         Table<size_t> words(size / sizeof size);
@@ -237,14 +237,14 @@ private:
         }
         if (found.size() == before) {
             fail("Device code cannot construct `%s`. Mark its constructor __host__ __device__.",
-                 name_of(*type.id).c_str());
+                 Name(*type.id).text);
         }
     }
 
     unsigned long long id_;
     Runtime runtime_;
     Context* older_;
-    std::vector<cuferry::Lane> idle_;
+    Table<cuferry::Lane> idle_;
     Table<TablePointer> tables_;
 };
 
@@ -257,7 +257,7 @@ inline void send(Image& image, char* device, cudaStream_t stream) {
         Transfer transfer;
         transfer.device = cuferry::Address(device), transfer.nbytes = size;
         transfer.fill = Image::fill, transfer.source = &image;
-        transfer.verbatim = image.verbatim();
+        image.list_verbatim(transfer.verbatim);
         return Context::current().run(transfer);
     }
     Bytes bytes;

@@ -1,103 +1,25 @@
 // Turns blocks that overlap on the host into aliases of one, so that they overlap on the device.
 #pragma once
 
-#include "walk.h"
+#include "survey.h"
 
 namespace cf::internal {
 
 class Sharing {
 public:
-    static void find(Walk& walk) {
-        Sharing sharing(walk);
-        if (sharing.are_apart()) return;
-        while (!sharing.merge()) walk.finish();
+    CUFERRY_SELDOM static void find(Walk& walk, const Features& features) {
+        Survey survey(walk);
+        bool borrows_leaves = features.single_leaves || features.counted_leaves;
+        if (borrows_leaves && !survey.are_groups_apart()) walk.ungroup();
+        if (survey.are_blocks_apart()) return;
+        for (Sharing sharing(walk); sharing.merge(), !walk.is_finished();) walk.ungroup();
     }
 
 private:
     explicit Sharing(Walk& walk) : walk_(walk), blocks_(walk.blocks) {}
 
-    static size_t start_of(const Block& block) { return size_t(block.host); }
-    static size_t end_of(const Block& block) { return start_of(block) + block.bytes; }
-
-    // An empty block marks a place, such as the end of an array. Beside a leaf it gets that place
-    // just by being next in order.
-    static bool precedes(const Block& a, const Block& b) {
-        if (end_of(a) != start_of(b)) return end_of(a) < start_of(b);
-        return (a.bytes && b.bytes) || (!a.node && !b.node);
-    }
-
-    // Most data shares nothing, which can be shown without a sort. The root is tested by itself,
-    // since it is seldom allocated in turn with the rest.
-    bool are_apart() const {
-        struct Survey {
-            const Block *first, *last;
-            size_t low, high;
-            bool descends, meets_root;
-
-            void add(const Survey& next) {
-                if (!next.first) return;
-                if (!first) return void(*this = next);
-                descends |= next.descends || !precedes(*last, *next.first);
-                meets_root |= next.meets_root;
-                last = next.last, low = std::min(low, next.low), high = std::max(high, next.high);
-            }
-        };
-        Table<Survey> shares(shares_of(blocks_.size()));
-        const Block root = blocks_[0];
-        in_parallel(shares.size(), [&](size_t share) {
-            Survey own{};
-            for_stored(share, [&](const Block& block) {
-                size_t start = start_of(block), end = end_of(block);
-                bool meets =
-                    root.role == Block::stored && end >= start_of(root) && start <= end_of(root);
-                own.add({&block, &block, start, end, false, meets});
-            });
-            shares[share] = own;
-        });
-        Survey all{};
-        for (const Survey& each : shares) all.add(each);
-        return !all.meets_root && (!all.descends || have_own_words(all.low, all.high));
-    }
-
-    // Marks each block's words in a bitmap, unless they are spread too thinly for one.
-    bool have_own_words(size_t low, size_t high) const {
-        constexpr size_t word = 8, bits = 64;
-        size_t origin = (low - 1) / word, size = (high / word - origin) / bits + 1;
-        if (size > 8 * blocks_.size()) return false;
-        Table<std::uint64_t> marks;
-        marks.grow(size);
-        in_parallel(shares_of(size / 8 + 1), [&](size_t share) {
-            size_t first = std::min(share * share_size * 8, size);
-            std::memset(&marks[first], 0, std::min(share_size * 8, size - first) * sizeof marks[0]);
-        });
-        std::atomic<bool> holds{true};
-        in_parallel(shares_of(blocks_.size()), [&](size_t share) {
-            std::uint64_t taken = !holds;
-            for_stored(share, [&](const Block& block) {
-                // An empty block touches what lies on either side.
-                size_t first = (start_of(block) - !block.bytes) / word - origin;
-                size_t last = (end_of(block) - !!block.bytes) / word - origin;
-                for (size_t at = first / bits; at <= last / bits && !taken; at++) {
-                    std::uint64_t mask = ~0ul << (at == first / bits ? first % bits : 0);
-                    if (at == last / bits) mask &= ~0ul >> (bits - 1 - last % bits);
-                    taken = __atomic_fetch_or(&marks[at], mask, __ATOMIC_RELAXED) & mask;
-                }
-            });
-            if (taken) holds = false;
-        });
-        return holds;
-    }
-
-    template <class Use>
-    void for_stored(size_t share, Use use) const {
-        const Block* stop = &blocks_[std::min((share + 1) * share_size, blocks_.size())];
-        for (const Block* each = &blocks_[share ? share * share_size : 1]; each < stop; each++) {
-            if (each->role == Block::stored) use(*each);
-        }
-    }
-
-    // False if it added nodes, whose blocks need another round.
-    bool merge() {
+    // It may add nodes, whose blocks need another round.
+    CUFERRY_SELDOM void merge() {
         Table<Keyed> keys;
         keys.grow(blocks_.size());
         in_parallel(shares_of(keys.size()), [&](size_t share) {
@@ -111,8 +33,8 @@ private:
         });
         sort_keys(keys);
         const Keyed* last = first_above(keys, unstored - 1);
-        size_t count = last - keys.begin(), nodes = walk_.nodes.size();
-        std::atomic<bool> touches{false};
+        size_t count = last - keys.begin();
+        Atomic<bool> touches{false};
         in_parallel(shares_of(count), [&](size_t share) {
             size_t stop = std::min((share + 1) * share_size + 1, count);
             for (size_t i = share * share_size + 1; i < stop && !touches; i++) {
@@ -121,10 +43,9 @@ private:
             }
         });
         if (touches) unite_overlapping(keys.begin(), last);
-        return walk_.nodes.size() == nodes;
     }
 
-    void unite_overlapping(const Keyed* first, const Keyed* last) {
+    [[gnu::noinline]] void unite_overlapping(const Keyed* first, const Keyed* last) {
         for (const Keyed* next; first < last; first = next) {
             size_t start = start_of(blocks_[first->item]), end = end_of(blocks_[first->item]);
             for (next = first + 1; next < last && joins(blocks_[next->item], start, end); next++) {
@@ -139,14 +60,14 @@ private:
     }
 
     // Of two blocks with the same bytes, the one that can hold the other.
-    static bool outranks(const Block& a, const Block& b) {
+    [[gnu::noinline]] static bool outranks(const Block& a, const Block& b) {
         if (a.is_anchored != b.is_anchored && a.type == b.type) return a.is_anchored;
         if (!a.node != !b.node) return a.node;
         if (a.type->size.host != b.type->size.host) return a.type->size.host > b.type->size.host;
         return a.node && translate(*b.type, 0, Side::host, a.type) == nowhere;
     }
 
-    [[gnu::cold]] void unite(const Keyed* first, const Keyed* last, size_t start, size_t end) {
+    [[gnu::noinline]] void unite(const Keyed* first, const Keyed* last, size_t start, size_t end) {
         size_t whole = nowhere, best = first->item;
         for (const Keyed* each = first; each < last; each++) {
             const Block& block = blocks_[each->item];
@@ -161,9 +82,12 @@ private:
             if ((start_of(blocks_[best]) - start) % size || (end - start) % size) {
                 refuse(blocks_[best]);
             }
-            return walk_.add_run(like, reinterpret_cast<char*>(start), (end - start) / size);
+            return walk_.add_run(like.trail, like.scope, *like.type, start, (end - start) / size);
         }
         if (whole == nowhere) blocks_[whole = first->item].bytes = end - start;
+        if (size_t node = blocks_[whole].node; node && walk_.nodes[node - 1].is_deferred) {
+            walk_.resume(node - 1);
+        }
         Table<Keyed> apart;  // which may still overlap each other
         for (const Keyed* each = first; each < last; each++) {
             if (each->item == whole) continue;

@@ -1,9 +1,9 @@
-// The operations on standard containers and smart pointers.
+// The operations on standard containers.
 #pragma once
 
-#include <algorithm>
 #include <new>
 
+#include "sort.h"
 #include "type.h"
 
 namespace cf::internal {
@@ -17,13 +17,22 @@ inline char* bytes_of(const volatile void* address) {
     return static_cast<char*>(const_cast<void*>(address));
 }
 
+template <class T>
+void destroy(T& object) {
+    if constexpr (std::is_array_v<T>) {
+        for (auto& each : object) internal::destroy(each);
+    } else {
+        object.~T();
+    }
+}
+
 template <class C>
 Container container_of() {
     Container made;
     made.construct = made.destroy = [](char*) {};
     if constexpr (std::is_default_constructible_v<C>) {
         made.construct = [](char* slot) { ::new (slot) C(); };
-        made.destroy = [](char* slot) { std::destroy_at(&object_at<C>(slot)); };
+        made.destroy = [](char* slot) { internal::destroy(object_at<C>(slot)); };
     }
     return made;
 }
@@ -39,7 +48,8 @@ void with_blank(const Type& type, Use use) {
         alignas(T) char bytes[sizeof(T)];
         ~Blank() { destroy_members(type, bytes); }
     };
-    std::unique_ptr<Blank> blank(new Blank{type, {}});
+    Blank* blank = new Blank{type, {}};
+    AtExit release{[=] { delete blank; }};
     construct_members(type, blank->bytes);
     use(std::move(object_at<T>(blank->bytes)));
 }
@@ -75,21 +85,21 @@ template <class C>
 void sort_entries([[maybe_unused]] Table<char*>& entries) {
     if constexpr (has<mapped_in, C>) {
         using Key = typename C::key_type;
-        auto less = [](char* a, char* b) { return object_at<Key>(a) < object_at<Key>(b); };
-        if (!std::is_sorted(entries.begin(), entries.end(), less)) {
-            std::sort(entries.begin(), entries.end(), less);
-        }
+        Table<char*> spare;
+        spare.grow(entries.size() / 2);
+        merge_sort(entries.begin(), entries.size(), spare.begin(),
+                   [](char* a, char* b) { return object_at<Key>(a) < object_at<Key>(b); });
     }
 }
 
 // Keys may be written only while their nodes are out of the container.
 template <class C>
-Owner open_nodes(char* slot, size_t count, [[maybe_unused]] const Type& type,
-                 Table<char*>& elements) {
+void open_nodes(char* slot, size_t count, [[maybe_unused]] const Type& type, Table<char*>& elements,
+                Keeper& kept) {
     struct Nodes {
         C& items;
         std::vector<typename C::node_type> held{};
-        Table<char*> dropped{};  // in order of address
+        Table<Keyed> dropped{};  // in order of address
 
         char* take(C& from) {
             char* address = bytes_of(std::addressof(*from.begin()));
@@ -98,73 +108,85 @@ Owner open_nodes(char* slot, size_t count, [[maybe_unused]] const Type& type,
         }
         ~Nodes() {
             for (auto& node : held) {
-                char* address;
+                size_t address;
                 if constexpr (has<mapped_in, C>) {
-                    address = bytes_of(std::addressof(node.key()));
+                    address = size_t(std::addressof(node.key()));
                 } else {
-                    address = bytes_of(std::addressof(node.value()));
+                    address = size_t(std::addressof(node.value()));
                 }
-                if (!std::binary_search(dropped.begin(), dropped.end(), address)) {
-                    items.insert(items.end(), std::move(node));
-                }
+                if (!lies_among(dropped, address)) items.insert(items.end(), std::move(node));
             }
         }
     };
     using T = typename C::value_type;
     C& items = object_at<C>(slot);
-    std::shared_ptr<Nodes> nodes(new Nodes{items});
+    Nodes* nodes = &kept.make<Nodes>(items);
     nodes->held.reserve(std::max(items.size(), count));
     while (!items.empty()) elements.push_back(nodes->take(items));
     sort_entries<C>(elements);
-    while (elements.size() > count) nodes->dropped.push_back(elements.pop_back());
-    std::sort(nodes->dropped.begin(), nodes->dropped.end());
+    while (elements.size() > count) {
+        size_t address = size_t(elements.pop_back());
+        nodes->dropped.push_back({address, address + 1});
+    }
+    sort_alone(nodes->dropped);
     if constexpr (can_be_made<T>) {
         while (elements.size() < count) {
             with_blank<T>(type, [&](T&& blank) { items.emplace(std::move(blank)); });
             elements.push_back(nodes->take(items));
         }
     }
-    return nodes;
 }
+
+template <class C>
+constexpr bool is_bits = false;
+template <class Allocator>
+constexpr bool is_bits<std::vector<bool, Allocator>> = true;
 
 // The link for a container of any form, whose elements are `target`.
 template <class C>
 Link link_to_elements(TypeOf target) {
     using T = typename C::value_type;
     constexpr Form form = form_of<C>();
-    constexpr bool is_bits = form == Form::vector && std::is_same_v<T, bool>;
     static const Container container = [] {
         Container made = container_of<C>();
         made.can_grow = can_be_made<T>;
         made.view = size_of<C>;
-        if constexpr (is_bits) {
-            made.copy_bits = [](const char* slot) {
-                char* out = new char[object_at<C>(slot).size()];
-                Owner bytes(out, std::default_delete<char[]>());
-                for (bool bit : object_at<C>(slot)) *out++ = bit;
-                return bytes;
+        if constexpr (is_bits<C>) {
+            made.copy_bits = [](const char* slot, Keeper& kept) {
+                Table<char>& bytes = kept.make<Table<char>>();
+                for (bool bit : object_at<C>(slot)) bytes.push_back(bit);
+                return bytes.begin();
             };
-            made.open = [](char* slot, size_t count, const Type&, Table<char*>& elements) {
-                C& bits = object_at<C>(slot);
-                bits.resize(count);
-                Owner bytes(new char[count](), [&bits](char* written) {
-                    for (size_t i = 0; i < bits.size(); i++) bits[i] = written[i] != 0;
-                    delete[] written;
-                });
-                elements.push_back(static_cast<char*>(bytes.get()));
-                return bytes;
+            made.open = [](char* slot, size_t count, const Type&, Table<char*>& elements,
+                           Keeper& kept) {
+                struct Bits {
+                    C& bits;
+                    Table<char> bytes{bits.size()};
+                    ~Bits() {
+                        for (size_t i = 0; i < bits.size(); i++) bits[i] = bytes[i] != 0;
+                    }
+                };
+                object_at<C>(slot).resize(count);
+                elements.push_back(kept.make<Bits>(object_at<C>(slot)).bytes.begin());
             };
         } else if constexpr (form == Form::vector) {
             made.view = [](const char* slot) {
                 return View{bytes_of(object_at<C>(slot).data()), object_at<C>(slot).size()};
             };
+            made.views = [](const char* slot, size_t stride, size_t count, View* out) {
+                for (; count; count--, slot += stride) {
+                    const C& each = object_at<C>(slot);
+                    bool is_null = is_a<std::vector, C> && !each.size();
+                    *out++ = {is_null ? nullptr : bytes_of(each.data()), each.size()};
+                }
+            };
             made.resize = resize_sequence<C>;
         } else if constexpr (form == Form::list) {
             made.list = list_elements<C>;
-            made.open = [](char* slot, size_t count, const Type& type, Table<char*>& found) {
+            made.open = [](char* slot, size_t count, const Type& type, Table<char*>& found,
+                           Keeper&) {
                 resize_sequence<C>(slot, count, type);
                 list_elements<C>(slot, found);
-                return Owner();
             };
         } else {
             made.list = [](const char* slot, Table<char*>& elements) {
@@ -176,7 +198,7 @@ Link link_to_elements(TypeOf target) {
         return made;
     }();
     Link::Kind kind = form == Form::vector ? Link::sequence : Link::scattered;
-    Link link{is_bits ? Link::bits : kind, target, &container};
+    Link link{is_bits<C> ? Link::bits : kind, target, &container};
     link.is_string = is_a<std::basic_string, C>;
     return link;
 }
@@ -200,54 +222,6 @@ const Container* optional_container() {
                 with_blank<T>(type, [&](T&& blank) { value.emplace(std::move(blank)); });
             }
         };
-        return made;
-    }();
-    return &container;
-}
-
-template <class P>
-const Container* smart_container() {
-    using T = target_in<P>;
-    static const Container container = [] {
-        Container made = container_of<P>();
-        made.view = [](const char* slot) {
-            if constexpr (Pointer<P>::hold == Hold::weak) {
-                return View{bytes_of(object_at<P>(slot).lock().get())};
-            } else {
-                return View{bytes_of(object_at<P>(slot).get())};
-            }
-        };
-        if constexpr (Pointer<P>::hold == Hold::unique) {
-            made.can_grow = is_a<std::default_delete, typename P::deleter_type>;
-            made.release = [](char* slot) { static_cast<void>(object_at<P>(slot).release()); };
-            made.point = [](char* slot, char* target, const Owner&) {
-                P& pointer = object_at<P>(slot);
-                Owner former = pointer ? Owner(new P(std::move(pointer))) : Owner();
-                pointer.reset(static_cast<T*>(static_cast<void*>(target)));
-                return former;
-            };
-            if constexpr (Pointer<P>::is_array && std::is_default_constructible_v<T>) {
-                made.resize = [](char* slot, size_t count, const Type&) {
-                    object_at<P>(slot).reset(new std::remove_cv_t<T>[count]());
-                };
-            }
-        } else {
-            using Shared =
-                std::conditional_t<Pointer<P>::hold == Hold::weak, std::shared_ptr<T>, P>;
-            static constexpr auto share = [](const char* slot) {
-                if constexpr (Pointer<P>::hold == Hold::weak) {
-                    return Owner(object_at<P>(slot).lock(), nullptr);
-                } else {
-                    return Owner(object_at<P>(slot), nullptr);
-                }
-            };
-            made.share = share;
-            made.point = [](char* slot, char* target, const Owner& owner) {
-                Owner former = share(slot);
-                object_at<P>(slot) = Shared(owner, static_cast<T*>(static_cast<void*>(target)));
-                return former;
-            };
-        }
         return made;
     }();
     return &container;

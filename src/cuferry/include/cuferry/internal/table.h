@@ -7,10 +7,16 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <string>  // for std::min, at less cost than <algorithm>
+
+#include "basics.h"
+
+#define CUFERRY_SELDOM [[gnu::cold, gnu::noinline]]
 
 namespace cf::internal {
 
 using std::size_t;
+using namespace cuferry::basics;
 
 inline size_t round_up(size_t value, size_t multiple) { return (value + multiple - 1) & -multiple; }
 
@@ -20,7 +26,9 @@ class Bytes {
 public:
     Bytes() = default;
     Bytes(const Bytes&) = delete;
-    ~Bytes() { give_back(own_); }
+    [[gnu::noinline]] ~Bytes() {
+        if (own_.data) give_back(own_);
+    }
 
     char* data() const { return own_.data; }
     size_t capacity() const { return own_.capacity; }
@@ -77,45 +85,100 @@ private:
     Piece own_{};
 };
 
-template <class T>
-class Table {
+// What a Table does whatever its type, so that it is compiled once.
+class Items {
 public:
-    Table() = default;
-    explicit Table(size_t count) {  // of zeros
-        grow(count);
-        if (count) std::memset(bytes_.data(), 0, count * sizeof(T));
-    }
-
     size_t size() const { return size_; }
     bool empty() const { return !size_; }
+    void truncate(size_t count) { size_ = count; }
+
+    [[gnu::noinline]] void swap(Items& other) {
+        std::swap(size_, other.size_);
+        bytes_.swap(other.bytes_);
+    }
+
+protected:
+    Items() = default;
+    [[gnu::noinline]] Items(size_t count, size_t item) {
+        if (count) std::memset(add(count, item), 0, count * item);
+    }
+
+    [[gnu::noinline]] char* add(size_t count, size_t item) {
+        size_t used = size_ * item, wanted = used + count * item, ample = 2 * used + 512;
+        if (wanted > bytes_.capacity()) bytes_.reserve(wanted > ample ? wanted : ample, used, 16);
+        size_ += count;
+        return bytes_.data() + used;
+    }
+
+    Bytes bytes_;
+    size_t size_ = 0;
+};
+
+template <class T>
+class Table : public Items {
+public:
+    Table() = default;
+    explicit Table(size_t count) : Items(count, sizeof(T)) {}  // of zeros
+
+    T* data() const { return reinterpret_cast<T*>(bytes_.data()); }
     T* begin() const { return reinterpret_cast<T*>(bytes_.data()); }
     T* end() const { return begin() + size_; }
-    T& back() const { return end()[-1]; }
+    T& back() const { return begin()[size_ - 1]; }
     T& operator[](size_t index) const { return begin()[index]; }
 
     // The new elements are left for the caller, or its threads, to write. Returns the first's
     // index.
-    size_t grow(size_t count) {
-        size_t used = size_ * sizeof(T), wanted = used + count * sizeof(T), ample = 2 * used + 512;
-        if (wanted > bytes_.capacity()) bytes_.reserve(wanted > ample ? wanted : ample, used, 16);
-        return (size_ += count) - count;
-    }
-    T& push_back(T item) {
-        grow(1);
-        return back() = item;
-    }
+    size_t grow(size_t count) { return add(count, sizeof(T)), size_ - count; }
+    T& push_back(T item) { return *reinterpret_cast<T*>(add(1, sizeof(T))) = item; }
     T pop_back() { return begin()[--size_]; }
-    void truncate(size_t count) { size_ = count; }
+};
 
-    void swap(Table& other) {
-        size_t count = size_;
-        size_ = other.size_, other.size_ = count;
-        bytes_.swap(other.bytes_);
+// Refers to a lambda, so that a function which takes one need not be a template.
+template <class... Arguments>
+struct Call {
+    template <class Body>
+    [[gnu::always_inline]] Call(const Body& body) : body_(&body), run_(run<Body>) {}
+    void operator()(Arguments... arguments) const { run_(body_, arguments...); }
+
+private:
+    template <class Body>
+    static void run(const void* body, Arguments... arguments) {
+        (*static_cast<const Body*>(body))(arguments...);
+    }
+
+    const void* body_;
+    void (*run_)(const void*, Arguments...);
+};
+
+// An object of any type, and how to let go of it.
+struct Held {
+    void* object;
+    void (*release)(void*);
+};
+
+// Owns objects of any types, and destroys the latest first.
+class Keeper {
+public:
+    Keeper() = default;
+    [[gnu::noinline]] ~Keeper() {
+        while (!held_.empty()) {
+            if (Held last = held_.pop_back(); last.object) last.release(last.object);
+        }
+    }
+
+    template <class T, class... Arguments>
+    T& make(Arguments&&... arguments) {
+        Held& held = add([](void* object) { delete static_cast<T*>(object); });
+        return *static_cast<T*>(held.object = new T{static_cast<Arguments&&>(arguments)...});
+    }
+
+    // For the caller to fill, so that nothing is made that cannot be kept.
+    [[gnu::noinline]] Held& add(void (*release)(void*)) {
+        return held_.push_back({nullptr, release});
     }
 
 private:
-    Bytes bytes_;
-    size_t size_ = 0;
+    Table<Held> held_;
 };
 
 }  // namespace cf::internal

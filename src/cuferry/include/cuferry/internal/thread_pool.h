@@ -4,15 +4,18 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <time.h>
 
-#include <algorithm>
-#include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <cstdlib>
-#include <deque>
-#include <mutex>
+#include <new>
+
+// For the CPU back end, which takes them from here. They would slow each of nvcc's compiles.
+#ifndef __CUDACC__
+#include <condition_variable>
 #include <thread>
+#endif
+
+#include "basics.h"
 
 namespace cuferry {
 
@@ -25,17 +28,17 @@ public:
     // Runs `task` on the caller and on up to `workers - 1` other threads, and waits for them.
     void run(int workers, Task task, void* context) {
         if (workers <= 1) return task(context, 0);
-        std::unique_lock<std::mutex> turn(turn_, std::try_to_lock);
-        if (!turn) return task(context, 0);
-        int helpers = start_threads(workers - 1);
+        if (pthread_mutex_trylock(&turn_.handle)) return task(context, 0);
+        basics::AtExit turn{[this] { pthread_mutex_unlock(&turn_.handle); }};
+        Slot* end = start_threads(workers - 1);
         task_ = task;
         context_ = context;
-        for (int i = 0; i < helpers; i++) slots_[i].set(kOffered);
+        for (Slot* slot = first_; slot != end; slot = slot->next) slot->set(kOffered);
         task(context, 0);
         // The work is all taken, so threads that wake late need not join.
-        for (int i = 0; i < helpers; i++) {
-            if (slots_[i].take_offer(kIdle)) continue;
-            while (!slots_[i].await(kIdle)) {
+        for (Slot* slot = first_; slot != end; slot = slot->next) {
+            if (slot->take_offer(kIdle)) continue;
+            while (!slot->await(kIdle)) {
             }
         }
     }
@@ -45,70 +48,82 @@ private:
 
     class alignas(128) Slot {
     public:
+        ThreadPool* const pool;
+        const int worker;
+        Slot* next = nullptr;
+
+        Slot(ThreadPool* of, int number) : pool(of), worker(number) {}
+
         void set(State state) {
             state_ = state;
             if (!sleepers_) return;
-            std::unique_lock<std::mutex>(mutex_).unlock();  // by then the sleeper can be woken
-            changed_.notify_all();
+            static_cast<void>(basics::Lock(mutex_));  // by then the sleeper can be woken
+            pthread_cond_broadcast(&changed_);
         }
 
-        bool take_offer(State next) {
-            State offered = kOffered;
-            return state_.compare_exchange_strong(offered, next);
-        }
+        bool take_offer(State then) { return state_.replace(kOffered, then); }
 
         // False if it woke too late or too early. The next call then starts awake, so a thread that
         // missed one step is there for the next.
         bool await(State state) {
-            auto deadline = std::chrono::steady_clock::now() + kAwake;
-            while (std::chrono::steady_clock::now() < deadline) {
+            for (long deadline = nanoseconds() + kAwake; nanoseconds() < deadline;) {
                 if (state_ == state) return true;
-                std::this_thread::yield();
+                sched_yield();
             }
-            std::unique_lock<std::mutex> lock(mutex_);
+            basics::Lock lock(mutex_);
             sleepers_++;
-            if (state_ != state) changed_.wait(lock);
+            if (state_ != state) pthread_cond_wait(&changed_, &mutex_.handle);
             sleepers_--;
             return state_ == state;
         }
 
     private:
-        static constexpr std::chrono::microseconds kAwake{200};  // about what waking them all takes
+        static constexpr long kAwake = 200'000;  // about what waking them all takes
 
-        std::atomic<State> state_{kIdle};
-        std::atomic<int> sleepers_{0};
-        std::mutex mutex_;
-        std::condition_variable changed_;
+        static long nanoseconds() {
+            timespec now;
+            clock_gettime(CLOCK_MONOTONIC, &now);
+            return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+        }
+
+        basics::Atomic<int> state_{kIdle}, sleepers_{0};
+        basics::Mutex mutex_;
+        pthread_cond_t changed_ = PTHREAD_COND_INITIALIZER;
     };
 
-    // Returns how many there are. At the process's limit, fewer threads do the same work.
-    int start_threads(int wanted) {
-        try {
-            for (; threads_ < wanted; threads_++) {
-                if (int(slots_.size()) == threads_) slots_.emplace_back();
-                std::thread(&ThreadPool::serve, this, &slots_.back(), threads_ + 1).detach();
+    // Returns the slot after theirs. At the process's limit, fewer threads do the same work.
+    Slot* start_threads(int wanted) {
+        Slot** place = &first_;
+        for (int worker = 1; worker <= wanted; worker++, place = &(*place)->next) {
+            if (*place) continue;
+            Slot* slot = new (std::nothrow) Slot(this, worker);
+            pthread_t thread;
+            if (!slot || pthread_create(&thread, nullptr, serve, slot)) {
+                delete slot;
+                break;
             }
-        } catch (const std::exception&) {
+            pthread_detach(thread);
+            *place = slot;
         }
-        return std::min(threads_, wanted);
+        return *place;
     }
 
-    void serve(Slot* slot, int number) {
+    static void* serve(void* own) {
+        Slot& slot = *static_cast<Slot*>(own);
         sigset_t all;
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, nullptr);
         for (;;) {
-            if (!slot->await(kOffered) || !slot->take_offer(kBusy)) continue;
-            task_(context_, number);
-            slot->set(kIdle);
+            if (!slot.await(kOffered) || !slot.take_offer(kBusy)) continue;
+            slot.pool->task_(slot.pool->context_, slot.worker);
+            slot.set(kIdle);
         }
     }
 
-    std::mutex turn_;
-    std::deque<Slot> slots_;
+    basics::Mutex turn_;
+    Slot* first_ = nullptr;
     Task task_ = nullptr;
     void* context_ = nullptr;
-    int threads_ = 0;
 };
 
 // There is a pool for each `Owner`.
@@ -138,7 +153,7 @@ inline int usable_cores() {
     int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
     const char* setting = std::getenv("CUFERRY_THREADS");
     int limit = setting ? std::atoi(setting) : 0;
-    return limit > 0 ? std::min(cores, limit) : cores;
+    return limit > 0 && limit < cores ? limit : cores;
 }
 
 }  // namespace cuferry

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "arena.h"
-#include "reader.h"
+#include "checker.h"
+#include "fresh.h"
 
 #ifdef CUFERRY_SEPARATE
 #define CUFERRY_INLINE
@@ -12,18 +13,18 @@
 
 namespace cf::internal {
 
-CUFERRY_INLINE Arena::Arena(TypeOf of, const options& given)
+[[gnu::noinline]] CUFERRY_INLINE Arena::Arena(TypeOf of, const options& given)
     : type(of), options_(given), features_(of()) {}
 
-CUFERRY_INLINE Arena::~Arena() {
+[[gnu::noinline]] CUFERRY_INLINE Arena::~Arena() {
     free(base_);
     delete layout_;
 }
 
-template <class Action>
-void Arena::run(const char* call, Action action) const {
+[[gnu::noinline]] CUFERRY_INLINE void Arena::run(const char* call, Call<> action) const {
     try {
         CurrentDevice current(device_);
+        Readable::forget();
         action();
     } catch (const error& cause) {
         fail("%s: %s", call, cause.what());
@@ -32,7 +33,7 @@ void Arena::run(const char* call, Action action) const {
     }
 }
 
-CUFERRY_INLINE char* Arena::allocate(size_t size) const {
+[[gnu::noinline]] CUFERRY_INLINE char* Arena::allocate(size_t size) const {
     void* made = nullptr;
     bool is_managed = options_.memory == memory::managed;
     bool is_pinned = options_.memory == memory::pinned;
@@ -49,26 +50,48 @@ CUFERRY_INLINE char* Arena::allocate(size_t size) const {
 }
 
 // Both wait for the device. A failure stays in cudaGetLastError(), since destructors free.
-CUFERRY_INLINE void Arena::free(char* made) const {
+[[gnu::noinline]] CUFERRY_INLINE void Arena::free(char* made) const {
     if (made) options_.memory == memory::pinned ? cudaFreeHost(made) : cudaFree(made);
 }
 
-[[gnu::cold]] inline void add_tables(Image& image, cudaStream_t stream) {
+CUFERRY_SELDOM inline void add_tables(Image& image, cudaStream_t stream) {
     Table<TablePointer>& tables = image.layout.tables;
-    image.for_each_class([&](const Type& type, const char* object) {
-        for (const TablePointer& known : tables) {
-            if (known.type == &type) return;
+    for (const Node& node : image.nodes()) {
+        for (const Type::Class& each : node.type->classes) {
+            const Type& type = *each.type;
+            const TablePointer* known = tables.begin();
+            while (known < tables.end() && known->type != &type) known++;
+            if (known < tables.end()) continue;
+            const char* object = node.host + each.offset.host;
+            Type::Dynamic found = type.identify(object);
+            if (*found.id != *type.id) {
+                fail("An array of `%s` holds a `%s`. Upload pointers to the objects.",
+                     Name(*type.id).text, Name(*found.id).text);
+            }
+            Context::current().add_tables(type, object, stream, tables);
         }
-        Type::Dynamic found = type.identify(object);
-        if (*found.id != *type.id) {
-            fail("An array of `%s` holds a `%s`. Upload pointers to the objects.",
-                 name_of(*type.id).c_str(), name_of(*found.id).c_str());
-        }
-        Context::current().add_tables(type, object, stream, tables);
-    });
+    }
 }
 
-CUFERRY_INLINE void Arena::write(const char* call, const Root& root) {
+CUFERRY_INLINE const General* general_steps() {
+    static constexpr General steps{
+        &Lengths::value,
+        &Walk::measure_object,
+        &Walk::adopt_once,
+        add_tables,
+        &DeviceData::measure_target,
+        [](Checker& checker) -> Objects* { return new CheckedObjects(checker); },
+        [](Writer& writer) -> Objects* { return new WrittenObjects(writer); }};
+    return &steps;
+}
+
+CUFERRY_INLINE Features Arena::features_of(const Root& root) const {
+    Features features = features_;
+    if (root.general) features.general = root.general;
+    return features;
+}
+
+[[gnu::noinline]] CUFERRY_INLINE void Arena::write(const char* call, const Root& root) {
     if (device_ < 0 && cudaGetDevice(&device_) != cudaSuccess) device_ = 0;  // `run` says why
     run(call, [&] {
         const View& given = root.elements;
@@ -79,7 +102,7 @@ CUFERRY_INLINE void Arena::write(const char* call, const Root& root) {
         Layout* layout = new Layout;
         char* spare = nullptr;  // after a failure the new memory, and else the old
         AtExit release{[&] { delete layout, free(spare); }};
-        Image image(root.link, slot, features_, *layout);
+        Image image(root.link, slot, features_of(root), *layout);
         size_t size = image.layout.bytes, offset = image.layout.root;
         bool moves = !base_ || size > capacity_ || base_ + offset != data;
         if (moves && is_assigned_) {
@@ -87,7 +110,7 @@ CUFERRY_INLINE void Arena::write(const char* call, const Root& root) {
                 "The data needs new memory, but a variable on the device points to the old. "
                 "Upload and assign it anew.");
         }
-        if (features_.classes) add_tables(image, options_.stream);
+        if (features_.classes) features_.general->add_tables(image, options_.stream);
         if (base_) CUFERRY_CUDA(cudaStreamSynchronize, options_.stream);
         char* start = moves ? spare = allocate(size ? size : 1) : base_;
         image.base = std::uintptr_t(start);
@@ -103,44 +126,45 @@ CUFERRY_INLINE void Arena::write(const char* call, const Root& root) {
     });
 }
 
-CUFERRY_INLINE void Arena::read(const Root& root) const {
+CUFERRY_SELDOM inline void read_in_place(DeviceData& there, const Root& root) {
+    there.features.needs_leaves ? there.fetch_all() : there.fetch_structure();
+    Upheavals upheavals;
+    do {
+        Checker(there, upheavals).read(root.link, root.slot, root.elements.data);
+    } while (!upheavals.is_sealed() && upheavals.seal());
+    Writer writer(there);
+    if (const General* general = there.features.general)
+        writer.objects = general->written_objects(writer);
+    writer.read(root.link, root.slot, root.elements.data);
+}
+
+[[gnu::noinline]] CUFERRY_INLINE void Arena::read(const Root& root) const {
     run("cf::array::download", [&] {
         if (!root.slot && (root.elements.count != count || (count && !root.elements.data))) {
             size_t room = root.elements.data ? root.elements.count : 0;
             fail("The device has %zu elements, but the host has %zu.", count, room);
         }
         CUFERRY_CUDA(cudaStreamSynchronize, options_.stream);
-        DeviceData there(*layout_, base_, options_.memory != memory::device, options_.stream);
-        features_.needs_leaves ? there.fetch_all() : there.fetch_structure();
-        Upheavals upheavals;
-        auto walk = [&](Upheavals* checks) {
-            Reader(there, features_, checks, nullptr)
-                .read(root.link, root.slot, root.elements.data);
-        };
-        walk(&upheavals);
-        if (features_.pointers && upheavals.seal()) walk(&upheavals);
-        walk(nullptr);
+        DeviceData there(*layout_, features_of(root), base_, options_.memory != memory::device,
+                         options_.stream);
+        read_in_place(there, root);
     });
 }
 
-CUFERRY_INLINE Owner Arena::read_fresh() const {
-    std::shared_ptr<Fresh> fresh;
+[[gnu::noinline]] CUFERRY_INLINE void* Arena::read_fresh(Held& owner) const {
+    void* elements = nullptr;
     run("cf::array::download", [&] {
         CUFERRY_CUDA(cudaStreamSynchronize, options_.stream);
-        DeviceData there(*layout_, base_, options_.memory != memory::device, options_.stream);
-        fresh = std::shared_ptr<Fresh>(new Fresh);
-        fresh->has_pointers = features_.pointers;
-        bool is_same = type().is_same;
-        is_same || features_.pointers ? there.fetch_into(fresh->mirror) : there.fetch_structure();
-        fresh->root = is_same ? fresh->mirror.data() + layout_->root : fresh->make(type(), count);
+        DeviceData there(*layout_, features_, base_, options_.memory != memory::device,
+                         options_.stream);
         Link root{Link::sequence, type};
         root.is_single = is_single_;
-        Reader(there, features_, nullptr, fresh.get()).read(root, nullptr, fresh->root);
+        elements = FreshObjects::copy(there, root, owner);
     });
-    return Owner(fresh, fresh->root);
+    return elements;
 }
 
-CUFERRY_INLINE void Arena::read_first(void* out) const {
+[[gnu::noinline]] CUFERRY_INLINE void Arena::read_first(void* out) const {
     run("cf::array::value", [&] {
         if (count != 1) fail("The array has %zu elements, not one.", count);
         size_t size = type().size.device;
@@ -149,8 +173,8 @@ CUFERRY_INLINE void Arena::read_first(void* out) const {
     });
 }
 
-CUFERRY_INLINE void Arena::assign(const void* symbol, const void* from, size_t size,
-                                  cudaMemcpyKind kind) {
+[[gnu::noinline]] CUFERRY_INLINE void Arena::assign(const void* symbol, const void* from,
+                                                    size_t size, cudaMemcpyKind kind) {
     run("cf::assign", [&] {
         if (from == data && size != count * type().size.device) {
             fail("The variable has room for %zu elements, but the array has %zu.",

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <new>
 #include <typeinfo>
 
@@ -16,9 +15,12 @@
 namespace cf::internal {
 
 struct Type;
+struct General;
+const General* general_steps();  // see general.h
 // Types may lead to each other in a circle, so each is made when it is first asked for.
 using TypeOf = const Type& (*)();
-using Owner = std::shared_ptr<void>;
+// A std::shared_ptr<const void>, which a Keeper holds.
+using Share = const void*;
 
 enum class Side { host, device };
 
@@ -30,8 +32,8 @@ struct Offsets {
 };
 
 struct View {
-    char* data = nullptr;
-    size_t count = 0;
+    char* data;
+    size_t count;
 };
 
 // Operations on a standard container or smart pointer at `slot`. Each has those that suit it.
@@ -39,16 +41,21 @@ struct Container {
     void (*construct)(char* slot) = nullptr;
     void (*destroy)(char* slot) = nullptr;
     View (*view)(const char* slot) = nullptr;  // with no data where the elements are not adjacent
+    void (*views)(const char* slot, size_t stride, size_t count, View* out) = nullptr;
     void (*resize)(char* slot, size_t count, const Type& element) = nullptr;
     bool can_grow = true;
     // The elements that are not adjacent, in the device's order.
     void (*list)(const char* slot, Table<char*>& elements) = nullptr;
-    // Resizes it and lists its elements for writing. It is whole again when the result is gone.
-    Owner (*open)(char* slot, size_t count, const Type& element, Table<char*>& elements) = nullptr;
-    Owner (*copy_bits)(const char* slot) = nullptr;  // as bytes
-    // Makes a smart pointer lead to `target`. The result keeps its former target alive.
-    Owner (*point)(char* slot, char* target, const Owner& owner) = nullptr;
-    Owner (*share)(const char* slot) = nullptr;
+    // Resizes it and lists its elements for writing. It is whole again when `kept` is gone.
+    void (*open)(char* slot, size_t count, const Type& element, Table<char*>& elements,
+                 Keeper& kept) = nullptr;
+    char* (*copy_bits)(const char* slot, Keeper& kept) = nullptr;  // as bytes
+    // Makes a smart pointer lead to `target`. `kept` keeps its former target alive.
+    void (*point)(char* slot, char* target, Share share, Keeper& kept) = nullptr;
+    Share (*share)(const char* slot, Keeper& kept) = nullptr;
+    // The first share of `held`. `whole` is the object, if it has the pointer's type.
+    Share (*adopt)(Held held, char* whole, Keeper& kept) = nullptr;
+    bool (*has_share)(const char* slot, Share share) = nullptr;
     void (*release)(char* slot) = nullptr;
 };
 
@@ -61,6 +68,7 @@ struct Length {
     unsigned first_bit = 0, bits = 0;
     bool is_signed = false;
     const Length *left = nullptr, *right = nullptr;
+    const General* general = nullptr;  // in the root of any but a field
 };
 
 constexpr int most_indices = 4;
@@ -101,6 +109,11 @@ struct Link {
     const char* path = "";
 
     bool is_pointer() const { return kind <= text; }
+    // A std::unique_ptr whose target a download can make, since `delete` frees it.
+    bool is_owner() const {
+        return hold == Hold::unique && container->can_grow &&
+               (kind == one || (kind == counted && container->resize));
+    }
 };
 
 struct Type {
@@ -130,12 +143,12 @@ struct Type {
     const std::type_info* id = nullptr;  // of the host's type
     bool is_same = true;                 // the device's type is the host's
     bool inherits_scope = false;         // a link has no owner
+    const General* general = nullptr;    // if it needs more than containers and arrays of numbers
     Table<Value> values;                 // the bytes that cross in both directions
     Table<Link> links;
     Table<Part> parts;
     Table<Class> classes;           // those with virtual functions: itself, and members
-    void* (*allocate)() = nullptr;  // these two are its own `new` and `delete`, if any
-    void (*free)(char* object) = nullptr;
+    void* (*allocate)() = nullptr;  // its own `new`, if any
     // These are for a class with virtual functions.
     Dynamic (*identify)(const char* object) = nullptr;
     const void* constructor = nullptr;  // a kernel that builds one from another
@@ -189,14 +202,6 @@ inline char* new_blank(const Type& type) {
     return object;
 }
 
-inline void delete_blank(const Type& type, char* object) {
-    destroy_members(type, object);
-    if (type.free) return type.free(object);
-    if (is_overaligned(type))
-        return ::operator delete(object, std::align_val_t(type.alignment.host));
-    ::operator delete(object);
-}
-
 constexpr size_t nowhere = ~size_t(0);
 
 // An offset from the start of an array of `type`, as it is on the other side. It is `nowhere`
@@ -238,7 +243,11 @@ constexpr size_t nowhere = ~size_t(0);
 
 // What can occur in the data of one root, which decides how much care it needs.
 struct Features {
-    bool pointers = false, single_pointers = false, containers = false, classes = false;
+    const General* general = nullptr;
+    bool pointers = false, containers = false, classes = false;
+    bool borrowing_pointers = false;  // a fresh copy gives them targets that they do not own
+    // These lead to what something else may own: to one object, and to one or more leaves.
+    bool single_pointers = false, single_leaves = false, counted_leaves = false;
     bool needs_leaves = false;  // a download must see numbers or text before it writes anything
 
     [[gnu::cold]] explicit Features(const Type& root) {
@@ -252,13 +261,21 @@ struct Features {
         };
         for (size_t i = 0; i < found.size(); i++) {
             const Type& type = *found[i];
+            if (type.general) general = type.general;
             classes |= !type.classes.empty();
             containers |= !type.is_same;
             for (const Type::Derived& each : type.derived) add(each.type());
             for (const Link& link : type.links) {
                 add(link.target());
                 pointers |= link.is_pointer();
-                single_pointers |= link.kind == Link::one && link.hold != Hold::unique;
+                if (link.is_pointer()) {
+                    bool is_one = link.kind == Link::one, is_leaf = link.target().is_leaf();
+                    borrowing_pointers |=
+                        !link.is_owner() && (!is_one || link.hold <= Hold::unique);
+                    single_pointers |= is_one && !link.is_owner();
+                    single_leaves |= is_one && is_leaf && !link.is_owner();
+                    counted_leaves |= is_leaf && !is_one;
+                }
                 needs_leaves |= link.kind == Link::text || link.is_const || indexes(link.length);
             }
         }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "assembly.h"
-#include "standard.h"
+#include "smart_pointers.h"
 
 namespace cf::internal {
 
@@ -40,7 +40,7 @@ constexpr bool stands_for = std::is_same_v<std::remove_cv_t<Declared>, Expected>
 template <class T, class Expression>
 struct LengthOf {
     static_assert(never<Expression>, "This rule is not one for a pointer.");
-    static const Length* make() { return nullptr; }
+    static Length* make() { return nullptr; }
 };
 
 template <class Integer>
@@ -101,6 +101,10 @@ template <class T, class Expression>
 struct Within {
     using length = LengthOf<T, Expression>;
 };
+template <class Rule>
+constexpr bool is_field = false;
+template <class T, auto First, auto... Rest>
+constexpr bool is_field<Within<T, length<First, Rest...>>> = !std::is_integral_v<decltype(First)>;
 template <class T, class Rule>
 using rule_within =
     std::conditional_t<is_among<Rule, one, text, shallow, plain, opaque>, Rule, Within<T, Rule>>;
@@ -134,7 +138,6 @@ Type& new_type() {
     type.is_same = std::is_same_v<Host, Device>;
     if constexpr (has<own_new, Host> && has<own_delete, Host>) {
         type.allocate = [] { return Host::operator new(sizeof(Host)); };
-        type.free = [](char* object) { Host::operator delete(object); };
     }
     return type;
 }
@@ -155,12 +158,18 @@ void add_pointer(Type& type) {
         }
         if constexpr (is_a<Within, Rule>) {
             link.kind = Link::counted;
-            link.length = Rule::length::make();
+            Length* length = Rule::length::make();
+            if constexpr (!is_field<Rule>) length->general = type.general = general_steps();
+            link.length = length;
             link.allows_null = true;
         } else if constexpr (std::is_same_v<Rule, text>) {
             static_assert(std::is_same_v<const Target, const char>, "A C string is a 'char*'.");
         } else {
             static_assert(is_among<Rule, one, shallow>, "A pointer's own rule must come first.");
+        }
+        if constexpr (!is_a<Within, Rule> || hold != Hold::raw ||
+                      form<std::remove_cv_t<Target>, Rest...> != Form::value) {
+            type.general = general_steps();
         }
         add_link(type, link);
     }
@@ -198,7 +207,7 @@ void add_member(Type& type) {
         offset.device = member_offset<twin<T>>(Twin);
     }
     const Type& part = type_of<Host, rule_within<T, Rules>...>();
-    add_part(type, offset, part, member_name(signature_with<Member>()));
+    add_part(type, offset, part, MemberName(signature_with<Member>()).text);
 }
 
 template <class T, auto Member, class... Rules>
@@ -231,6 +240,7 @@ struct Unplaced<member<Member, at<Actual, Offset, Size>, Rest...>> {
 template <class T>
 void add_virtual_functions(Type& type) {
     static_assert(!names_twin<entries_of<T>>, "A class with virtual functions cannot have a twin.");
+    type.general = general_steps();
     type.classes.push_back({{}, &type});
     type.identify = [](const char* start) {
         const T& object = object_at<T>(start);
@@ -276,6 +286,8 @@ template <class T, class... Rules>
     using Device = device_type<T, Rules...>;
     constexpr Form kind = form<T, Rules...>;
     Type& type = new_type<T, Device>();
+    if constexpr ((kind > Form::vector && kind <= Form::span) || is_bits<T>)
+        type.general = general_steps();
     if constexpr (kind == Form::value) {
         add_value(type, {}, sizeof(T));
     } else if constexpr (kind == Form::opaque) {
