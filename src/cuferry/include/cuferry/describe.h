@@ -139,20 +139,22 @@ struct Anything {
 };
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+// Not variable templates, in which g++ 11 makes a base's protected destructor an error.
 template <class T, class = void>
-constexpr bool has_base = false;
+struct HasBase : std::false_type {};
 template <class T>
-constexpr bool has_base<T, std::void_t<decltype(T{AnyBase<T>()})>> = true;
+struct HasBase<T, std::void_t<decltype(T{AnyBase<T>()})>> : std::true_type {};
 template <class, class T, class... Entries>
-constexpr bool takes = false;
+struct Takes : std::false_type {};
 template <class T, class... Entries>
-constexpr bool takes<std::void_t<decltype(T{{(Entries(), Anything())}...})>, T, Entries...> = true;
+struct Takes<std::void_t<decltype(T{{(Entries(), Anything())}...})>, T, Entries...>
+    : std::true_type {};
 #pragma GCC diagnostic pop
 
 template <class T, class... Entries>
 constexpr bool has_unlisted_member() {
     if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T>) {
-        if constexpr (!has_base<T>) return takes<void, T, Entries..., one>;
+        if constexpr (!HasBase<T>::value) return Takes<void, T, Entries..., one>::value;
     }
     return false;
 }
