@@ -8,7 +8,6 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 from libcpp cimport bool
-from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status, host_memory_type
@@ -45,7 +44,7 @@ cdef extern from "cuferry/include/cuferry/internal/pipeline.h" namespace "cuferr
         bool is_bus_busy
         vector[Verbatim] verbatim
         Status status
-        atomic[bool] refused
+        bool refused
         int workers_wanted(int (*available)() noexcept nogil)
         int lanes_wanted(int workers)
         int cut(int workers)
@@ -152,7 +151,7 @@ cdef class Staging:
         for start, host, nbytes in source.verbatim_ranges(CHUNK_BYTES // 2):
             transfer.verbatim.push_back(Verbatim(start, start + nbytes, <char*><uintptr_t>host))
         self.run(transfer)
-        if transfer.refused.load():
+        if transfer.refused:
             source.raise_failure()
 
     def read(self, uint64_t address, cnp.ndarray out not None, pending=()):

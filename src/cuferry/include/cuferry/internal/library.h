@@ -25,11 +25,6 @@
 #include <utility>
 #include <vector>
 
-#ifndef __CUDACC__  // see thread_pool.h
-#include <condition_variable>
-#include <thread>
-#endif
-
 #include <cuda_runtime.h>
 
 #include "../describe.h"

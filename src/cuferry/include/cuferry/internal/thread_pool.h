@@ -9,12 +9,6 @@
 #include <cstdlib>
 #include <new>
 
-// For the CPU back end, which takes them from here. They would slow each of nvcc's compiles.
-#ifndef __CUDACC__
-#include <condition_variable>
-#include <thread>
-#endif
-
 #include "basics.h"
 
 namespace cuferry {

@@ -1,5 +1,6 @@
 // The runtime API: capturing streams into graphs.
 #include <set>
+#include <thread>
 #include <utility>
 
 #include "streams.h"

@@ -1,6 +1,8 @@
 #include "queue.h"
 
+#include <condition_variable>
 #include <list>
+#include <thread>
 #include <utility>
 
 namespace cuferry::cpu {
