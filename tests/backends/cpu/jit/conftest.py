@@ -10,7 +10,7 @@ def builds(tmp_path, monkeypatch):
     log, wrapper = tmp_path / "log", tmp_path / "g++"
     log.touch()
     wrapper.write_text(
-        f'#!/bin/sh\ncase "$*" in *regions.cpp*) echo >> "{log}";; esac\n'
+        f'#!/bin/sh\ncase "$*" in *jit/prelude.h*) echo >> "{log}";; esac\n'
         f'exec "{shutil.which("g++")}" "$@"\n'
     )
     wrapper.chmod(0o755)

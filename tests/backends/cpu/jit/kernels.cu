@@ -75,3 +75,19 @@ __global__ void chain_of_nans(float* out, const float* in) {
     out[2 * thread()] = -(x * 2 + 1) / 3;
     out[2 * thread() + 1] = copysignf(1, __fadd_rn(x, 1));
 }
+
+__global__ void walk_then_overrun(int* out, const int* next, const int* start, int n) {
+    int sum = 0;
+    for (int at = start[thread()]; at >= 0; at = next[at]) sum++;
+#pragma unroll 1
+    for (int k = 0; k <= n; k++) sum += start[k];
+    out[thread()] = sum;
+}
+
+__global__ void tickets(int* counter, float* total, const float* in, int n) {
+    for (int round = 0; round < 50; round++) {
+        float sum = atomicCAS(counter, round, round + 1);
+        for (int k = 0; k < 5 + thread() % 13; k++) sum += in[(thread() * 31 + round + k * k) % n];
+        atomicAdd(total, sum);
+    }
+}

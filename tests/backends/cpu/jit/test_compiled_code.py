@@ -98,7 +98,7 @@ def test_ragged_rows(module, separate):
     assert out.download().tolist() == [row.sum() for row in rows]
 
 
-def test_loops_that_are_paused_go_on_where_they_were(module):
+def test_loops_of_unequal_lengths(module):
     size = 40_000
     out = cf.zeros(256, np.int32)
     following = np.append(np.arange(1, size), -1).astype(np.int32)
@@ -137,6 +137,37 @@ def test_the_earliest_pass_of_a_loop_that_fails_is_reported(compiled):
     with pytest.raises(cf.KernelError, match=r"thread \(40, 0, 0\)") as caught:
         compiled(True).search[1, 64](cf.zeros(64, np.int32), cf.upload(following), 2)
     assert str(caught.value).startswith(place("search"))
+
+
+@pytest.mark.parametrize("size", [1000, 4_000_000])
+def test_lanes_in_a_long_loop_stay_in_step(compiled, size):
+    start = np.zeros(64, np.int32)
+    start[5] = 100
+    following = cf.upload(np.arange(1, size + 1, dtype=np.int32))
+    with pytest.raises(cf.KernelError, match=r"thread \(5, 0, 0\)"):
+        compiled(True).walk_then_overrun[1, 64](
+            cf.zeros(64, np.int32), following, cf.upload(start), 0
+        )
+
+
+def test_the_last_lane_in_a_loop_joins_those_that_wait_behind_it(compiled):
+    start = np.full(64, 999, np.int32)
+    start[5] = 0
+    following = cf.upload(np.append(np.arange(1, 1000), -1).astype(np.int32))
+    with pytest.raises(cf.KernelError, match=r"thread \(0, 0, 0\)"):
+        compiled(True).walk_then_overrun[1, 64](
+            cf.zeros(64, np.int32), following, cf.upload(start), 64
+        )
+
+
+def test_atomics_around_a_loop_keep_their_order(monkeypatch):
+    given, totals = cf.upload(np.random.default_rng(0).random(5000, np.float32)), set()
+    for setting in ["never", "always"]:
+        monkeypatch.setenv("CUFERRY_JIT", setting)
+        total = cf.zeros((), np.float32)
+        loaded(setting, False).tickets[4, 128](cf.zeros(1, np.int32), total, given, len(given))
+        totals.add(float(total.download()))
+    assert len(totals) == 1
 
 
 def test_a_division_by_zero_in_a_loop_keeps_what_was_stored(module):
@@ -190,3 +221,12 @@ def test_the_interpreter_goes_on_if_the_compiler_fails(builds, tmp_path, capfd, 
     monkeypatch.setenv("CUFERRY_JIT", "always")
     with pytest.raises(cf.CompileError, match=r"g\+\+ failed"):
         run_guarded(1024, 1)
+
+
+def test_an_interrupted_build_is_tried_again(builds, tmp_path):
+    load(False)
+    wrapper = tmp_path / "g++"
+    interrupt = f'[ "$(wc -l < "{tmp_path}/log")" = 1 ] && kill -INT $$\nexec'
+    wrapper.write_text(wrapper.read_text().replace("exec", interrupt))
+    run_guarded(1 << 22, 60)
+    assert builds() == 2

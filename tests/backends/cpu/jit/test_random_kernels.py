@@ -58,6 +58,18 @@ def kernel(number, source):
     return HEADING.format(number) + statements(source, 2) + "b[i] += u + v + w + unsigned(f); }"
 
 
+def record_kernel(number, source):
+    """Each thread uses its own record, through pointers that may be one, in mixed widths."""
+    sizes = {"char": 1, "short": 2, "unsigned": 4, "long": 8}
+    size, types = source.choice([8, 16, 24]), source.sample([*sizes], 2)
+    lines = [f"a += i * {size // 4}, b += i * {size // 4};"]
+    for _ in range(source.randint(4, 12)):
+        name, (x, y) = source.choice(types), source.choices("uvw", k=2)
+        element = f"(({name}*){source.choice('ab')})[{source.randrange(size // sizes[name])}]"
+        lines.append(source.choice([f"{element} = {x} + {y} * 5;", f"{x} = {y} * 3 + {element};"]))
+    return HEADING.format(number) + "\n".join(lines) + "*a += u ^ v ^ w; }"
+
+
 def outcomes(text, count, check):
     module = cf.Module(text, check=check)
     given = np.random.default_rng(0).integers(0, 2**32, (3, SIZE), np.uint32)
@@ -74,9 +86,9 @@ def outcomes(text, count, check):
         yield number, texts, a.download().tolist(), b.download().tolist()
 
 
-def compare(seed, count, check, monkeypatch):
+def compare(write, seed, count, check, monkeypatch):
     source = random.Random(seed)
-    text = "\n".join(kernel(number, source) for number in range(count))
+    text = "\n".join(write(number, source) for number in range(count))
     if not check:
         text = text.replace(f"% {SIZE + 64}", f"% {SIZE}")
     monkeypatch.setenv("CUFERRY_JIT", "never")
@@ -87,11 +99,17 @@ def compare(seed, count, check, monkeypatch):
 
 @pytest.mark.parametrize("check", [False, True])
 def test_a_few(check, monkeypatch, builds):
-    compare(0, 12, check, monkeypatch)
+    compare(kernel, 0, 12, check, monkeypatch)
     assert builds() >= 12
 
 
+def test_a_thread_sees_its_own_stores(monkeypatch, builds):
+    compare(record_kernel, 0, 60, False, monkeypatch)
+    assert builds() >= 45  # a block of one thread has no loop over lanes
+
+
 @pytest.mark.large
+@pytest.mark.parametrize("write", [kernel, record_kernel])
 @pytest.mark.parametrize("seed", range(1, 41))
-def test_many(seed, monkeypatch):
-    compare(seed, 12, seed % 3 == 0, monkeypatch)
+def test_many(write, seed, monkeypatch):
+    compare(write, seed, 12, seed % 3 == 0, monkeypatch)

@@ -176,10 +176,10 @@ struct Code {
 
     std::vector<std::shared_ptr<Region>> regions;
     mutable struct {
-        enum { never, when_hot, always } mode = when_hot;  // from CUFERRY_JIT
-        std::mutex mutex;  // no thread waits for it, since it is held during a build
-        std::atomic<Word> heat{0};
-        bool has_built = false, has_failed = false;
+        bool is_forced = false, is_off = false;  // from CUFERRY_JIT; off too once a build fails
+        bool has_built = false;
+        std::mutex mutex;           // no thread waits for it, since it is held during a build
+        std::atomic<Word> heat{0};  // since the last look for hot variants
         std::vector<std::shared_ptr<void>> owned;  // variants and libraries
     } jit;
 

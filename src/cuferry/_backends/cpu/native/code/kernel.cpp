@@ -64,8 +64,7 @@ constexpr Size reserved_shared_bytes = 1024, shared_gap = 1024;
 KernelLowering::KernelLowering(const Symbol& symbol, const Signature& signature)
     : signature(signature), symbol_(symbol) {
     Text setting = std::getenv("CUFERRY_JIT") ?: "";
-    if (setting == "never") code->jit.mode = code->jit.never;
-    if (setting == "always") code->jit.mode = code->jit.always;
+    code->jit.is_off = setting == "never", code->jit.is_forced = setting == "always";
     code->shared.push_back({"", {reserved_shared_bytes, most_shared_bytes}});
     function(symbol);
     for (Size next = 0; next < code->functions.size(); next++) {

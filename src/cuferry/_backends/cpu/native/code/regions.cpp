@@ -282,9 +282,8 @@ void finish_loops(Region& region, const Op* marker) {
 
 }  // namespace
 
-void find_regions(Draft& draft, Code& code) {
-    if (code.jit.mode != code.jit.never) Finder(draft, code).run();
-}
+// Also with the JIT off: moving ops can change the size of teams, and so the order of atomics.
+void find_regions(Draft& draft, Code& code) { Finder(draft, code).run(); }
 
 void finish_regions(const Function& function) {
     for (const Op& op : function.ops) {

@@ -3,12 +3,15 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
+#include "../run/execution.h"
 #include "source.h"
 
 namespace cuferry::cpu {
@@ -16,8 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What a build takes, in nanoseconds. A region is built once it would have saved that much, so
-// building at most doubles its time. Only a kernel's first build is a bet that it will run again.
+// What a build takes, in nanoseconds. A region is built once it would have saved that much. A
+// kernel's first build need not cover `time_for_build`, as a bet that it will run again.
 constexpr Word time_for_build = 100'000'000, time_for_region = 10'000'000, time_for_op = 1'000'000;
 constexpr Word longest_build = 1'000'000'000;
 constexpr unsigned most_variants = 8;
@@ -31,8 +34,25 @@ fs::path own_folder() {
 // Found now, since the program may change its directory, and kept for threads that outlive `main`.
 const fs::path& prelude = *new fs::path(own_folder() / "prelude.h");
 
-// Arithmetic must be the same as in the engine, so most of the flags are its own.
-void run_compiler(const fs::path& source, const fs::path& library, bool is_quiet) {
+std::string process_folder() {
+    std::error_code ignored;
+    return fs::canonical("/proc/self", ignored);
+}
+
+// It has no name on disk, so an interrupted build leaves nothing. The loader knows a library by its
+// path, so that must stay taken while the library is loaded.
+struct MemoryFile {
+    MemoryFile() = default;
+    MemoryFile(const MemoryFile&) = delete;
+    ~MemoryFile() { close(number); }
+
+    const int number = memfd_create("cuferry", MFD_CLOEXEC);
+    // Not through /proc/self, which g++ and debuggers would take for their own.
+    const std::string path = process_folder() + "/fd/" + std::to_string(number);
+};
+
+// Returns its status. Arithmetic must be the same as in the engine, so most flags are the engine's.
+int run_compiler(const fs::path& source, const fs::path& library, bool is_quiet) {
     const char* command[] = {"g++",
                              "-std=c++17",
                              "-O2",
@@ -52,6 +72,7 @@ void run_compiler(const fs::path& source, const fs::path& library, bool is_quiet
                              "-nostdlib",
                              "-include",
                              prelude.c_str(),
+                             "-xc++",
                              source.c_str(),
                              "-lm",
                              "-o",
@@ -61,24 +82,12 @@ void run_compiler(const fs::path& source, const fs::path& library, bool is_quiet
     posix_spawn_file_actions_init(&files);
     if (is_quiet) posix_spawn_file_actions_addopen(&files, 2, "/dev/null", O_WRONLY, 0);
     pid_t child;
+    int status = 0;
     if (!posix_spawnp(&child, "g++", &files, nullptr, const_cast<char**>(command), environ)) {
-        while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+        while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
         }
     }
-    posix_spawn_file_actions_destroy(&files);
-}
-
-// Null if that fails, as it does with no g++. The interpreter then goes on.
-void* build(const std::string& text, bool is_quiet) {
-    std::error_code ignored;
-    std::string folder = fs::temp_directory_path(ignored) / "cuferry-XXXXXX";
-    if (!mkdtemp(folder.data())) return nullptr;
-    fs::path source = folder + "/regions.cpp", library = folder + "/regions.so";
-    std::ofstream(source) << "namespace cuferry::cpu::scalar {\n" << text << "}\n";
-    run_compiler(source, library, is_quiet);
-    void* handle = dlopen(library.c_str(), RTLD_NOW);
-    fs::remove_all(folder, ignored);
-    return handle;
+    return posix_spawn_file_actions_destroy(&files), status;
 }
 
 // Those that are nearly hot come along, since a build of their own would cost more.
@@ -90,24 +99,30 @@ std::vector<const Variant*> choose_hot(const Code& code) {
         for (const Variant* each = region->variants; each && time < longest_build;
              each = each->next) {
             Word heat = each->heat;
-            if (each->entry || !heat || (heat < cost / 2 && !is_forced(code))) continue;
+            if (each->entry || !heat || (heat < cost / 2 && !code.jit.is_forced)) continue;
             chosen.push_back(each), saved += heat, time += cost;
         }
     }
-    if (saved < time + (code.jit.has_built ? time_for_build : 0) && !is_forced(code)) return {};
+    if (saved < time + (code.jit.has_built ? time_for_build : 0) && !code.jit.is_forced) return {};
     return chosen;
 }
 
+// If it fails, as it does with no g++, the interpreter goes on.
 void compile(const Code& code, const std::vector<const Variant*>& hot) {
     if (hot.empty()) return;
-    code.jit.has_built = true;
-    std::string text;
     auto name = [](Size number) { return "region" + std::to_string(number); };
+    std::string text;
     for (Size i = 0; i < hot.size(); i++) text += write_function(name(i), *hot[i]);
-    void* library = build(text, !is_forced(code));
-    if (!library && is_forced(code)) throw BadPtx("CUFERRY_JIT=always is set, but g++ failed");
-    if (!library) return void(code.jit.has_failed = true);
-    code.jit.owned.emplace_back(library, dlclose);
+    MemoryFile source;
+    auto output = std::make_shared<MemoryFile>();
+    std::ofstream(source.path) << "namespace cuferry::cpu::scalar {\n" << text << "}\n";
+    int status = run_compiler(source.path, output->path, !code.jit.is_forced);
+    for (const Variant* each : hot) each->heat = 0;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) return;  // until they are hot again
+    void* library = status ? nullptr : dlopen(output->path.c_str(), RTLD_NOW);
+    if (!library) return void(code.jit.is_off = true);
+    code.jit.has_built = true;
+    code.jit.owned.emplace_back(library, [output](void* handle) { dlclose(handle); });
     for (Size i = 0; i < hot.size(); i++) hot[i]->entry = dlsym(library, name(i).c_str());
 }
 
@@ -126,14 +141,21 @@ const Variant* find_variant(const Code& code, const Region& region, const std::v
     return region.variants = fresh.get();
 }
 
-void* warm(const Code& code, const Variant& variant, Word nanoseconds) {
-    constexpr Word between_looks = time_for_op;
+void* warm(Team& team, const Variant& variant, Word nanoseconds) {
+    const Code& code = team.code;
     variant.heat += nanoseconds + 1;
-    Word before = code.jit.heat.fetch_add(nanoseconds);
-    if (before / between_looks == (before + nanoseconds) / between_looks && !is_forced(code))
-        return nullptr;
+    bool is_due = (code.jit.heat += nanoseconds) >= time_for_op || code.jit.is_forced;
+    // The calling thread may hold the loader's lock, in a library's initialiser, as it waits for
+    // us.
+    if (!is_due || !team.execution.is_calling_thread()) return nullptr;
     std::unique_lock lock(code.jit.mutex, std::try_to_lock);
-    if (lock && !code.jit.has_failed) compile(code, choose_hot(code));
+    if (!lock) return nullptr;
+    code.jit.heat = 0;
+    if (!code.jit.is_off) compile(code, choose_hot(code));
+    if (code.jit.is_off && code.jit.is_forced) {
+        team.fail("unsupported", variant.region.first, team.active.low,
+                  "it with CUFERRY_JIT=always, since g++ failed");
+    }
     return variant.entry;
 }
 

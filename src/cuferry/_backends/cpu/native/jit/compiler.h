@@ -8,11 +8,8 @@ namespace cuferry::cpu {
 // Null if the region has too many already, or if a new one would have to wait for a build.
 const Variant* find_variant(const Code& code, const Region& region, const std::vector<s64>& key);
 
-// Counts time that its code would have saved. When there is enough, the caller compiles all that is
-// hot while other threads go on. Returns the variant's code, or null.
-void* warm(const Code& code, const Variant& variant, Word nanoseconds);
-
-// Every region is then compiled at once, and used wherever it can be.
-inline bool is_forced(const Code& code) { return code.jit.mode == code.jit.always; }
+// Counts time that its code would have saved. When there is enough, the launch's own thread
+// compiles all that is hot while the others go on. Returns the variant's code, or null.
+void* warm(Team& team, const Variant& variant, Word nanoseconds);
 
 }  // namespace cuferry::cpu

@@ -134,10 +134,9 @@ const Op* run_fused(Team& team, const Op* marker) {
     if (!backoff.is_due(time)) return marker + 1;
     const Variant* variant = choose(team, region, state);
     if (!variant || variant->is_futile()) return backoff.fail(), marker + 1;
-    s64 saved = std::max<s64>(saving(team, *variant, state), is_forced(team.code));
+    s64 saved = std::max<s64>(saving(team, *variant, state), team.code.jit.is_forced);
     if (!saved) return backoff.fail(), marker + 1;
-    if (!variant->entry && !warm(team.code, *variant, backoff.fail() * saved / time))
-        return marker + 1;
+    if (!variant->entry && !warm(team, *variant, backoff.fail() * saved / time)) return marker + 1;
     backoff.succeed(), run(team, *variant, state);
     return region.first + variant->key[0];
 }

@@ -7,10 +7,13 @@ namespace {
 
 // Of compiled ops, in the time that a unit of fuel stands for.
 constexpr s64 ops_per_fuel = 16, ops_per_nanosecond = 4;
+// Several lanes cannot pause and stay in step, so they must all finish within this many ops.
+constexpr s64 most_ops_for_lanes = 1 << 26;
 
 struct Call : LoopCall {
     Team& team;
     const Region& region;
+    bool is_alone;
 };
 
 // What a pass takes in the interpreter, in nanoseconds.
@@ -40,7 +43,7 @@ bool access(LoopCall& base, unsigned number, Address address, Window& window, ch
         return true;
     }
     // The checks must see several lanes' accesses in the interpreter's order.
-    if (team.active.size > 1) return false;
+    if (!static_cast<Call&>(base).is_alone) return false;
     access.writes ? team.memory->write(op, access, team.active.low, address, bytes)
                   : team.memory->read(op, access, team.active.low, address, bytes);
     return true;
@@ -70,16 +73,18 @@ const Op* run(Team& team, const Region& region, LoopEntry* entry, Backoff& backo
         state.outputs.resize(std::max(state.outputs.size(), exit.outputs.size() * most_threads));
     state.exits.assign(region.exits.size() * most_warps, 0);
     List<u16> lanes = team.active.list();
-    s64 budget = std::max<s64>(team.fuel, 1) * ops_per_fuel;
+    bool is_alone = team.is_alone_until(region.end);
+    s64 budget = is_alone ? std::max<s64>(team.fuel, 1) * ops_per_fuel : most_ops_for_lanes;
     Call call{{lanes.first, lanes.last, state.inputs.data(),
                reinterpret_cast<Word(*)[most_threads]>(state.outputs.data()),
                reinterpret_cast<u32(*)[most_warps]>(state.exits.data()), budget, access},
               team,
-              region};
+              region,
+              is_alone};
     int stopped = entry(call);
     Word spent = budget - call.budget + team.active.size * region.pass;
     team.fuel -= spent / ops_per_fuel + 1;
-    if (stopped >= 0) {
+    if (stopped >= 0 || (call.budget < 0 && !is_alone)) {
         // Nothing has changed, so the interpreter can start again and report what it finds.
         if (region.kind == Region::reading)
             return backoff.fail(spent / ops_per_nanosecond), region.first + 1;
@@ -100,13 +105,14 @@ const Op* run(Team& team, const Region& region, LoopEntry* entry, Backoff& backo
 const Op* run_loops(Team& team, const Op* marker) {
     const Region& region = region_of(*marker);
     if (region.kind == Region::writing && !team.is_alone_until(region.end)) return marker + 1;
+    if (team.has_polled()) return marker + 1;  // the next jump back may put lanes to sleep
     Word time = time_of_pass(region, team.active);
-    s64 saved = std::max<s64>(saving(region, team.active, time), is_forced(team.code));
+    s64 saved = std::max<s64>(saving(region, team.active, time), team.code.jit.is_forced);
     if (!saved) return marker + 1;
     Backoff& backoff = team.jit.backoffs[region.number];
     if (!backoff.is_due(time)) return marker + 1;
     const Variant* variant = find_variant(team.code, region, {});
-    if (!variant || (!variant->entry && !warm(team.code, *variant, backoff.fail() * saved / time)))
+    if (!variant || (!variant->entry && !warm(team, *variant, backoff.fail() * saved / time)))
         return marker + 1;
     return run(team, region, reinterpret_cast<LoopEntry*>(variant->entry.load()), backoff);
 }

@@ -86,10 +86,10 @@ public:
             (varies ? each_lane_ : once_) +=
                 (varies ? lane_of(slot) : next_word()) + "=" + read(slot) + ".bits;\n";
         }
-        // The engine has made sure that no lane touches what another writes.
         return "(Word* words,const LaneRun* run,Size runs){\n" + once_ + "for(;runs--;run++){\n" +
-               each_run_ + "#pragma GCC ivdep\nfor(s64 i=0,n=run->count;i<n;i++){\n" + each_lane_ +
-               "}}}\n";
+               each_run_ + "[=](s64 n" + parameters_ +
+               ")__attribute__((flatten)){for(s64 i=0;i<n;i++){\n" + each_lane_ + "}}(run->count" +
+               arguments_ + ");}}\n";
     }
 
 private:
@@ -100,10 +100,16 @@ private:
         (varies ? each_lane_ : once_) += type_of(slot) + " " + name + "=" + value + ";\n";
     }
 
+    // The engine has made sure that no other pointer reaches what is written through it. g++ heeds
+    // `__restrict` only on parameters, and under `ivdep` it reorders one lane's own accesses.
+    void add_pointer(const string& type, const string& name, const string& value) {
+        parameters_ += "," + type + "* __restrict " + name, arguments_ += "," + value;
+    }
+
     string lane_of(Slot slot) {
         string name = "lanes" + text(slot), word = next_word();
         if (pointed_.insert(slot).second)
-            each_run_ += "auto " + name + "=(" + bits_of(slot) + "*)" + word + "+run->first;\n";
+            add_pointer(bits_of(slot), name, "(" + bits_of(slot) + "*)" + word + "+run->first");
         return name + "[i]";
     }
 
@@ -120,15 +126,17 @@ private:
         string base = next_word(), dx = next_word(), dy = next_word(), name = text(leader);
         if (is_uniform) return "(char*)" + base;
         if (leader == number) {
-            each_run_ += "s64 step" + name + "=" + (step == AccessKey::given ? dx : text(step)) +
-                         ";char* row" + name + "=(char*)(" + base + "+run->column*" + dx +
-                         "+run->row*" + dy + ");\n";
+            steps_[leader] = step == AccessKey::given ? "step" + name : text(step);
+            each_run_ += "s64 step" + name + "=" + dx + ";\n";
+            add_pointer("char", "row" + name,
+                        "(char*)(" + base + "+run->column*" + dx + "+run->row*" + dy + ")");
         }
-        return "row" + name + "+i*step" + name + "+" + text(offset);
+        return "row" + name + "+i*" + steps_[leader] + "+" + text(offset);
     }
 
     const Variant& variant_;
-    string once_, each_run_, each_lane_;
+    string once_, each_run_, each_lane_, parameters_, arguments_;
+    std::map<s64, string> steps_;
     Size words_ = 0, values_ = 0, accesses_ = 0;
     std::set<Slot> pointed_;
 };

@@ -20,7 +20,7 @@ struct Rows : Affine {
 // Spaces out the tries at a region that keeps having to be interpreted.
 class Backoff {
 public:
-    explicit Backoff(const Code& code) : longest_(is_forced(code) ? 0 : 30'000) {}
+    explicit Backoff(const Code& code) : longest_(code.jit.is_forced ? 0 : 30'000) {}
     bool is_due(Word nanoseconds) { return (spent_ += nanoseconds) >= due_; }
     // Returns the time since the last try.
     Word fail(Word wasted = 0) {

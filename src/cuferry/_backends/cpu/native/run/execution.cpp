@@ -192,8 +192,7 @@ void Execution::await_turn(Team& team, const Op* op) {
 }
 
 bool Execution::should_abandon(Word team) {
-    if (launch.should_stop && !stopped_ && std::this_thread::get_id() == caller_ &&
-        Time::now() > next_poll_) {
+    if (launch.should_stop && !stopped_ && is_calling_thread() && Time::now() > next_poll_) {
         stopped_ = launch.should_stop();
         next_poll_ = Time::now() + between_polls;
     }

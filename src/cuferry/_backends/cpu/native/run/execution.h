@@ -1,6 +1,8 @@
 // One launch in progress: it shares the teams among the cores, and gathers what they find.
 #pragma once
 
+#include <thread>
+
 #include "global_memory.h"
 #include "turns.h"
 
@@ -24,6 +26,8 @@ public:
     void take_turn(Team& team, const Op* op) {
         if (code.order_matters && !team.has_turn) await_turn(team, op);
     }
+
+    bool is_calling_thread() const { return std::this_thread::get_id() == caller_; }
 
     // Keeps one finding for each kind and pair of places: the earliest team's.
     void warn(Word team, const char* kind, const Place* place, const Place* other,

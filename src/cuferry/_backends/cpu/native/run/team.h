@@ -164,6 +164,7 @@ public:
     // A loop that reads what it read on an earlier pass, with accesses that can see other threads'
     // writes, is waiting. Its lanes then sleep until no others can run.
     void note_poll(Word digest) { polled_ = (polled_ ^ digest) * 0x9e3779b97f4a7c15 | 1; }
+    bool has_polled() const { return polled_; }
     // Such an access has changed memory, so the team is not merely waiting for others.
     void note_progress() { idle_rounds_ = 0; }
     // Lanes of several warps retry one atomic, which takes quadratic time unless they take turns.

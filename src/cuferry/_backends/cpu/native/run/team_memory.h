@@ -58,7 +58,9 @@ public:
 
     // For compiled code, which moves the bytes itself. If a load is watched, call `observe_load`.
     std::optional<Rows> rows(const Op* op);
-    void observe_load(const Op* op) { observe_load(op, pattern(op)); }
+    void observe_load(const Op* op) {
+        if (Pattern found = pattern(op); found.area) observe_load(op, found);
+    }
     // Null unless the access is good, and no check watches any of its area.
     const Area* unwatched_area(const Access& access, Address address);
 
