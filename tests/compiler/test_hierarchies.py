@@ -27,6 +27,7 @@ def test_bases_at_any_distance_have_their_offsets(reflection):
     coin = reflection.types["Coin"]
     assert ancestors(coin) == {"Named": 0, "Circle": 16, "Shape": 16, "Weight": 32}
     assert coin.tables == (0, 16)
+    assert set(coin.bases) == {"Named", "Circle", "Shape", "Weight"}
 
 
 def test_a_virtual_base_is_listed_once(reflection):

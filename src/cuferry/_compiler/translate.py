@@ -320,8 +320,8 @@ def _refusal(record: Entry) -> str:
 
 
 def _base_name(base: Entry) -> str:
-    return readable(library_types.whole_name(base)) if not base.facts else base.facts.name
+    return base.facts.name if base.facts else readable(demangle(library_types.whole_name(base)))
 
 
 def _base_names(record: Entry) -> list[str]:
-    return [name for _, base in record.bases for name in (*_base_names(base), _name(base))]
+    return [name for _, base in record.bases for name in (*_base_names(base), _base_name(base))]
