@@ -211,7 +211,8 @@ class _Search:
             region, here = self._contents.regions[index], indices == index
             pieces = Pieces(targets.starts[here], targets.stops[here])
             is_untyped = region.nbytes and not isinstance(region.element, Struct)
-            if is_untyped and getattr(slot.element, "derived", ()):  # which may be larger
+            has_derived = isinstance(slot.element, Struct) and slot.element.derived
+            if is_untyped and has_derived:  # which may be larger
                 raise _Doubtful
             has_room = slot.is_raw and capacity_hint(region.label) in self._contents.hints
             if region.nbytes and (has_room or slot.extent == "bare"):

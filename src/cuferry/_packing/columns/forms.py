@@ -143,7 +143,7 @@ def _ranks(node: Node, keys: Any) -> NDArray[Any]:
     if enum := node.logical.enum:
         keys = list(map(enum.to_storage, keys))
     try:
-        return np.unique(np.fromiter(keys, object, len(keys)), return_inverse=True)[1]
+        return np.asarray(np.unique(np.fromiter(keys, object, len(keys)), return_inverse=True)[1])
     except (TypeError, ValueError):
         raise unsuitable(node.element.members[0], keys) from None
 

@@ -309,7 +309,7 @@ class Chunked(Column):
         start, stop = _bounds(rows, len(self))
         if start == stop:
             return Blank(0)
-        first, last = np.searchsorted(self.bounds, [start + 1, stop])
+        first, last = np.searchsorted(self.bounds, [start + 1, stop]).tolist()
         parts = zip(self.chunks[first - 1 : last], self.bounds[first - 1 :].tolist(), strict=False)
         return Chunked(
             [rows_between(c, max(0, start - at), min(len(c), stop - at)) for c, at in parts]
