@@ -166,8 +166,12 @@ def arithmetic_forms():
         (["rsqrt.approx.f64"], (2**-50, 0)),
     ]:
         yield from (arithmetic(name, bound) for name in names)
-    for name in spellings(["sin", "cos"], "approx", [*singles, "2pi.ftz.f32"]):
-        yield arithmetic(name, (0, 2**-20.5), "angle32")
+    for name in spellings(["sin", "cos"], "approx", singles):
+        yield angle_form(name)
+
+
+def angle_form(name):
+    return arithmetic(name, (0, 2**-20.5), "angle32")
 
 
 def contraction_forms():

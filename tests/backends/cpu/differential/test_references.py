@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from backends.cpu.differential import forms, library, matrices
+from backends.cpu.differential import forms, library, matrices, real_forms
 from backends.cpu.differential.answers import FORMS, beyond_bound, results
+
+import cuferry as cf
 
 
 def opcode(text):
@@ -27,6 +29,19 @@ def test_instructions(device, name):
     found = results(device, "forms")
     chosen = [form for text, form in FORMS.items() if opcode(text) == name]
     assert [line for form in chosen for line in mistakes(form, found[form.text])] == []
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_angles_in_turns(device, name):
+    """Apart from the rest, which every CUDA 13 compiles."""
+    form = real_forms.angle_form(f"{name}.approx.2pi.ftz.f32")
+    try:
+        found = forms.run([form])
+    except cf.CompileError as error:
+        if "Parsing error near 'pi'" not in str(error):
+            raise
+        pytest.skip("this compiler lacks .2pi")
+    assert mistakes(form, found[form.text]) == []
 
 
 def test_a_few_threads_in_each_warp_get_what_whole_warps_do():
