@@ -46,6 +46,11 @@ class Member(NamedTuple):
     # A virtual base has no fixed position. The virtual table holds it, this many bytes back.
     table_distance: int = 0
 
+    @property
+    def is_virtual_base(self) -> bool:
+        """CUDA 13.0 may give one a fixed offset, and mark it only by its name."""
+        return bool(self.table_distance) or self.name.startswith("__v_")
+
 
 class Symbol(NamedTuple):
     name: str

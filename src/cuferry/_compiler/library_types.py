@@ -130,6 +130,10 @@ def plain_name(record: Entry) -> str:
     return last_component(whole_name(record)).partition("<")[0]
 
 
+def class_name(base: Entry) -> str:
+    return base.facts.name if base.facts else readable(demangle(whole_name(base)))
+
+
 def whole_name(base: Entry) -> str:
     """A base may be listed as a variant of its class, whose tail padding a derived one may use."""
     is_variant = base.name.startswith("__SO__")

@@ -84,7 +84,7 @@ class Translator:
         if any(base.offset is None for base in bases):
             struct.refusal = struct.refusal or _UNPLACED
         for record, offset, _ in bases:
-            base = self._record(self._definitions.get(_base_name(record), record))
+            base = self._record(self._definitions.get(library_types.class_name(record), record))
             if isinstance(base, Struct):
                 struct.ancestors += (Ancestor(base, offset),)
                 if record.has_table and struct not in base.derived:
@@ -319,9 +319,9 @@ def _refusal(record: Entry) -> str:
     return _ABSTRACT.format(record.facts.name) if record.facts.abstract else ""
 
 
-def _base_name(base: Entry) -> str:
-    return base.facts.name if base.facts else readable(demangle(library_types.whole_name(base)))
-
-
 def _base_names(record: Entry) -> list[str]:
-    return [name for _, base in record.bases for name in (*_base_names(base), _base_name(base))]
+    return [
+        name
+        for _, base in record.bases
+        for name in (*_base_names(base), library_types.class_name(base))
+    ]

@@ -98,9 +98,10 @@ def _holds_pointers(entry: Entry) -> bool:
     return any(_holds_pointers(member.type) for member in core.members)
 
 
-def _ancestors(record: Entry) -> Iterator[Entry]:
+def _ancestors(record: Entry) -> Iterator[str]:
+    """By name, since a base may be listed as a variant of its class."""
     for _, base in record.bases:
-        yield base
+        yield library_types.class_name(base)
         yield from _ancestors(base)
 
 
@@ -124,7 +125,8 @@ class _Reader:
             record, alias = self._records[entry], self._prober.alias(self._questions[entry])
             record.members = list(self._members(entry, record, alias, record.name, record.key, 0))
             if record.is_polymorphic:
-                others = [each for each in self._questions if entry in _ancestors(each)]
+                name = library_types.class_name(entry)
+                others = [each for each in self._questions if name in _ancestors(each)]
                 derived = [self._record(each, "") for each in others if "{" not in self._name(each)]
                 record.derived = sorted(derived, key=lambda each: each.name)
         return found
@@ -162,7 +164,7 @@ class _Reader:
         for each in entry.members:
             inner, position = each.type.unqualified(), within + each.bit_position
             if each.is_base and inner:
-                if each.table_distance:
+                if each.is_virtual_base:
                     record.refusal = f"has the virtual base `{library_types.plain_name(inner)}`"
                 if inner.name.startswith("enable_shared_from_this<"):
                     continue
