@@ -142,6 +142,9 @@ struct Function {
     std::vector<const Function*> callees;
     std::vector<Size> indirect_calls;  // the number of parameter slots of each
     const Place* place = nullptr;
+
+    // The slots below this are not constants.
+    Size variables() const { return wide.size() - constants.size(); }
 };
 
 struct SharedVariable {

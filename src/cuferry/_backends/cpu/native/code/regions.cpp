@@ -290,9 +290,8 @@ void finish_regions(const Function& function) {
         if (op.role != Role::marker) continue;
         Region& region = const_cast<Region&>(region_of(op));
         region.function = &function, region.first = &op + 1;
-        region.kind == Region::fused
-            ? finish_fused(region, function.wide.size() - function.constants.size())
-            : finish_loops(region, &op);
+        region.kind == Region::fused ? finish_fused(region, function.variables())
+                                     : finish_loops(region, &op);
     }
 }
 

@@ -16,9 +16,7 @@ string bits_type(Size bytes) { return "u" + text(8 * bytes); }
 class Writer {
 protected:
     explicit Writer(const Region& region)
-        : region_(region),
-          function_(*region.function),
-          variables_(function_.wide.size() - function_.constants.size()) {}
+        : region_(region), function_(*region.function), variables_(function_.variables()) {}
 
     string bits_of(Slot slot) const { return bits_type(function_.wide[slot] ? 8 : 4); }
     string type_of(Slot slot) const { return "Value<" + bits_of(slot) + ">"; }

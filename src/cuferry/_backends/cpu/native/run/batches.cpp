@@ -31,7 +31,7 @@ Affine Team::narrowed(Affine value) const {
 }
 
 void Team::split_batch(const Op* op, unsigned kept) {
-    Size count = frame->function->wide.size() - frame->function->constants.size();
+    Size count = frame->function->variables();
     splits_.push_back({op, number, number + batch, kept == 0, {registers, registers + count}});
     batch = std::max(kept, 1u);
     for (Register* r = registers; batch == 1 && r < registers + count; r++) r->set(narrowed(*r));

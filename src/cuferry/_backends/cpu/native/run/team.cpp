@@ -37,7 +37,7 @@ Shape::Shape(Index grid, Index block, const Code& code)
     // More lanes spread the cost of an op's dispatch, until their registers outgrow the cache or
     // too few teams are left for the cores.
     const Function& kernel = code.functions[0];
-    Word wanted = kernel.wide.size() - kernel.constants.size() <= 24 ? 1024 : 256;
+    Word wanted = kernel.variables() <= 24 ? 1024 : 256;
     wanted = std::clamp<Word>(grid.count() * block.count() / 64, 128, wanted);
     unsigned count = std::min<Word>(wanted / block.x, grid.x);
     if (count * block.x < std::min<Word>(lanes, wanted / 2) || count == 0) return;
@@ -218,7 +218,7 @@ Frame& Team::new_frame(const Function& function) {
         Frame& reused = *spare.back();
         return spare.pop_back(), reused;
     }
-    Size variables = function.wide.size() - function.constants.size();
+    Size variables = function.variables();
     Size lanes = round_up(shape.lanes, warp_size);
     // The odd size keeps registers from falling into the same sets of the cache.
     auto bytes = [&](Slot slot) {
