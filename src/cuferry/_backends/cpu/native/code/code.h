@@ -114,6 +114,7 @@ struct Op {
     bool pauses = false;        // lanes may be parked at it and after it
     bool is_invariant = false;  // it has no operands, and gives a lane the same result each time
     bool is_index = false;      // that is a thread's index, or a jump's operand picks its target
+    bool may_cut = false;       // its team, if its rule fails: nothing before it has had an effect
     u8 escapes = 0;             // a bit for each result that is used outside its fused region
     Provenance provenance;      // of its result, if that is an address that it makes
 

@@ -328,6 +328,20 @@ Op& Lowering::emit(Run run, Slots out, Slots in, Role role) {
     return op;
 }
 
+const Op* Lowering::source_of(Slot slot) const {
+    constexpr Size farthest = 16;
+    const std::vector<Op>& ops = draft_.blocks[block_].ops;
+    Slots written;
+    for (auto op = ops.rbegin(); op < ops.rbegin() + std::min(farthest, ops.size()); ++op) {
+        written.insert(written.end(), op->out.begin(), op->out.end());
+        if (!std::count(op->out.begin(), op->out.end(), slot)) continue;
+        auto changed =
+            std::find_first_of(op->in.begin(), op->in.end(), written.begin(), written.end());
+        return changed == op->in.end() ? &*op : nullptr;
+    }
+    return nullptr;
+}
+
 Access& Lowering::access(Access::Space space, unsigned size, bool reads, bool writes) {
     Access& access = code.accesses.emplace_back();
     access.space = space, access.size = access.alignment = size;

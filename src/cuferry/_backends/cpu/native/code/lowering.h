@@ -90,6 +90,8 @@ public:
     Slot carry() { return carry_ ? *carry_ : *(carry_ = temporary(false)); }  // of `add.cc`
     bool is_wide(Slot slot) const { return draft_.registers[slot].wide; }
     std::optional<Word> value_of(Slot slot) const;
+    // The op of this block that gave a register its value, if that op's operands have kept theirs.
+    const Op* source_of(Slot slot) const;
     // Null if the operand is no register.
     const ptx::Variable* register_of(const Operand& operand) const;
     Named named(Text name) const;

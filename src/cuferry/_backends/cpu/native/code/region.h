@@ -38,6 +38,9 @@ struct Region {
     explicit Region(Kind kind, unsigned number) : kind(kind), number(number) {}
 };
 
+// So few gain from compiled code in any loop.
+constexpr unsigned few_lanes = 8;
+
 // Over the lanes, in the interpreter, for an op whose result varies. A loop that replaces fewer
 // than two gains nothing.
 inline unsigned passes_of(const Op& op) {

@@ -47,7 +47,9 @@ public:
           registers_(draft.registers),
           forms_(registers_.size()),
           uses_(registers_.size()),
-          definitions_(registers_.size()) {
+          definitions_(registers_.size()),
+          forbids_cuts_(blocks_.size()),
+          is_kernel_(&draft.function == &code.functions[0]) {
         for (Slot slot : draft.function.parameters) forms_[slot] = affine, definitions_[slot]++;
     }
 
@@ -70,6 +72,7 @@ public:
         for (u32 head = 1; head < blocks_.size(); head++) {
             if (const Region* found = find_loops(head, latches)) loops.push_back({head, found});
         }
+        if (is_kernel_) allow_cuts();
         for (Block& block : blocks_) fuse(block);
         for (auto [head, region] : loops)
             blocks_[head].ops.insert(blocks_[head].ops.begin(), marker(run_loops, *region));
@@ -143,7 +146,27 @@ private:
                 *std::min_element(block.successors.begin(), block.successors.end()) <= number;
             if (number <= latches[head]) add_costs(region, block);
         }
+        // Whether its results are affine depends on whether it has been compiled.
+        if (region.diverges || region.scattered) forbids_cuts_[head] = true;
         return &region;
+    }
+
+    // See run/batches.cpp.
+    void allow_cuts() {
+        for (u32 number = 0; number < blocks_.size();) {
+            bool is_pure = !forbids_cuts_[number];
+            for (Op& op : blocks_[number].ops) {
+                is_pure &= computes(op) || op.is_invariant || op.role == Role::jump ||
+                           op.role == Role::divisor || (is_plain_access(op) && !op.access->writes);
+                op.may_cut = is_pure && op.rule && form_of(op) == affine;
+            }
+            u32 earliest = number + 1;
+            for (u32 next : blocks_[number].successors) {
+                if (is_pure || forbids_cuts_[next]) continue;
+                forbids_cuts_[next] = true, earliest = std::min(earliest, next);
+            }
+            number = earliest;
+        }
     }
 
     // The compiler reads parameters and thread indices again where it needs them.
@@ -234,6 +257,8 @@ private:
     const std::vector<VirtualRegister>& registers_;
     std::vector<Form> forms_;
     std::vector<u32> uses_, definitions_;
+    std::vector<bool> forbids_cuts_;  // for each block, at its start
+    bool is_kernel_;
 };
 
 bool has(const SlotSet& set, Slot slot) { return set[slot / 64] >> slot % 64 & 1; }

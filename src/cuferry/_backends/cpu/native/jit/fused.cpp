@@ -61,8 +61,7 @@ void list_runs(Team& team, bool is_linear, JitState& state) {
     Size width = is_linear ? ~Size(0) : team.shape.width;
     state.runs.clear();
     for (auto stretch : team.active.stretches()) {
-        Size first = stretch.first,
-             end = first + stretch.count + team.rows_beyond() * team.shape.width;
+        Size first = stretch.first, end = first + stretch.count + team.beyond;
         Size column = is_linear ? first : team.column(first), row = is_linear ? 0 : first / width;
         for (Size count; first < end; first += count, column = 0, row++)
             state.runs.push_back(
@@ -118,14 +117,14 @@ const Op* run_for_batch(Team& team, const Op* marker) {
     if (!variant || !variant->entry || variant->needs_lanes ||
         std::any_of(team.jit.rows.begin(), team.jit.rows.end(), is_watched))
         return nullptr;
-    team.fuel -= variant->key[0] * (team.batch - 1) * count_bits(team.active.warps);
+    team.fuel -= variant->key[0] * (team.beyond / warp_size);
     return run(team, *variant, team.jit), marker + 1 + variant->key[0];
 }
 
 }  // namespace
 
 const Op* run_fused(Team& team, const Op* marker) {
-    if (team.batch > 1) return run_for_batch(team, marker);
+    if (team.beyond) return run_for_batch(team, marker);
     if (team.active.size < fewest_lanes || team.active.sparse) return marker + 1;
     const Region& region = region_of(*marker);
     JitState& state = team.jit;

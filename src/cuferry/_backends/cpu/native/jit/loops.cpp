@@ -26,7 +26,7 @@ Word time_of_pass(const Region& region, const Active& active) {
 
 // Of that time. Vector code is the faster while most of its lanes have work.
 s64 saving(const Region& region, const Active& active, s64 time) {
-    if (!region.diverges && !region.scattered && active.size > 8) return 0;
+    if (!region.diverges && !region.scattered && active.size > few_lanes) return 0;
     return time - active.size * region.pass / ops_per_nanosecond;
 }
 

@@ -20,11 +20,13 @@ bool product(const Affine& a, const Affine& b, Affine& result) {
     return !(a.dx | a.dy) || !(b.dx | b.dy);
 }
 
-using Bounds = std::pair<__int128, __int128>;
+template <class T, class Whole = std::conditional_t<sizeof(T) == 8, __int128, s64>>
+using Bounds = std::pair<Whole, Whole>;
 
 // Its values as whole numbers, unless they wrap round within the active lanes.
 template <class T>
-bool unwrap(Team& team, const Register& r, Affine& whole, Bounds& bounds) {
+[[gnu::always_inline]] inline bool unwrap(Team& team, const Register& r, Affine& whole,
+                                          Bounds<T>& bounds) {
     if (r.form == Register::uniform)
         return whole = {Word(T(r.base))}, bounds = {T(r.base), T(r.base)}, true;
     auto spread = team.spread(r);
@@ -32,7 +34,7 @@ bool unwrap(Team& team, const Register& r, Affine& whole, Bounds& bounds) {
     T first = team.affine_at(r, team.active.low);
     whole = {0, r.dx, r.dy};
     whole.base = Word(first) - team.affine_at(whole, team.active.low);
-    bounds = {__int128(first) + spread->first, __int128(first) + spread->second};
+    bounds = {first, first}, bounds.first += spread->first, bounds.second += spread->second;
     return bounds.first >= std::numeric_limits<T>::min() &&
            bounds.second <= std::numeric_limits<T>::max();
 }
@@ -50,14 +52,14 @@ bool multiply_rule(Team& team, const Op& op, Affine& result) {
 template <class T>
 bool multiply_wide_rule(Team& team, const Op& op, Affine& result) {
     Affine a, b;
-    Bounds bounds;
+    Bounds<T> bounds;
     return unwrap<T>(team, operand(team, op, 0), a, bounds) &&
            unwrap<T>(team, operand(team, op, 1), b, bounds) && product(a, b, result);
 }
 
 template <class T>
 bool extend_rule(Team& team, const Op& op, Affine& result) {
-    Bounds bounds;
+    Bounds<T> bounds;
     return unwrap<T>(team, operand(team, op, 0), result, bounds);
 }
 
@@ -78,7 +80,7 @@ bool either_rule(Team& team, const Op& op, Affine& result) {
     if (a->form == Register::uniform) std::swap(a, b);
     if (b->form != Register::uniform) return false;
     Affine whole;
-    Bounds bounds;
+    Bounds<T> bounds;
     result = sum(*a, *b);
     Word pattern = a->base | a->dx | a->dy;
     if (b->base < (pattern & -pattern)) return true;
@@ -95,23 +97,24 @@ bool choose_rule(Team& team, const Op& op, Affine& result) {
 template <class T>
 struct Ranges {
     Affine a, b;
-    Bounds left, right;
+    Bounds<T> left, right;
     bool are_known;
 
-    Ranges(Team& team, const Op& op)
+    [[gnu::always_inline]] Ranges(Team& team, const Op& op)
         : are_known(unwrap<T>(team, operand(team, op, 0), a, left) &&
                     unwrap<T>(team, operand(team, op, 1), b, right)) {}
 
     bool is_less() const { return are_known && left.second < right.first; }
     bool is_not_less() const { return are_known && left.first >= right.second; }
     bool is_greater() const { return are_known && left.first > right.second; }
+    bool is_not_greater() const { return are_known && left.second <= right.first; }
 };
 
 template <class T, bool wants_least>
 bool extreme_rule(Team& team, const Op& op, Affine& result) {
     Ranges<T> ranges(team, op);
-    return result = ranges.is_less() == wants_least ? ranges.a : ranges.b,
-           ranges.is_less() || ranges.is_not_less();
+    return result = ranges.is_not_greater() == wants_least ? ranges.a : ranges.b,
+           ranges.is_not_greater() || ranges.is_not_less();
 }
 
 template <class T, bool wants_less>
@@ -123,7 +126,8 @@ bool order_rule(Team& team, const Op& op, Affine& result) {
 template <class T, bool wants_equal>
 bool equality_rule(Team& team, const Op& op, Affine& result) {
     Ranges<T> ranges(team, op);
-    return result = {!wants_equal}, ranges.is_less() || ranges.is_greater();
+    bool is_same = ranges.is_not_less() && ranges.is_not_greater();
+    return result = {is_same == wants_equal}, is_same || ranges.is_less() || ranges.is_greater();
 }
 
 struct Form {
@@ -285,6 +289,16 @@ void lower_extreme(Lowering& code) {
     emit(code, form, code.write(0, type), extended_operands(code, type, 2), Role::add);
 }
 
+// Compilers write `(x | y) < 0` for `x < 0 || y < 0`, whose operands are affine.
+void test_sign(Lowering& code, Form test, Run join, Slot out, Slots in, Size tested) {
+    const Op* source = code.source_of(in[tested]);
+    if (!source || source->run != lanewise<either<u32>>) return void(emit(code, test, out, in));
+    Slots parts = source->in;
+    for (Slot& part : parts)
+        in[tested] = part, test_sign(code, test, join, part = code.temporary(false), in, tested);
+    emit(code, {join}, out, parts);
+}
+
 void lower_comparison(Lowering& code) {
     int test = code.take_one({"eq", "ne", "lt", "ge", "gt", "le", "lo", "hs", "hi", "ls"});
     Type type = integer_type(code);
@@ -297,7 +311,12 @@ void lower_comparison(Lowering& code) {
         : test == 1 ? by_width(type, CUFERRY_FORM(lanewise<unequal<T>>, equality_rule<T, false>))
         : test == 2 ? by_type(type, CUFERRY_FORM(lanewise<less<T>>, order_rule<T, true>))
                     : by_type(type, CUFERRY_FORM(lanewise<not_less<T>>, order_rule<T, false>));
-    emit(code, form, code.write(0, types::pred), in);
+    Slot out = code.write(0, types::pred);
+    bool is_sign = code.value_of(in[1]) == 0u, is_opposite = code.value_of(in[0]) == ~0u;
+    if (test < 2 || !type.is_signed() || type.width != 32 || !(is_sign || is_opposite))
+        return void(emit(code, form, out, in));
+    Run join = (test == 2) == is_sign ? lanewise<either<u32>> : lanewise<both<u32>>;
+    test_sign(code, form, join, out, in, !is_sign);
 }
 
 void lower_select(Lowering& code) {

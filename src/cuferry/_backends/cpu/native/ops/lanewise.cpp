@@ -53,7 +53,10 @@ bool prepare(Team& team, const Op& op, Source* sources) {
     if (op.rule && !out.kept) {
         int forms = 0;
         for (Slot slot : op.in) forms |= registers[slot].form;
-        if (Affine result; forms < Register::varying && op.rule(team, op, result))
+        Affine result;
+        auto follows_rule = [&] { return op.rule(team, op, result); };
+        if (forms < Register::varying &&
+            (follows_rule() || (op.may_cut && team.cut(op) && follows_rule())))
             return out.set(result), true;
     }
     for (Slot slot : op.in) *sources++ = team.source(registers[slot]);

@@ -123,17 +123,15 @@ const Op* run_thread_index(Team& team, const Op* op) {
             return each_lane(team, op,
                              [&](unsigned lane) { return part(shape.block.at(lane), axis); });
         }
-        value = is_across
-                    ? Affine{0, 1, shape.width == shape.lanes && team.batch == 1 ? shape.width : 0}
-                    : Affine{0, shape.width == 1, 1};
+        value = team.narrowed(is_across ? Affine{0, 1, 0} : Affine{0, shape.width == 1, 1});
     }
     return team.assign(team.registers[op->out[0]], value), op + 1;
 }
 
 const Op* run_block_index(Team& team, const Op* op) {
     Affine value{part(team.block, op->immediate)};
-    if (op->immediate == 0 && team.shape.blocks * team.batch > 1)
-        value.dx = team.shape.width == 1, value.dy = 1;
+    if (op->immediate == 0 && (team.shape.blocks > 1 || team.beyond))
+        value = team.narrowed({value.base, team.shape.width == 1, 1});
     return team.assign(team.registers[op->out[0]], value), op + 1;
 }
 

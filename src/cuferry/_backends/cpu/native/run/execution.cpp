@@ -174,7 +174,7 @@ void Execution::end_team(Worker& worker, bool finished) {
     }
     if (!finished && !team.has_turn) return;  // it waits only for its own lanes
     worker.is_busy = false;
-    if (!code.order_matters) return void(worker.next += team.batch);
+    if (!code.order_matters) return void(worker.next = team.next_number());
     worker.next = worker.end;
     if (std::unique_ptr<Team> next = turns_.pass(worker.team, finished)) {
         worker.team = std::move(next), worker.is_busy = true;

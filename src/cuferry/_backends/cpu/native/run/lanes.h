@@ -189,8 +189,9 @@ struct Register : Affine {
     }
 
     void set(const Affine& value) {
-        Affine::operator=
-            (wide ? value : Affine{u32(value.base), Word(s32(value.dx)), Word(s32(value.dy))});
+        // One word at a time: a wider load would wait for the stores that have just made it.
+        base = wide ? value.base : u32(value.base);
+        dx = wide ? value.dx : s32(value.dx), dy = wide ? value.dy : s32(value.dy);
         form = dx | dy ? affine : uniform, filled = false;
     }
 

@@ -95,14 +95,10 @@ Mask Team::where(Register& predicate) {
     return lanes;
 }
 
-std::optional<std::pair<s64, s64>> Team::spread(const Affine& value) const {
-    constexpr Word limit = Word(1) << 44;
-    if (value.dx + limit > 2 * limit || value.dy + limit > 2 * limit) return {};
-    s64 dx = value.dx, dy = value.dy;
+std::pair<s64, s64> Team::spread_over_rows(s64 dx, s64 dy) const {
     unsigned low = active.low, high = active.high;
-    s64 beyond = rows_beyond(), rows = row_[high] - row_[low] + beyond;
-    if (is_linear(value) || !rows)
-        return std::minmax<s64>({0, dx * (high - low + beyond * shape.width)});
+    s64 rows = (beyond ? u32(high + beyond) / shape.width : row_[high]) - row_[low];
+    if (!rows) return spread_along(dx);
     auto [left, right] =
         std::minmax<s64>({-dx * column_[low], dx * (shape.width - 1 - column_[low])});
     auto [up, down] = std::minmax<s64>({0, dy * rows});

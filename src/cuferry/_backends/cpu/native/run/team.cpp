@@ -45,11 +45,6 @@ Shape::Shape(Index grid, Index block, const Code& code)
     teams = Word((grid.x - 1) / count + 1) * block.y * block.z * grid.y * grid.z;
 }
 
-unsigned Shape::lanes_of(Word team) const {
-    if (!blocks || grid.x % blocks == 0) return lanes;
-    return std::min(blocks, grid.x - position(team, 0).first.x) * block.x;
-}
-
 // Teams of rows are numbered in the order of memory, for a kernel that indexes it as usual.
 std::pair<Index, Index> Shape::position(Word team, unsigned lane) const {
     if (!blocks) return {grid.at(team), block.at(lane)};
@@ -77,14 +72,12 @@ Team::~Team() = default;
 void Team::start(Word team_number, Word available) {
     number = team_number;
     std::tie(block, first_thread) = shape.position(number, 0);
-    alive = Mask::first(alive_count = shape.lanes_of(number));
     has_turn = contended_ = false;
     polled_ = polls_ = idle_rounds_ = rounds_ = 0;
     std::fill(std::begin(recent_polls_), std::end(recent_polls_), 0);
     barriers.clear();
     memory->start();
     frame = nullptr;
-    call(nullptr, code.functions[0], alive);
     start_batch(available);
 }
 

@@ -23,7 +23,6 @@ struct Shape {
     Word teams;
 
     Shape(Index grid, Index block, const Code& code);
-    unsigned lanes_of(Word team) const;
     // The block and the thread.
     std::pair<Index, Index> position(Word team, unsigned lane) const;
 };
@@ -67,6 +66,8 @@ public:
 
     // The teams that follow it, up to `available` in all, may be started only by this object.
     void start(Word team_number, Word available);
+    // Once it has finished: the team to start next, which is itself if a cut has left some lanes.
+    Word next_number() const;
     // Throws Mistake. Fuel is an op for a warp.
     Status run(s64 fuel);
 
@@ -75,7 +76,7 @@ public:
     const Code& code;
     const Shape& shape;
     Word number = 0;
-    unsigned batch = 1;  // the teams that it stands for: see batches.cpp
+    s64 beyond = 0;  // the lanes of later teams that it stands for too: see batches.cpp
     Index block{}, first_thread{};
     s64 fuel = 0;
     bool has_turn = false;  // see `Turns`
@@ -95,10 +96,17 @@ public:
     Word affine_at(const Affine& value, unsigned lane) const {
         return value.base + value.dx * column_[lane] + value.dy * row_[lane];
     }
-    Size rows_beyond() const { return Size(batch - 1) * shape.blocks; }
+    // The same value for the lanes that it stands for, in its simplest form.
+    Affine narrowed(Affine value) const;
+    // For an op whose rule has failed: leaves to later the lanes from the first that spoils it.
+    bool cut(const Op& op);
     unsigned column(unsigned lane) const { return column_[lane]; }
     // The least and the greatest by which the active lanes' values can exceed the first one's.
-    std::optional<std::pair<s64, s64>> spread(const Affine& value) const;
+    std::optional<std::pair<s64, s64>> spread(const Affine& value) const {
+        constexpr Word limit = Word(1) << 44;
+        if (value.dx + limit > 2 * limit || value.dy + limit > 2 * limit) return {};
+        return is_linear(value) ? spread_along(value.dx) : spread_over_rows(value.dx, value.dy);
+    }
 
     Word value(const Register& r, unsigned lane) const {
         if (r.form == Register::varying) return r.at(lane);
@@ -187,23 +195,34 @@ public:
     std::string output;
 
 private:
-    // The state in which teams have left a batch.
+    static constexpr Word longest_batch = 64;
+
+    // The state in which threads have left a batch.
     struct Split {
-        const Op* op;
-        Word first, end;  // the registers are those of the first
-        bool is_final;    // no batch can do the op
+        const Op* op;   // null if they start again
+        Word number;    // of the team whose registers these are
+        Word end;       // counted as `origin` is
+        bool is_final;  // no batch can do the op
         std::vector<Affine> registers;
     };
 
     void start_batch(Word available);
     const Op* run_batch(const Op* op);
     bool has_no_effect(const Op* op);
-    void split_batch(const Op* op, unsigned kept);
-    Affine narrowed(Affine value) const;
+    Word origin() const { return number * shape.lanes; }
+    // These count lanes from the team's first.
+    void stand_for(Word first, Word end);
+    void split_batch(const Op* op, Word kept, bool is_final);
+    bool may_cut() const;
 
     void burn(const Op* first, const Op* last) {
         fuel -= (last - first + 1) * s64(count_bits(active.warps));
     }
+    std::pair<s64, s64> spread_along(s64 dx) const {
+        s64 last = dx * (active.high - active.low + beyond);
+        return {std::min<s64>(last, 0), std::max<s64>(last, 0)};
+    }
+    std::pair<s64, s64> spread_over_rows(s64 dx, s64 dy) const;
     void repeat(Register& r);
     void fill(Register& r, unsigned first, unsigned end);
     void fill_active(Register& r);
@@ -219,6 +238,9 @@ private:
     std::vector<Group> ready_;  // the last runs next
     std::vector<Group> asleep_;
     std::vector<Split> splits_;
+    Word end_ = 0;                     // of the threads that it stands for, counted as `origin` is
+    unsigned started_with_ = 0;        // of its own lanes
+    u8 cuts_[longest_batch];           // made in each team of the batch
     const Op* next_parked_ = nullptr;  // of those in this frame
     SlotSet wanted_;
     Status status_ = finished;
