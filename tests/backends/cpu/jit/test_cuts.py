@@ -110,7 +110,7 @@ def index(source, depth=2):
 def condition(source):
     kind, test = (
         source.choice(["int", "int", "unsigned", "long"]),
-        source.choice("< >= == != >".split()),
+        source.choice(["<", ">=", "==", "!=", ">"]),
     )
     single = f"{kind}({index(source)}) {test} {source.choice(['0', '0', 'n - 2', 'y', 'x'])}"
     return (
