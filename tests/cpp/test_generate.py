@@ -56,7 +56,7 @@ def generate(capfd, monkeypatch, tmp_path, cubins):
 
 
 def test_every_member_that_needs_an_option_is_named(generate):
-    types = "Row Jagged Either Handle Precise Diamond"
+    types = "Row Jagged Either Handle Precise Diamond Path Mapped"
     status, message = generate(f"--type {types.replace(' ', ' --type ')} --length Jagged.rows=size")
     assert status == 2
     for line in [
@@ -69,6 +69,8 @@ def test_every_member_that_needs_an_option_is_named(generate):
         "`Handle.hidden` leads to `Hidden`, which is declared but not defined",
         "`Precise.value` cannot be copied: a GPU has no `long double`",
         "`Diamond` has the virtual base `Base`",
+        "`Path` has `std::vector` as a base instead of a member",
+        "`Mapped.values` is a pointer with no length",
     ]:
         assert re.search(line.replace("[", r"\["), message), message
 

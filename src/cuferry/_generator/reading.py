@@ -14,7 +14,7 @@ from cuferry._compiler.drivers import nvcc_for
 from cuferry._compiler.guesses import guess_names
 from cuferry._compiler.includes import Includes
 from cuferry._compiler.model import Recipe
-from cuferry._compiler.names import last_component
+from cuferry._compiler.names import last_component, split_list
 from cuferry._compiler.probes import Prober, Round
 from cuferry._compiler.toolchain import Job, Rejected
 from cuferry._compiler.translate import is_const
@@ -36,13 +36,6 @@ _HOLDER = "template <class T> struct cuferry_holder { T* held; };"
 _SEQUENCES = ("vector", "basic_string", "deque", "list")
 _SETS = ("set", "multiset", "unordered_set", "unordered_multiset")
 _MAPS = ("map", "multimap", "unordered_map", "unordered_multimap")
-# The debug information knows wide characters only as integers.
-_LETTERS = {
-    "char": "char",
-    "int": "wchar_t",
-    "unsigned short": "char16_t",
-    "unsigned int": "char32_t",
-}
 _SMART = ("unique_ptr", "shared_ptr", "weak_ptr")
 _STANDARD_HOME = "/include/c++/"
 _ARCH = "sm_90"  # layouts are the same on all
@@ -75,6 +68,10 @@ def read_types(recipe: Recipe, names: Sequence[str]) -> tuple[dict[str, Record],
         records = _Reader(prober, latest, compiler.library_dirs).read(names)
         if not prober.has_new_questions:
             return records, list(includes.headers)
+
+
+def _holder_of_core(path: str) -> str:
+    return f"cuferry_holder<cuferry_probe::core_of<{path}>>"
 
 
 def _size(entry: Entry) -> int:
@@ -117,6 +114,8 @@ class _Reader:
         self._records: dict[Entry, Record] = {}
         self._unfilled: deque[Entry] = deque()
         self._numbers = itertools.count(1)
+        self._spellings: list[str] = []  # questions that only a twin needs
+        self._has_twins = False
 
     def read(self, names: Sequence[str]) -> dict[str, Record]:
         found = {name: self._record(self._answers[name], name) for name in names}
@@ -129,6 +128,8 @@ class _Reader:
                 others = [each for each in self._questions if name in _ancestors(each)]
                 derived = [self._record(each, "") for each in others if "{" not in self._name(each)]
                 record.derived = sorted(derived, key=lambda each: each.name)
+        for question in self._spellings if self._has_twins else ():
+            self._prober.ask(question)
         return found
 
     @staticmethod
@@ -144,6 +145,7 @@ class _Reader:
             own = self._name(entry)
             record = Record(name or own, key if name else own, entry.size, entry.has_table)
             record.is_nested = self._is_nested(own)
+            record.alignment = entry.facts.alignment if entry.facts else 1
             self._records[entry] = record
             self._unfilled.append(entry)
         return self._records[entry]
@@ -168,7 +170,11 @@ class _Reader:
                     record.refusal = f"has the virtual base `{library_types.plain_name(inner)}`"
                 if inner.name.startswith("enable_shared_from_this<"):
                     continue
-                question = f"{alias}::{library_types.plain_name(inner)}"
+                template = library_types.plain_name(inner)
+                if _STANDARD_HOME in inner.file and template in (*_SEQUENCES, *_SETS, *_MAPS):
+                    record.refusal = f"has `std::{template}` as a base instead of a member"
+                    continue
+                question = f"{alias}::{template}"
                 self._prober.ask(question)
                 if (base := self._answers.get(question)) and base.members:
                     name, path = self._name(base), self._prober.alias(self._questions[base])
@@ -212,7 +218,14 @@ class _Reader:
                 "uint",
                 "char",
             )
-            return Value(entry.name, is_integer=is_integer)
+            name = self._spelling(path) if is_integer else ""
+            is_volatile = declared and any(e.tag == "volatile_type" for e in declared.chain())
+            return Value(
+                name or entry.name,
+                is_integer=is_integer,
+                is_nested=self._is_nested(name),
+                is_volatile=bool(is_volatile),
+            )
         if entry.tag == "pointer_type":
             return Pointer(self._shape(entry.type, path), is_const(entry.type))
         if entry.tag == "array_type":
@@ -229,6 +242,12 @@ class _Reader:
         if entry.is_struct_or_enum:
             return self._named(entry, f"cuferry_probe::core_of<{path}>", unnamed)
         return Unknown("leads to a function, whose address on the device the host cannot know")
+
+    def _spelling(self, path: str) -> str:
+        """The debug information shows wide characters, and enums with no names, as integers."""
+        self._spellings.append(_holder_of_core(path))
+        holder = self._answers.get(self._spellings[-1])
+        return self._name(holder).partition("<")[2].removesuffix(">") if holder else ""
 
     def _named(self, entry: Entry, path: str, unnamed: tuple[str, str] | None) -> Shape:
         is_ours = library_types.container_kind(entry) in ("span", "vector")
@@ -268,7 +287,9 @@ class _Reader:
         return Unknown(reason, name * entry.facts.trivially_copyable)
 
     def _container(self, entry: Entry, path: str, is_ours: bool) -> Shape | None:
-        template, _, arguments = entry.name.partition("<")
+        template, _, rest = entry.name.partition("<")
+        arguments, _ = split_list(rest)
+        self._has_twins = True
 
         def inner(*names: str) -> list[tuple[Shape, bool]]:
             return [self._held(f"{path}::{name}") for name in names]
@@ -280,14 +301,13 @@ class _Reader:
             )
         if template in _SMART:
             [(target, const)] = inner("element_type")
-            is_array = arguments.rstrip("> ").endswith("[]")
-            return Pointer(target, const, "smart array" if is_array else "smart")
-        if template == "basic_string" and (letter := _LETTERS.get(arguments.partition(",")[0])):
-            return Container("cf::span", (Value(letter),))
+            return Pointer(target, const, "smart array" if arguments[0].endswith("[]") else "smart")
+        if template == "basic_string" and arguments[0] == "char":
+            return Container("cf::span", (Value("char"),))
         if template in (*_SEQUENCES, *_SETS, "optional", "array"):
             [(element, _)] = inner("value_type")
             if template == "array":
-                count = int(arguments.rpartition(",")[2].strip("> ").rstrip("ULul"))
+                count = int(arguments[-1].rstrip("ULul"))
                 return Array(element, count, True) if count else None
             if template == "optional":
                 return Container("cf::optional", (element,))
@@ -311,9 +331,11 @@ class _Reader:
         question = f"cuferry_holder<{path}>"
         self._prober.ask(question)
         self._prober.ask(f"cuferry_probe::core_of<{path}>")  # which saves a round
+        self._prober.ask(_holder_of_core(path))  # likewise
         holder = self._answers.get(question)
         pointer = holder.members[0].type if holder and holder.members else None
         if pointer is None:
             return _WAITING, False
         held = f"decltype({self._prober.alias(question)}::held)"
-        return self._shape(pointer.type, held), is_const(pointer.type)
+        is_number = list(pointer.chain())[-1].tag == "base_type"
+        return self._shape(pointer.type, path if is_number else held), is_const(pointer.type)

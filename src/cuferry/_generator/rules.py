@@ -214,11 +214,13 @@ class _Rules:
     def _rule(
         self, pointer: Pointer, record: Record, member: Member, depth: int, is_first: bool
     ) -> str:
+        # A length for a smart pointer to one pointer, or to a container of them, is for those.
+        passes_on = pointer.hold == "smart" and _reaches_pointer(pointer.target)
         fitting = [
             each
             for each in self._given(record, member)
             if (len(each.indices) == depth or (is_first and not each.indices))
-            and (each.expression is None or pointer.hold != "smart")
+            and (each.expression is None or not passes_on)
         ]
         for option in fitting[:1]:
             key = self._struct_of[option]

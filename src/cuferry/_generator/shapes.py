@@ -15,6 +15,7 @@ class Value:
     is_integer: bool = False
     integer_members: tuple[str, ...] = ()  # of a vector type such as int2
     is_nested: bool = False  # and so perhaps private
+    is_volatile: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Record:
     size: int
     is_polymorphic: bool = False
     is_nested: bool = False  # and so perhaps private
+    alignment: int = 1
     refusal: str = ""
     members: list[Member] = field(default_factory=list)
     derived: list[Record] = field(default_factory=list)

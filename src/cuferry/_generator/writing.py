@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -21,6 +22,7 @@ from cuferry._generator.shapes import (
     Value,
     parts_of,
 )
+from cuferry._schema.names import CPP_KEYWORDS
 
 _WIDTH, _INDENT = 100, "    "
 
@@ -67,6 +69,22 @@ def _embedded(shape: Shape) -> Iterator[Record]:
             yield from _embedded(part)
 
 
+def _from_top(name: str) -> str:
+    """Within a twin, its members and the names in `cf` would hide the user's."""
+
+    def qualified(word: re.Match[str]) -> str:
+        is_safe = word[0] in CPP_KEYWORDS or re.fullmatch(r"std|cf|cuferry_.*|_[A-Z_].*", word[0])
+        return word[0] if is_safe else f"::{word[0]}"
+
+    return re.sub(r"(?<![\w:])[^\W\d]\w*", qualified, name)
+
+
+def _alignment(record: Record, member: Member) -> str:
+    """An array keeps what `alignas` may have given it, which a kernel's vector loads rely on."""
+    alignment = math.gcd(record.alignment, member.position // 8, 256)
+    return f"alignas({alignment}) " * (isinstance(member.shape, Array) and alignment > 8)
+
+
 class _Writer:
     def __init__(self, records: Sequence[Record]) -> None:
         self._records = records
@@ -105,7 +123,7 @@ class _Writer:
     def _name(self, shape: Record | Value) -> str:
         """Outside a description, a nested type is named through an alias in case it is private."""
         if not shape.is_nested:
-            return shape.name
+            return _from_top(shape.name)
         if shape.name not in self._aliases:
             alias = re.sub(
                 r"[\W_]+", "_", f"cuferry_{shape.name.replace('cf::member_type', '')}"
@@ -116,7 +134,8 @@ class _Writer:
         return self._aliases[shape.name]
 
     def _twin(self, record: Record) -> str:
-        return f"cf::twin<{self._name(record)}>"
+        """As it is named outside a twin."""
+        return f"cf::twin<{self._name(record) if record.is_nested else record.name}>"
 
     def _declaration(self, shape: Shape, inner: str = "", const: bool = False) -> str:
         """The type on the device, around the declarator `inner`."""
@@ -144,9 +163,11 @@ class _Writer:
             elements = (self._declaration(each, "", shape.const) for each in shape.elements)
             name = f"{shape.there}<{', '.join(elements)}>"
         elif isinstance(shape, Record):
-            name = self._twin(shape) if shape in self._twinned else self._name(shape)
+            name = _from_top(self._twin(shape)) if shape in self._twinned else self._name(shape)
+        elif isinstance(shape, Value):
+            name = "volatile " * shape.is_volatile + self._name(shape)
         else:
-            name = self._name(shape) if isinstance(shape, Value) else "void"
+            name = "void"
         return f"{'const ' * const}{name}{' ' * (inner[:1] not in '*[')}{inner}"
 
     def _as_it_is(self, shape: Shape) -> Shape:
@@ -198,7 +219,8 @@ class _Writer:
                 yield f"{indent}}};"
             else:
                 for member in group:
-                    yield f"{indent}{self._declaration(member.shape, _twin_name(record, member))};"
+                    declaration = self._declaration(member.shape, _twin_name(record, member))
+                    yield f"{indent}{_alignment(record, member)}{declaration};"
 
     def description(self, record: Record) -> str:
         entries = [self._entry(record, member) for member in record.members]

@@ -1,5 +1,6 @@
 // What `cuferry generate` cannot describe without help, or at all.
 #include <functional>
+#include <memory>
 #include <vector>
 
 struct Row {
@@ -23,6 +24,10 @@ struct Handle {
 };
 struct Precise {
     long double value;
+};
+struct Path : std::vector<int> {};
+struct Mapped {
+    std::unique_ptr<float[], void (*)(void*)> values;
 };
 struct Growing {
     virtual void step() {}

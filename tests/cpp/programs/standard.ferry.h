@@ -9,12 +9,21 @@
 //   --type Batch
 //   --type Page
 //   --type Particle
+//   --type Packet
+//   --type Samples
+//   --type Network
+//   --type Ledger
 //   --length Terrain.heights=size
 //   --length Buffer.values=size
 //   --length Batch.numbers=size
 //   --length Page.patches=size
 //   --length Particle.flags=size
+//   --length Packet.signal=1
+//   --length Samples.values=size
+//   --length 'Network.weights=layers - 1'
+//   --length 'Network.weights[i]=2'
 //   --shallow Guarded.lock
+//   --shallow Network.users
 #pragma once
 
 #include <cuferry/describe.h>
@@ -37,11 +46,11 @@ struct cf::twin<Asset>;
 
 template <>
 struct cf::twin<Terrain> {
-    cf::twin<Patch>* chosen;
-    cf::span<cf::twin<Patch>> patches;
-    cf::span<Material> materials;
-    Material* first;
-    Material* second;
+    cf::twin<::Patch>* chosen;
+    cf::span<cf::twin<::Patch>> patches;
+    cf::span<::Material> materials;
+    ::Material* first;
+    ::Material* second;
     cf::span<int> halves[2];
     cf::span<bool> mask;
     int size;
@@ -51,10 +60,10 @@ struct cf::twin<Terrain> {
 template <>
 struct cf::twin<Catalogue> {
     cf::map<cf::span<char>, cf::span<int>> by_name;
-    cf::map<int, Material> by_number;
+    cf::map<int, ::Material> by_number;
     cf::span<long> codes;
-    cf::span<Material> queue;
-    Material* last;
+    cf::span<::Material> queue;
+    ::Material* last;
 };
 
 template <>
@@ -70,12 +79,12 @@ struct cf::twin<Guarded> {
     cf::span<wchar_t> title;
     std::chrono::duration<long, std::ratio<1, 1>> age;
     std::pair<int, cf::span<char>> label;
-    cf::twin<Guarded>* self;
+    cf::twin<::Guarded>* self;
 };
 
 template <>
 struct cf::twin<Tree> {
-    cf::span<cf::twin<Tree>> children;
+    cf::span<cf::twin<::Tree>> children;
 };
 
 template <>
@@ -86,15 +95,15 @@ struct cf::twin<Label> {
 
 template <>
 struct cf::twin<Library> {
-    Material* part;
-    cf::span<cf::twin<Asset>*> assets;
-    cf::twin<Asset>* guest;
-    cf::span<Material> own;
+    ::Material* part;
+    cf::span<cf::twin<::Asset>*> assets;
+    cf::twin<::Asset>* guest;
+    cf::span<::Material> own;
 };
 
 template <>
 struct cf::twin<Batch> {
-    Buffer* buffer;
+    ::Buffer* buffer;
     int size;
     long* numbers;
 };
@@ -102,7 +111,7 @@ struct cf::twin<Batch> {
 template <>
 struct cf::twin<Page> {
     int size;
-    cf::twin<Patch>* patches;
+    cf::twin<::Patch>* patches;
 };
 
 template <>
@@ -115,11 +124,35 @@ struct cf::twin<Particle> {
 };
 
 template <>
+struct cf::twin<Packet> {
+    cf::span<::element> elements;
+    ::Material Material;
+    ::Material spare;
+    cf::span<std::byte> payload;
+    ::Id sender;
+    volatile int* signal;
+    char tag;
+    alignas(32) float lanes[4];
+};
+
+template <>
+struct cf::twin<Samples> {
+    int size;
+    float* values;
+};
+
+template <>
+struct cf::twin<Ledger> {
+    cf::span<cf::span<float>> rows;
+    ::Buffer view;
+};
+
+template <>
 struct cf::twin<Patch> {
     cf::span<char> name;
     cf::span<float> weights;
     cf::optional<cf::span<int>> extra;
-    Material* material;
+    ::Material* material;
 };
 
 template <>
@@ -132,9 +165,9 @@ struct cf::twin<cuferry_Chain_Link> {
 template <>
 struct cf::twin<Asset> {
     cf::span<char> name;
-    cf::span<Material> layers;
-    cf::twin<Asset>* next;
-    cf::twin<Asset>* previous;
+    cf::span<::Material> layers;
+    cf::twin<::Asset>* next;
+    cf::twin<::Asset>* previous;
 };
 
 CUFERRY_BEGIN_DESCRIPTIONS
@@ -234,6 +267,41 @@ template struct cf::describe<Particle, 80,
     cf::member<&Particle::flags, cf::at<offsetof(Particle, flags), 72, 8>,
                cf::as<&cf::twin<Particle>::flags>, cf::length<&Particle::size>>>;
 
+template struct cf::describe<Packet, 128,
+    cf::member<&Packet::elements, cf::at<offsetof(Packet, elements), 0, 24>,
+               cf::as<&cf::twin<Packet>::elements>>,
+    cf::member<&Packet::Material, cf::at<offsetof(Packet, Material), 24, 8>,
+               cf::as<&cf::twin<Packet>::Material>>,
+    cf::member<&Packet::spare, cf::at<offsetof(Packet, spare), 32, 8>,
+               cf::as<&cf::twin<Packet>::spare>>,
+    cf::member<&Packet::payload, cf::at<offsetof(Packet, payload), 40, 24>,
+               cf::as<&cf::twin<Packet>::payload>>,
+    cf::member<&Packet::sender, cf::at<offsetof(Packet, sender), 64, 4>,
+               cf::as<&cf::twin<Packet>::sender>>,
+    cf::member<&Packet::signal, cf::at<offsetof(Packet, signal), 72, 8>,
+               cf::as<&cf::twin<Packet>::signal>, cf::length<1>>,
+    cf::member<&Packet::tag, cf::at<offsetof(Packet, tag), 80, 1>, cf::as<&cf::twin<Packet>::tag>>,
+    cf::member<&Packet::lanes, cf::at<offsetof(Packet, lanes), 96, 16>,
+               cf::as<&cf::twin<Packet>::lanes>>>;
+
+template struct cf::describe<Samples, 16,
+    cf::member<&Samples::size, cf::at<offsetof(Samples, size), 0, 4>,
+               cf::as<&cf::twin<Samples>::size>>,
+    cf::member<&Samples::values, cf::at<offsetof(Samples, values), 8, 8>,
+               cf::as<&cf::twin<Samples>::values>, cf::length<&Samples::size>>>;
+
+template struct cf::describe<Network, 24,
+    cf::member<&Network::layers, cf::at<offsetof(Network, layers), 0, 4>>,
+    cf::member<&Network::weights, cf::at<offsetof(Network, weights), 8, 8>,
+               cf::minus<cf::length<&Network::layers>, cf::length<1>>, cf::length<2>>,
+    cf::member<&Network::users, cf::at<offsetof(Network, users), 16, 8>, cf::shallow>>;
+
+template struct cf::describe<Ledger, 40,
+    cf::member<&Ledger::rows, cf::at<offsetof(Ledger, rows), 0, 24>,
+               cf::as<&cf::twin<Ledger>::rows>>,
+    cf::member<&Ledger::view, cf::at<offsetof(Ledger, view), 24, 16>,
+               cf::as<&cf::twin<Ledger>::view>>>;
+
 template struct cf::describe<Patch, 96,
     cf::member<&Patch::name, cf::at<offsetof(Patch, name), 0, 32>, cf::as<&cf::twin<Patch>::name>>,
     cf::member<&Patch::weights, cf::at<offsetof(Patch, weights), 32, 24>,
@@ -268,5 +336,8 @@ template struct cf::describe<Asset, 104,
 template struct cf::describe<Buffer, 16,
     cf::member<&Buffer::size, cf::at<offsetof(Buffer, size), 0, 4>>,
     cf::member<&Buffer::values, cf::at<offsetof(Buffer, values), 8, 8>, cf::length<&Buffer::size>>>;
+
+template struct cf::describe<element, 4,
+    cf::member<&element::number, cf::at<offsetof(element, number), 0, 4>>>;
 
 CUFERRY_END_DESCRIPTIONS

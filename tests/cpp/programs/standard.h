@@ -3,6 +3,8 @@
 
 #include <array>
 #include <chrono>
+#include <cstddef>
+#include <cstdlib>
 #include <deque>
 #include <map>
 #include <memory>
@@ -11,6 +13,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 enum class Kind : short { rock, water };
@@ -139,4 +142,48 @@ struct Particle {
     std::vector<double> track;
     int size;
     const char* flags;
+};
+
+// Names that `cf` or a member would hide in a twin, and types that debug information does not show.
+struct element {
+    int number;
+};
+enum class Id : unsigned {};
+struct Packet {
+    std::vector<element> elements;
+    ::Material Material, spare;
+    std::vector<std::byte> payload;
+    Id sender;
+    volatile int* signal;
+    char tag;
+    alignas(32) float lanes[4];
+};
+
+struct Free {
+    void operator()(void* memory) const { std::free(memory); }
+};
+struct Samples {
+    int size;
+    std::unique_ptr<float, Free> values;
+};
+
+// Its destructor follows its pointers, and closes its handle.
+struct Network {
+    int layers = 0, **weights = nullptr, *users = nullptr;
+
+    Network() = default;
+    Network(Network&& other) noexcept
+        : layers(std::exchange(other.layers, 0)),
+          weights(std::exchange(other.weights, nullptr)),
+          users(std::exchange(other.users, nullptr)) {}
+    ~Network() {
+        for (int i = 0; i < layers - 1; i++) delete[] weights[i];
+        delete[] weights;
+        if (users) --*users;
+    }
+};
+
+struct Ledger {
+    std::vector<std::vector<float>> rows;
+    Buffer view;
 };

@@ -210,3 +210,25 @@ CASE(many_rows_with_members_of_several_kinds) {
         }
     }
 }
+
+CASE(a_twin_keeps_its_members_own_types) {
+    using Twin = cf::on_device<Packet>;
+    static_assert(std::is_same_v<decltype(Twin::sender), Id> && offsetof(Twin, lanes) % 32 == 0);
+    int signal = 1;
+    Packet packet{{{5}}, {}, {}, {std::byte{6}}, Id{7}, &signal, 't', {1, 2, 3, 4}};
+    auto there = cf::upload(packet, chosen);
+    launch([p = there.data()] __device__ {
+        float4 lanes = *reinterpret_cast<float4*>(p->lanes);
+        *p->signal = p->elements[0].number * int(p->payload[0]) + int(p->sender) + int(lanes.w);
+    });
+    there.download(packet);
+    EXPECT(signal == 41);
+}
+
+CASE(a_smart_pointer_to_one_number_takes_a_length) {
+    Samples samples{3, {static_cast<float*>(std::calloc(3, sizeof(float))), {}}};
+    auto there = cf::upload(samples, chosen);
+    launch([s = there.data()] __device__ { s->values[2] = 8; });
+    there.download(samples);
+    EXPECT(samples.values.get()[2] == 8 && there.download()[0].values.get()[2] == 8);
+}

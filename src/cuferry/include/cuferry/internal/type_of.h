@@ -31,12 +31,6 @@ using own_new = decltype(T::operator new(sizeof(T)));
 template <class T>
 using own_delete = decltype(T::operator delete(nullptr));
 
-// The debug information that `cuferry generate` reads calls wchar_t an int.
-template <class Declared, class Expected>
-constexpr bool stands_for = std::is_same_v<std::remove_cv_t<Declared>, Expected> ||
-                            (std::is_integral_v<Declared> && std::is_integral_v<Expected> &&
-                             sizeof(Declared) == sizeof(Expected));
-
 template <class T, class Expression>
 struct LengthOf {
     static_assert(never<Expression>, "This rule is not one for a pointer.");
@@ -200,7 +194,7 @@ void add_member(Type& type) {
                       "This member needs a place in its struct's twin. Run 'cuferry generate'.");
     } else {
         constexpr bool is_bytes = is_among<shallow, Rules...> || is_among<opaque, Rules...>;
-        static_assert(stands_for<member_type<Twin>, Device> ||
+        static_assert(std::is_same_v<std::remove_cv_t<member_type<Twin>>, Device> ||
                           (is_bytes && sizeof(member_type<Twin>) == sizeof(Device)),
                       "This member's type is not the one that was described. Run 'cuferry "
                       "generate' again, or bring the twin up to date.");
