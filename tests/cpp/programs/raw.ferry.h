@@ -7,6 +7,7 @@
 //   --type Cursor
 //   --type 'app::Buffer<float, 1>'
 //   --type Slice
+//   --type Pool
 //   --length Cell.neighbours=count
 //   --length Table.widths=rows
 //   --length Table.cells=rows
@@ -84,6 +85,9 @@ template struct cf::describe<app::Buffer<float, 1>, 16,
 template struct cf::describe<Slice, 16,
     cf::member<&Slice::size, cf::at<offsetof(Slice, size), 0, 4>>,
     cf::member<&Slice::rest, cf::at<offsetof(Slice, rest), 8, 8>, cf::length<&Slice::size>>>;
+
+template struct cf::describe<Pool, 1048576,
+    cf::member<&Pool::nodes, cf::at<offsetof(Pool, nodes), 0, 1048576>>>;
 
 template struct cf::describe<Sparse::Shape, 8,
     cf::member<&Sparse::Shape::rows, cf::at<offsetof(Sparse::Shape, rows), 0, 4>>,

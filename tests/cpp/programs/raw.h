@@ -14,6 +14,10 @@ struct Node {
     Node* next;
 };
 
+struct Pool {
+    Node nodes[1 << 16];
+};
+
 struct Slice {
     int size;
     Slice* rest;

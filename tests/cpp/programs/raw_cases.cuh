@@ -278,3 +278,21 @@ CASE(a_long_path_is_shortened) {
     EXPECT_ERROR("->next` leads on the device to where no `Node` starts",
                  there.download(storage[0]));
 }
+
+CASE(an_empty_object_needs_no_lengths) {
+    Sparse empty{};  // with no `offsets[rows]` to count its values
+    auto there = cf::upload(empty, chosen);
+    launch([s = there.data()] __device__ { s->shape.columns = 3; });
+    there.download(empty);
+    EXPECT(empty.shape.columns == 3 && !empty.values && !there.download()[0].values);
+}
+
+CASE(a_million_bytes_of_nodes_in_a_fixed_array_lead_to_each_other) {
+    auto pool = std::make_unique<Pool>();
+    constexpr int count = std::extent_v<decltype(Pool::nodes)>;
+    for (int i = 0; i < count; i++) pool->nodes[i] = {i, &pool->nodes[(i + 7) % count]};
+    auto there = cf::upload(*pool, chosen);
+    launch([p = there.data()] __device__ { p->nodes[count - 1].next->next->value = -1; });
+    there.download(*pool);
+    EXPECT(pool->nodes[13].value == -1 && pool->nodes[6].next == &pool->nodes[13]);
+}

@@ -29,9 +29,12 @@ inline void require_memory(View view, size_t element_size) {
 [[gnu::noinline]] inline View host_elements(void*, const Link& link, const char* slot,
                                             const Scope& scope) {
     if (link.kind != Link::counted) return link.container->view(slot);
-    View view{pointer_at(link, slot), Lengths(Side::host, host_elements, nullptr).of(link, scope)};
+    View view{pointer_at(link, slot), 0};
+    // An empty object may have no length at all, as with `offsets[n]` or `layers - 1`.
+    if (!view.data && link.allows_null) return {};
+    view.count = Lengths(Side::host, host_elements, nullptr).of(link, scope);
     if (view.data) return require_memory(view, link.target().size.host), view;
-    if (view.count && !link.allows_null) fail("is null, but has the length %zu", view.count);
+    if (view.count) fail("is null, but has the length %zu", view.count);
     return {};
 }
 

@@ -304,7 +304,11 @@ private:
             bool is_present = *data.at(offset + link.target().size.device);
             return pair_container(place, {offset, is_present, &link.target()});
         }
-        Range range = data.follow(link, data.at(offset), *place.on_device);
+        // As in an upload, what is absent needs no length.
+        bool is_absent = link.allows_null && !load<char*>(data.at(offset)) &&
+                         (is_fresh || !place.slot || !pointer_at(link, place.slot));
+        Range range = is_absent ? Range{nowhere, 0, &link.target()}
+                                : data.follow(link, data.at(offset), *place.on_device);
         if (!link.is_pointer()) return pair_container(place, range);
         if (link.kind != Link::one) return pair_array(place, range);
         objects->pair(place, range);

@@ -222,29 +222,39 @@ constexpr size_t nowhere = ~size_t(0);
     return nowhere;
 }
 
-// Whether an `inner` at that offset in an array of `outer` has its pointers where `outer` has.
-[[gnu::noinline]] inline bool embeds(const Type& outer, size_t offset, const Type& inner,
-                                     Side side) {
-    if (&outer == &inner) return offset % outer.size.on(side) == 0;
-    if (inner.links.empty()) return inner.classes.empty() || !outer.is_leaf();
-    const Link& first = inner.links[0];
-    size_t slot = (offset + first.offset.on(side)) % outer.size.on(side);
-    for (const Link& link : outer.links) {
-        size_t within = slot - link.offset.on(side);
-        if (within == 0 && link.kind == first.kind && *link.target().id == *first.target().id) {
+// Whether an array of `outer` has such a link at that offset. It descends by parts, since a fixed
+// array may have very many links, and each link is the first of some part.
+[[gnu::noinline]] inline bool has_link(const Type& outer, size_t slot, const Link& wanted,
+                                       Side side) {
+    if (outer.links.empty()) return false;
+    slot %= outer.size.on(side);
+    const Link& first = outer.links[0];
+    if (first.offset.on(side) == slot && first.kind == wanted.kind &&
+        *first.target().id == *wanted.target().id) {
+        return true;
+    }
+    for (const Type::Part& part : outer.parts) {
+        size_t within = slot - part.offset.on(side);
+        if (within < part.count * part.type->size.on(side) &&
+            has_link(*part.type, within, wanted, side)) {
             return true;
-        }
-        if (link.kind == Link::optional && within < link.target().size.on(side)) {
-            return embeds(link.target(), within - first.offset.on(side), inner, side);
         }
     }
     return false;
 }
 
+// Whether an `inner` at that offset in an array of `outer` has its pointers where `outer` has.
+[[gnu::noinline]] inline bool embeds(const Type& outer, size_t offset, const Type& inner,
+                                     Side side) {
+    if (&outer == &inner) return offset % outer.size.on(side) == 0;
+    if (inner.links.empty()) return inner.classes.empty() || !outer.is_leaf();
+    return has_link(outer, offset + inner.links[0].offset.on(side), inner.links[0], side);
+}
+
 // What can occur in the data of one root, which decides how much care it needs.
 struct Features {
     const General* general = nullptr;
-    bool pointers = false, containers = false, classes = false;
+    bool pointers = false, containers = false, classes = false, addresses = false;
     bool borrowing_pointers = false;  // a fresh copy gives them targets that they do not own
     // These lead to what something else may own: to one object, and to one or more leaves.
     bool single_pointers = false, single_leaves = false, counted_leaves = false;
