@@ -102,3 +102,24 @@ CASE(a_long_chain_of_shared_pointers_ends_with_no_recursion) {
     kept.reset();
     EXPECT(tail.expired());
 }
+
+CASE(a_destructor_in_a_fresh_copy_leaves_the_originals_alone) {
+    int users = 1;
+    std::vector<std::vector<Network>> networks(1);
+    Network& network = networks[0].emplace_back();
+    network.layers = 2, network.weights = new int*[1]{new int[2]{3, 4}}, network.users = &users;
+    {
+        auto fresh = cf::upload(networks, chosen).download();
+        EXPECT(fresh[0][0].weights[0][1] == 4 && fresh[0][0].users == &users);
+    }
+    EXPECT(users == 1);
+}
+
+CASE(what_a_dropped_element_owns_is_not_freed_under_a_pointer) {
+    Ledger ledger{{{1}, {2, 3}}, {}};
+    ledger.view = {2, ledger.rows[1].data()};
+    auto there = cf::upload(ledger, chosen);
+    launch([l = there.data()] __device__ { l->rows = {l->rows.data(), 1}; });
+    EXPECT_ERROR("`Ledger.view.values` leads into a container whose size", there.download(ledger));
+    EXPECT(ledger.rows.size() == 2);
+}

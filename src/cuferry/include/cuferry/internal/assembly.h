@@ -29,6 +29,7 @@ namespace cf::internal {
 [[gnu::cold]] inline void add_part(Type& type, Offsets start, const Type& part, const char* name,
                                    bool is_array = false, size_t count = 1) {
     type.parts.push_back({start, &part, count});
+    type.has_addresses |= part.has_addresses;
     if (part.is_leaf()) return add_value(type, start, count * part.size.host);
     for (size_t i = 0; i < count; i++) {
         Offsets offset = start + part.size * i;

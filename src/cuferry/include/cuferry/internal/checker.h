@@ -1,6 +1,7 @@
 // The first walk of a download in place. It refuses what could not be written, and changes nothing.
 #pragma once
 
+#include "contents.h"
 #include "objects.h"
 
 namespace cf::internal {
@@ -12,6 +13,12 @@ public:
         if (!bytes || is_sealed_) return;
         Lock lock(mutex_);
         ranges_.push_back({size_t(start), size_t(start) + bytes});
+    }
+
+    // Objects that will be destroyed, with all that they own.
+    CUFERRY_SELDOM void add_contents(const Type& type, char* start, size_t count) {
+        Contents contents({&type, start, count});
+        for (auto& each : contents.all) add(each.start, each.count * each.type->size.host);
     }
 
     // False if there are none. Each range's end becomes the farthest so far.
@@ -97,7 +104,13 @@ private:
     }
 
     View resize(const Place&, const Range& range, View view) override {
-        if (features.pointers) upheavals_.add(view.data, view.count * range.type->size.host);
+        if (!features.pointers) return view;
+        size_t size = range.type->size.host;
+        upheavals_.add(view.data, view.count * size);
+        if (range.count < view.count && !range.type->is_leaf()) {
+            upheavals_.add_contents(*range.type, view.data + range.count * size,
+                                    view.count - range.count);
+        }
         return view;
     }
 
@@ -156,7 +169,7 @@ private:
         if (link.kind == Link::bits) return false;
         if (place.slot) link.container->list(place.slot, elements);
         for (size_t i = range.count; i < elements.size(); i++) {
-            checker_.resize(place, range, {elements[i], 1});
+            checker_.resize(place, {range.offset, 0, range.type}, {elements[i], 1});
         }
         return true;
     }
@@ -167,8 +180,9 @@ private:
         if (former == target) return;
         if (place.is_const && checker_.constants_.hold(place.slot))
             fail("is a constant on the host, and differs");
-        if (link.hold == Hold::unique && former)
-            checker_.upheavals_.add(former, link.target().size.host);
+        if (link.hold != Hold::unique || !former) return;
+        Object whole = whole_object(link.target(), former);
+        if (whole.type) checker_.upheavals_.add_contents(*whole.type, whole.start, 1);
     }
 
     void find_target(const Place& place, const Range& range) override {

@@ -70,7 +70,8 @@ private:
         bool is_mirror = walk_.mirror && range.type->is_same;
         Made& made = Made::create(*range.type, is_mirror ? 0 : range.count, kept_);
         if (whole_) made.mirror = static_cast<Made*>(whole_->hold().object);
-        if (walk_.features.pointers && !range.type->is_same) made.disarm = Contents::disarm;
+        bool has_pointers = walk_.features.pointers || walk_.features.addresses;
+        if (has_pointers && !range.type->is_same) made.disarm = Contents::disarm;
         holder = {nullptr, &made, false, false};
         return is_mirror ? walk_.mirror + range.offset : made.at(0);
     }

@@ -147,6 +147,7 @@ struct Type {
     Table<Value> values;                 // the bytes that cross in both directions
     Table<Link> links;
     Table<Part> parts;
+    bool has_addresses = false;     // it is, or has as a part, a raw pointer that is not followed
     Table<Class> classes;           // those with virtual functions: itself, and members
     void* (*allocate)() = nullptr;  // its own `new`, if any
     // These are for a class with virtual functions.
@@ -274,6 +275,7 @@ struct Features {
             if (type.general) general = type.general;
             classes |= !type.classes.empty();
             containers |= !type.is_same;
+            addresses |= type.has_addresses;
             for (const Type::Derived& each : type.derived) add(each.type());
             for (const Link& link : type.links) {
                 add(link.target());

@@ -142,6 +142,7 @@ void add_pointer(Type& type) {
     constexpr Hold hold = Pointer<P>::hold;
     if constexpr (std::is_same_v<Rule, shallow> && hold == Hold::raw) {
         add_value(type, {}, sizeof(P));
+        type.has_addresses = true;
     } else {
         Link link{Link::address, getter<char>, nullptr, hold};
         if constexpr (hold != Hold::raw) link.container = smart_container<P>();
