@@ -266,14 +266,14 @@ const Type& entry_type() {
     static_assert(
         std::is_integral_v<Key> || std::is_enum_v<Key> || std::is_same_v<Key, std::string>,
         "The keys of a map must be integers, enums or std::string.");
-    static const Type& made = []() -> const Type& {
+    static const Type* made = [] {  // of a reference, g++ 13 would say that it dangles
         Type& type = new_type<Host, Device>();
         Offsets second{member_offset<Host>(&Host::second), member_offset<Device>(&Device::value)};
         add_part(type, {}, type_of<Key>(), ".first");
         add_part(type, second, getter<Value, Rules...>(), ".second");
-        return type;
+        return &type;
     }();
-    return made;
+    return *made;
 }
 
 template <class T, class... Rules>
