@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from module.support import raises
@@ -37,12 +36,14 @@ def test_only_the_named_columns_are_coded(device, frame):
         cf.upload([1, 2], codes=True)
 
 
-@pytest.mark.parametrize(
-    "column",
-    [SIZES, pd.Series(SIZES), pl.Series(list(SIZES), dtype=pl.Enum(list(SIZES.categories)))],
-    ids=["Categorical", "Series", "Polars"],
-)
-def test_a_column_alone_and_a_given_type(device, column):
+def polars_enum(column):
+    pl = pytest.importorskip("polars")
+    return pl.Series(list(column), dtype=pl.Enum(list(column.categories)))
+
+
+@pytest.mark.parametrize("container", [pd.Categorical, pd.Series, polars_enum])
+def test_a_column_alone_and_a_given_type(device, container):
+    column = container(SIZES)
     array = cf.upload(column, codes=True)
     assert array.download().tolist() == [2, 0, 2]
     assert array.to_arrow().to_pylist() == list(SIZES)
