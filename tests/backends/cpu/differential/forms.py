@@ -27,6 +27,8 @@ class Form:
     # For an approximation: PTX's bound on the error, as (relative, absolute).
     bound: tuple[float, float] | None = None
     any_nan: bool = False
+    # With .ftz, PTX does not say if a result that rounds up to the least normal number is flushed.
+    may_underflow: bool = False
 
 
 def plain(spelling, result, operands, reference, **options):
@@ -123,6 +125,8 @@ def tidy(form, values):
         real = REALS[form.result]
         is_nan = values & np.uint64(real.bits(math.nan)) > real.bits(math.inf)
         values[is_nan] = real.bits(math.nan)
+    if form.may_underflow:
+        values[values & np.uint64(2**31 - 1) == 1 << 23] &= np.uint64(1 << 31)
     return values
 
 

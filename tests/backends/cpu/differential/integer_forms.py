@@ -62,11 +62,16 @@ def logic(size):
         yield typed("clz", kind, 1, lambda a: size - a.bit_length(), "b32")
         yield typed("brev", kind, 1, lambda a: join(reversed(split(a, 1, size)), 1))
 
-        def insert(field, base, start, length):
-            mask = (1 << length % 256) - 1 << start % 256
-            return base & ~mask | field << start % 256 & mask
+        def insert(field, base, start, length, kind=kind):
+            start, length = field_count(kind, start), field_count(kind, length)
+            mask = (1 << length) - 1 << start
+            return base & ~mask | field << start & mask
 
         yield plain(f"bfi.{kind}", kind, [kind, kind, COUNT, COUNT], insert)
+
+
+def field_count(kind, count):
+    return min(count, 255) if width(kind) == 64 else count % 256
 
 
 def fields(kind):
@@ -76,8 +81,9 @@ def fields(kind):
         return max(a, ~a).bit_length() - 1
 
     def extract(a, start, length):
-        field = (integer(kind, a) >> start % 256) % (1 << length % 256)
-        return signed(field, length % 256) if kind[0] == "s" and length % 256 else field
+        start, length = field_count(kind, start), field_count(kind, length)
+        field = (integer(kind, a) >> start) % (1 << length)
+        return signed(field, length) if kind[0] == "s" and length else field
 
     yield typed("bfind", kind, 1, highest, "b32")
     yield typed(
@@ -277,8 +283,12 @@ def video():
         "vshl.u32.u32.u32.clamp.add d, a, b.b0, c;": lambda a, b, c: (a << min(byte(b, 0), 32)) + c,
         "vshr.s32.s32.u32.wrap d, a, b;": lambda a, b, c: signed(a) >> b % 32,
         "vmad.u32.u32.u32.po.shr7 d, a.h0, b.b1, c;": lambda a, b, c: (
-            half(a, 0) * byte(b, 1) + c + 1 >> 7
+            half(a, 0) * byte(b, 1) + signed(c) + 1 >> 7
         ),
+        "vmad.u32.u32.u32.sat d, a.h1, b.h0, c;": lambda a, b, c: clamp(
+            "u32", half(a, 1) * half(b, 0) + signed(c)
+        ),
+        "vmad.u32.u32.u32.shr15 d, a, b, c;": lambda a, b, c: a * b + signed(c) >> 15,
         "vmad.s32.s32.u32.sat d, -a.h1, b.h0, c;": lambda a, b, c: clamp(
             "s32", signed(c) - signed(half(a, 1), 16) * half(b, 0)
         ),

@@ -135,8 +135,11 @@ def arithmetic(spelling, bound=None, operand=None):
         columns = [elements(kind, bits, flushes) for bits in row]
         return pack(kind, map(functools.partial(meaning, words), *columns), words, flushes)
 
-    any_nan = kind == "f64" or words[0] == "copysign"
-    return plain(spelling, kind, [operand or kind] * count, reference, bound=bound, any_nan=any_nan)
+    left_open = {
+        "any_nan": kind == "f64" or words[0] == "copysign",
+        "may_underflow": flushes and words[0] == "div" and not bound,
+    }
+    return plain(spelling, kind, [operand or kind] * count, reference, bound=bound, **left_open)
 
 
 def arithmetic_forms():
@@ -228,7 +231,8 @@ def conversion(spelling, count=1):
             return (source == "f64" or width(to) == 64) << width(to) - 1
         return int(clamp(to, values[0]))
 
-    any_nan = to in ("f64", "tf32") or (to == "f32" and source != "f16")
+    any_nan = (to in REALS and source == "f64") or to in ("f64", "tf32")
+    any_nan |= to == "f32" and source != "f16"
     return plain(spelling, to, [source] * count, reference, any_nan=any_nan)
 
 

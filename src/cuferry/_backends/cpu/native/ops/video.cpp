@@ -132,7 +132,7 @@ void lower_vmad(Lowering& code) {
             bool negates = a.negated != b.negated;
             bool is_signed = a.is_signed || b.is_signed || negates || c.negated;
             __int128 product = __int128(a.get(in[0])) * b.get(in[1]),
-                     added = extend(in[2], 32, is_signed);
+                     added = s32(in[2]);  // as on a GPU, though PTX's text heeds the types
             __int128 total =
                 ((negates ? -product : product) + (c.negated ? -added : added) + plus_one) >> shift;
             return u32(saturates ? saturate(total, 32, is_signed) : total);

@@ -53,14 +53,20 @@ inline u32 found_position(u32 zeros, u32 width, u32 flip) {
     return zeros == width ? ~0u : zeros ^ flip;
 }
 
+// A field's start or length. PTX takes it modulo 256, which a GPU does only for 32-bit values.
+template <class T>
+u32 field_count(u32 count) {
+    return sizeof(T) == 8 ? least(count, 255u) : count & 255;
+}
+
 template <class T>
 T extract(T value, u32 start, u32 length) {
-    return shift_down(value, start & 255) & ones<T>(length & 255);
+    return shift_down(value, field_count<T>(start)) & ones<T>(field_count<T>(length));
 }
 
 template <class T>
 T extract_signed(T value, u32 start, u32 length) {
-    start &= 255, length &= 255;
+    start = field_count<T>(start), length = field_count<T>(length);
     u32 end = least(start + length, width_of<T>);
     T sign = length ? shift_down(value, end - 1) & 1 : 0;
     return extract(value, start, length) | shift_up(-sign, end - least(start, end));
@@ -68,8 +74,8 @@ T extract_signed(T value, u32 start, u32 length) {
 
 template <class T>
 T insert(T field, T base, u32 start, u32 length) {
-    T mask = shift_up(ones<T>(length & 255), start & 255);
-    return (base & ~mask) | (shift_up(field, start & 255) & mask);
+    T mask = shift_up(ones<T>(field_count<T>(length)), field_count<T>(start));
+    return (base & ~mask) | (shift_up(field, field_count<T>(start)) & mask);
 }
 
 template <bool left>
