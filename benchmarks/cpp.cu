@@ -147,7 +147,7 @@ static void time_library(const Workload& work, Host& host, char* out, const char
     });
     verify_packed(), spoil();
     time("unpack", [&] {
-        DeviceData there(*layout, features, out, true, nullptr);
+        DeviceData there(*layout, features, out, true);
         read_in_place(there, root);
     });
     verify_host();

@@ -19,8 +19,8 @@ public:
     const Features features;
 
     CUFERRY_SELDOM DeviceData(const Layout& of, const Features& with, const char* device,
-                              bool is_visible, cudaStream_t stream)
-        : layout(of), features(with), device_(device), is_visible_(is_visible), stream_(stream) {
+                              bool is_visible)
+        : layout(of), features(with), device_(device), is_visible_(is_visible) {
         if (is_visible) structure_ = leaves_ = device;
     }
 
@@ -28,7 +28,7 @@ public:
         if (layout.bytes <= size_t(cuferry::kLongestLone)) return fetch_all();
         if (structure_) return;
         own_structure_.reserve(layout.structure_bytes + 1);
-        receive(device_, layout.structure_bytes, stream_, own_structure_.data());
+        receive(device_, layout.structure_bytes, own_structure_.data());
         structure_ = own_structure_.data();
     }
 
@@ -36,7 +36,7 @@ public:
         if (leaves_) return;
         own_leaves_.reserve(layout.bytes + 1);
         size_t start = structure_ ? layout.structure_bytes : 0;
-        receive(device_ + start, layout.bytes - start, stream_, own_leaves_.data() + start);
+        receive(device_ + start, layout.bytes - start, own_leaves_.data() + start);
         leaves_ = own_leaves_.data();
         if (!structure_) structure_ = leaves_;
     }
@@ -46,7 +46,7 @@ public:
         mirror.reserve(layout.bytes + 1);
         if (is_visible_) return void(std::memcpy(mirror.data(), device_, layout.bytes));
         own_structure_.reserve(layout.structure_bytes + 1);
-        receive(device_, layout.bytes, stream_, mirror.data());
+        receive(device_, layout.bytes, mirror.data());
         std::memcpy(own_structure_.data(), mirror.data(), layout.structure_bytes);
         structure_ = own_structure_.data(), leaves_ = mirror.data();
     }
@@ -58,7 +58,7 @@ public:
     }
 
     void stream(size_t start, size_t stop, cuferry::Drain drain, void* sink) const {
-        receive(device_ + start, stop - start, stream_, nullptr, drain, sink);
+        receive(device_ + start, stop - start, nullptr, drain, sink);
     }
 
     size_t length(const Link& link, const Scope& scope) const {
@@ -171,7 +171,6 @@ private:
 
     const char* device_;
     bool is_visible_;
-    cudaStream_t stream_;
     const char *structure_ = nullptr, *leaves_ = nullptr;  // both indexed from the upload's start
     Bytes own_structure_, own_leaves_;
     mutable Texts texts_;

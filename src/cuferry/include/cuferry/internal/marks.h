@@ -9,12 +9,12 @@ class Marks {
 public:
     // Makes room for some ranges between two addresses: an array if they lie close, and else a hash
     // table. False if they are so long that a sort is less work.
-    CUFERRY_SELDOM bool cover(size_t low, size_t high, size_t ranges, size_t bytes) {
+    CUFERRY_SELDOM bool cover(size_t low, size_t high, size_t ranges, size_t bytes, size_t shares) {
         low_ = (low - 1) / word, high_ = high / word;
         size_t size = (high_ - low_) / bits + 1, used = bytes / (word * bits) + 2 * ranges;
         if (used > 16 * ranges) return false;
         if (size > 4 * used) shift_ = __builtin_clzl(used), size = size_t(2) << (64 - shift_);
-        is_shared_ = ranges < 64 || copy_workers() > 1;  // a few are not worth the system call
+        is_shared_ = shares > 1 && copy_workers() > 1;
         marks_.grow(size);
         in_parallel(shares_of(size / 8 + 1), [&](size_t share) {
             size_t first = std::min(share * share_size * 8, size);

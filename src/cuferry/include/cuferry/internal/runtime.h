@@ -248,34 +248,18 @@ private:
     Table<TablePointer> tables_;
 };
 
-// Up to here, the runtime's own staging is as fast, and needs no lane.
-constexpr size_t longest_plain_copy = 64 << 10;
-
-inline void send(Image& image, char* device, cudaStream_t stream) {
-    size_t size = image.layout.bytes;
-    if (size > longest_plain_copy) {
-        Transfer transfer;
-        transfer.device = cuferry::Address(device), transfer.nbytes = size;
-        transfer.fill = Image::fill, transfer.source = &image;
-        image.list_verbatim(transfer.verbatim);
-        return Context::current().run(transfer);
-    }
-    Bytes bytes;
-    bytes.reserve(size, 0, 16);
-    Image::fill(&image, 0, size, bytes.data());
-    CUFERRY_CUDA(cudaMemcpyAsync, device, bytes.data(), size, cudaMemcpyHostToDevice, stream);
-    CUFERRY_CUDA(cudaStreamSynchronize, stream);
+inline void send(Image& image, char* device) {
+    Transfer transfer;
+    transfer.device = cuferry::Address(device), transfer.nbytes = image.layout.bytes;
+    transfer.fill = Image::fill, transfer.source = &image;
+    image.list_verbatim(transfer.verbatim);
+    Context::current().run(transfer);
 }
 
-// To `out`, or else to `drain`. The stream's work must be done.
-[[gnu::noinline]] inline void receive(const char* device, size_t size, cudaStream_t stream,
-                                      char* out, cuferry::Drain drain = nullptr,
-                                      void* sink = nullptr) {
+// To `out`, or else to `drain`. The work that writes it must be done.
+[[gnu::noinline]] inline void receive(const char* device, size_t size, char* out,
+                                      cuferry::Drain drain = nullptr, void* sink = nullptr) {
     if (!size) return;
-    if (out && size <= longest_plain_copy) {
-        CUFERRY_CUDA(cudaMemcpyAsync, out, device, size, cudaMemcpyDeviceToHost, stream);
-        return CUFERRY_CUDA(cudaStreamSynchronize, stream);
-    }
     Transfer transfer;
     transfer.device = cuferry::Address(device), transfer.nbytes = size;
     transfer.out = out, transfer.drain = drain, transfer.sink = sink;

@@ -36,7 +36,7 @@ public:
         for (const Stretch& each : shares) all.add(each);
         if (all.meets_root || !all.descends) return !all.meets_root;
         Marks marks;
-        return marks.cover(all.low, all.high, blocks_.size(), all.bytes) &&
+        return marks.cover(all.low, all.high, blocks_.size(), all.bytes, shares.size()) &&
                !any_block(1, &marks, true);
     }
 
@@ -55,9 +55,10 @@ public:
         }
         if (!high || (ascends && are_in_order() && !any_block(0, nullptr, false))) return true;
         Marks marks;
-        if (!marks.cover(low, high, count, total)) return false;
+        size_t shares = shares_of(groups.size() * Ragged::rows_at_once);
+        if (!marks.cover(low, high, count, total, shares)) return false;
         Atomic<bool> meets{false};
-        in_parallel(shares_of(groups.size() * Ragged::rows_at_once), [&](size_t share) {
+        in_parallel(shares, [&](size_t share) {
             constexpr size_t some = share_size / Ragged::rows_at_once;
             View buffer[Ragged::rows_at_once];
             for (size_t i = share * some; i < (share + 1) * some && i < groups.size() && !meets;

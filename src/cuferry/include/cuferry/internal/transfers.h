@@ -117,7 +117,7 @@ CUFERRY_INLINE Features Arena::features_of(const Root& root) const {
         if (options_.memory != memory::device) {
             image.fill_all(start);
         } else if (size) {
-            send(image, start, options_.stream);
+            send(image, start);
         }
         if (moves) spare = base_, base_ = start, capacity_ = size;
         data = base_ + offset, count = layout->count, bytes = size;
@@ -145,8 +145,7 @@ CUFERRY_SELDOM inline void read_in_place(DeviceData& there, const Root& root) {
             fail("The device has %zu elements, but the host has %zu.", count, room);
         }
         CUFERRY_CUDA(cudaStreamSynchronize, options_.stream);
-        DeviceData there(*layout_, features_of(root), base_, options_.memory != memory::device,
-                         options_.stream);
+        DeviceData there(*layout_, features_of(root), base_, options_.memory != memory::device);
         read_in_place(there, root);
     });
 }
@@ -155,8 +154,7 @@ CUFERRY_SELDOM inline void read_in_place(DeviceData& there, const Root& root) {
     void* elements = nullptr;
     run("cf::array::download", [&] {
         CUFERRY_CUDA(cudaStreamSynchronize, options_.stream);
-        DeviceData there(*layout_, features_, base_, options_.memory != memory::device,
-                         options_.stream);
+        DeviceData there(*layout_, features_, base_, options_.memory != memory::device);
         Link root{Link::sequence, type};
         root.is_single = is_single_;
         elements = FreshObjects::copy(there, root, owner);
