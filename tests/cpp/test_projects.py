@@ -39,12 +39,15 @@ def test_the_example_builds_and_follows_its_header(device, cmake_dir, tmp_path, 
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/cpp", tmp_path / "my work"))
     monkeypatch.setenv("CUFERRY_CHECK", "strict")
     compiler = "cuferry-nvcc" if device == "cpu" else "nvcc"
-    output_of("cmake", "-Bbuild", f"-Dcuferry_DIR={cmake_dir}", f"-DCMAKE_CUDA_COMPILER={compiler}")
+    header = Path("mesh.h")
+    for_debugging = "double total;\n#ifndef NDEBUG\nint visits;\n#endif\n"
+    header.write_text(header.read_text().replace("double total;", for_debugging))
+    options = [f"-DCMAKE_CUDA_COMPILER={compiler}", "-DCMAKE_BUILD_TYPE=Release"]
+    output_of("cmake", "-Bbuild", f"-Dcuferry_DIR={cmake_dir}", *options)
     output_of("cmake", "--build", "build")
     assert output_of("build/mesh").endswith(", 0 cells wrong\n")
     assert "Generating" not in output_of("cmake", "--build", "build")
 
-    header = Path("mesh.h")
     header.write_text(header.read_text().replace("double total;", "double total, *more;"))
     again = subprocess.run(["cmake", "--build", "build"], capture_output=True, text=True)
     assert "`Cell.more` is a pointer with no length" in again.stdout + again.stderr

@@ -56,6 +56,10 @@ function(cuferry_generate target)
   list(TRANSFORM given_SHALLOW PREPEND "--shallow=")
   set(folders "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
   set(macros "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
+  # Those in the flags too, such as a release's NDEBUG, since they may change a struct.
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" build)
+  separate_arguments(defined UNIX_COMMAND "${CMAKE_CUDA_FLAGS} ${CMAKE_CUDA_FLAGS_${build}}")
+  list(FILTER defined INCLUDE REGEX "^-D.")
   set(standard "$<TARGET_PROPERTY:${target},CUDA_STANDARD>")
   set(features "$<TARGET_PROPERTY:${target},COMPILE_FEATURES>")
   set(is_20 "$<OR:$<STREQUAL:${standard},20>,$<IN_LIST:cuda_std_20,${features}>,$<IN_LIST:cxx_std_20,${features}>>")
@@ -65,7 +69,7 @@ function(cuferry_generate target)
     COMMAND "${CUFERRY_COMMAND}" generate ${headers} ${given_TYPES} ${given_LENGTHS} ${given_SHALLOW}
             -o "${output}" --depfile "${output}.d" "--std=c++$<IF:${is_20},20,17>"
             "$<$<BOOL:${folders}>:-I$<JOIN:${folders},;-I>>"
-            "$<$<BOOL:${macros}>:-D$<JOIN:${macros},;-D>>"
+            "$<$<BOOL:${macros}>:-D$<JOIN:${macros},;-D>>" ${defined}
     DEPENDS ${headers}
     DEPFILE "${output}.d"
     COMMENT "Generating ${given_OUTPUT}"
