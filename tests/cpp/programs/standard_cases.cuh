@@ -150,6 +150,11 @@ CASE(a_container_that_holds_itself_is_refused) {
     launch([t = there.data()] __device__ { t->children[1].children = t->children; });
     EXPECT_ERROR("holds itself on the device", there.download(tree));
     EXPECT(tree.children[1].children.empty());
+
+    tree.children.resize(50000);  // a fresh copy as deep as this is large would overflow the stack
+    there.update(tree);
+    launch([t = there.data()] __device__ { t->children[1].children = {&t->children[1], 1}; });
+    EXPECT_ERROR("holds itself on the device", there.download());
 }
 
 struct Window {

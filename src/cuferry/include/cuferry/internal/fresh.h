@@ -61,7 +61,10 @@ private:
 
         CUFERRY_SELDOM static void release(void* object) {
             Result* result = static_cast<Result*>(object);
-            if (result->share) Contents::drop_share(*result->root, result->share);
+            try {
+                if (result->share) Contents::drop_share(*result->root, result->share);
+            } catch (const std::bad_alloc&) {  // a destructor calls this, so the circle stays
+            }
             delete result;
         }
     };

@@ -40,7 +40,11 @@ public:
         if (is_busy) return;
         for (is_busy = true; waiting; delete made) {
             made = waiting, waiting = made->next_;
-            if (made->disarm) made->disarm(*made);
+            try {
+                if (made->disarm) made->disarm(*made);
+            } catch (const std::bad_alloc&) {
+                made->count = 0;  // their destructors would not be safe, and this may not throw
+            }
             for (size_t i = 0; i < made->count; i++) destroy_members(made->type, made->at(i));
             if (made->mirror) release(made->mirror);
         }

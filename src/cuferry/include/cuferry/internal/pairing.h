@@ -22,6 +22,7 @@ struct Run {
     char* host;
     size_t scopes, holder;
     bool is_const;
+    unsigned depth = 0;  // how many owners in a row lead here
 
     char* end() const { return host + range.count * range.type->size.host; }
 };
@@ -77,15 +78,19 @@ public:
         bool is_const = link.is_const || link.kind == Link::text ||
                         (link.kind == Link::optional && place.is_const);
         size_t bytes = range.count * range.type->size.device;
-        if (!is_leaf && (!host || !link.is_pointer() || link.hold == Hold::unique) &&
-            __builtin_sub_overflow(budget_, bytes, &budget_)) {
+        bool is_owned = !is_leaf && (!link.is_pointer() || link.hold == Hold::unique);
+        size_t parent = place.trail.parent;
+        unsigned depth = is_owned && parent != nowhere ? runs[parent].depth + 1 : 0;
+        if (((is_owned || (!is_leaf && !host)) &&
+             __builtin_sub_overflow(budget_, bytes, &budget_)) ||
+            (depth >= 16 && !(depth & (depth - 1)) && is_own_owner(range, parent, depth))) {
             fail("holds itself on the device, which its type on the host cannot");
         }
         if ((is_leaf ? matches_leaves : matches) && !is_mirror) {
             objects->remember(place, range, host);
         }
         if (!is_leaf || overlaps || (matches_leaves && checks)) {
-            runs.push_back({place.trail, range, host, place.scopes, place.holder, is_const})
+            runs.push_back({place.trail, range, host, place.scopes, place.holder, is_const, depth})
                 .trail.first = first;
         }
         if (!is_leaf || !host || is_mirror || overlaps) return;
@@ -192,6 +197,18 @@ protected:
     Deliveries deliveries_;
 
 private:
+    // A fresh copy must notice a circle early, since what it has made is destroyed by recursion.
+    CUFERRY_SELDOM bool is_own_owner(const Range& range, size_t parent, unsigned depth) const {
+        for (; depth--; parent = runs[parent].trail.parent) {
+            const Range& above = runs[parent].range;
+            if (above.offset == range.offset && above.count == range.count &&
+                above.type == range.type) {
+                return true;
+            }
+        }
+        return false;
+    }
+
     [[gnu::noinline]] void list_runs(Table<Keyed>& keys) const {
         for (size_t i = 0, count = runs.size(); i < count + leaves_.size(); i++) {
             char* host = i < count ? runs[i].host : leaves_[i - count].host;
@@ -330,7 +347,7 @@ private:
         if (kept < range.count) match(place, {rest, range.count - kept, range.type}, nullptr, kept);
     }
 
-    size_t budget_;  // bytes that owners may still hold, which a circle of them exhausts
+    size_t budget_;  // bytes that owners may still hold, which those that share exhaust
     size_t visited_ = 0;
     Table<Scope> scopes_{2};  // in pairs: the device's, then the host's
     Table<Leaf> leaves_;      // of rows, if they may overlap: one for each link of each
