@@ -109,6 +109,12 @@ def test_typedefs_keywords_and_inherited_pointers_take_lengths(generate):
     assert "describe<Row," not in text
 
 
+def test_a_struct_may_share_its_name_with_a_variable(generate):
+    status, text = generate("--type limits")
+    assert status == 0
+    assert "cf::describe<struct limits, 4," in text
+
+
 def test_an_option_for_a_template_serves_the_instances_that_have_none(generate):
     lengths = "--length List.items=size --length 'List<int>.items=capacity'"
     status, text = generate(f"--type 'List<List<int>>' {lengths}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cuferry._compiler import diagnostics, library_types
@@ -51,13 +51,20 @@ def read_types(recipe: Recipe, names: Sequence[str]) -> tuple[dict[str, Record],
     prober = Prober(compiler, 0, ())
     for name in (*names, *guessed):
         prober.ask(name)
+    questions = {name: name for name in names}
     while True:
         try:
             latest = prober.run()
         except Rejected as rejected:
             raise diagnostics.compile_error(rejected.log) from None
-        for name in names:
-            entry = latest.answers.get(name)
+        # In C, a variable or function often has the name of a struct.
+        if hidden := [n for n in names if questions[n] in guessed and prober.was_refused(n)]:
+            for name in hidden:
+                questions[name] = f"struct {name}"
+                prober.ask(questions[name])
+            continue
+        for name, question in questions.items():
+            entry = latest.answers.get(question)
             if entry is None or entry.tag not in RECORD_TAGS or not entry.size:
                 others = suggest(name, (each for each in guessed if each in latest.answers))
                 raise UnknownNameError(f"--type: no struct `{name}` is defined. {others}")
@@ -65,7 +72,7 @@ def read_types(recipe: Recipe, names: Sequence[str]) -> tuple[dict[str, Record],
                 raise ArgumentError(
                     f"--type: `{name}` needs no description. Name the structs in it."
                 )
-        records = _Reader(prober, latest, compiler.library_dirs).read(names)
+        records = _Reader(prober, latest, compiler.library_dirs).read(questions)
         if not prober.has_new_questions:
             return records, list(includes.headers)
 
@@ -117,8 +124,8 @@ class _Reader:
         self._spellings: list[str] = []  # questions that only a twin needs
         self._has_twins = False
 
-    def read(self, names: Sequence[str]) -> dict[str, Record]:
-        found = {name: self._record(self._answers[name], name) for name in names}
+    def read(self, questions: Mapping[str, str]) -> dict[str, Record]:
+        found = {name: self._record(self._answers[q], name) for name, q in questions.items()}
         while self._unfilled:
             entry = self._unfilled.popleft()
             record, alias = self._records[entry], self._prober.alias(self._questions[entry])
@@ -145,6 +152,8 @@ class _Reader:
             own = self._name(entry)
             record = Record(name or own, key if name else own, entry.size, entry.has_table)
             record.is_nested = self._is_nested(own)
+            if self._prober.was_asked(own) and self._prober.was_refused(own):
+                record.keyword = "union " if entry.tag == "union_type" else "struct "
             record.alignment = entry.facts.alignment if entry.facts else 1
             self._records[entry] = record
             self._unfilled.append(entry)

@@ -85,10 +85,15 @@ class Record:
     size: int
     is_polymorphic: bool = False
     is_nested: bool = False  # and so perhaps private
+    keyword: str = ""  # before the name, if a variable or function has that too
     alignment: int = 1
     refusal: str = ""
     members: list[Member] = field(default_factory=list)
     derived: list[Record] = field(default_factory=list)
+
+    @property
+    def spelling(self) -> str:
+        return self.keyword + self.name
 
 
 Shape: TypeAlias = Value | Pointer | Array | Container | Opaque | Unknown | Record

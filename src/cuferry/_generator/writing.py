@@ -123,7 +123,7 @@ class _Writer:
     def _name(self, shape: Record | Value) -> str:
         """Outside a description, a nested type is named through an alias in case it is private."""
         if not shape.is_nested:
-            return _from_top(shape.name)
+            return _from_top(shape.spelling if isinstance(shape, Record) else shape.name)
         if shape.name not in self._aliases:
             alias = re.sub(
                 r"[\W_]+", "_", f"cuferry_{shape.name.replace('cf::member_type', '')}"
@@ -135,7 +135,7 @@ class _Writer:
 
     def _twin(self, record: Record) -> str:
         """As it is named outside a twin."""
-        return f"cf::twin<{self._name(record) if record.is_nested else record.name}>"
+        return f"cf::twin<{self._name(record) if record.is_nested else record.spelling}>"
 
     def _declaration(self, shape: Shape, inner: str = "", const: bool = False) -> str:
         """The type on the device, around the declarator `inner`."""
@@ -146,7 +146,7 @@ class _Writer:
                 else f"*{inner}"
             )
             if isinstance(shape.target, Unknown):
-                return self._declaration(Value("void"), inner, True)
+                return self._declaration(Value("void"), inner, shape.const)
             target = self._as_it_is(shape.target) if shape.rule == "cf::shallow" else shape.target
             return self._declaration(target, inner, shape.const)
         if isinstance(shape, Array) and (not shape.is_standard or self._changes(shape)):
@@ -225,8 +225,8 @@ class _Writer:
     def description(self, record: Record) -> str:
         entries = [self._entry(record, member) for member in record.members]
         if record.derived:
-            entries.append(_wrapped("cf::derived<", [each.name for each in record.derived]))
-        opening = f"template struct cf::describe<{record.name}, {record.size}"
+            entries.append(_wrapped("cf::derived<", [each.spelling for each in record.derived]))
+        opening = f"template struct cf::describe<{record.spelling}, {record.size}"
         return f",\n{_INDENT}".join([opening, *entries]) + ">;"
 
     def _entry(self, record: Record, member: Member) -> str:
@@ -234,9 +234,10 @@ class _Writer:
             return f"{bit_field(member)} /* {member.name} */"
         # A macro would split the type at its comma.
         offset_of = "__builtin_offsetof" if "," in member.owner else "offsetof"
+        owner = record.spelling if member.owner == record.name else member.owner
         parts = [
             f"&{member.owner}::{member.name}",
-            f"cf::at<{offset_of}({member.owner}, {member.name}), {member.offset}, {member.size}>",
+            f"cf::at<{offset_of}({owner}, {member.name}), {member.offset}, {member.size}>",
         ]
         if record in self._twinned:
             parts.append(f"cf::as<&{self._twin(record)}::{_twin_name(record, member)}>")

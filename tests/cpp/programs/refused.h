@@ -25,6 +25,10 @@ struct Handle {
 struct Precise {
     long double value;
 };
+struct limits {
+    int most;
+};
+extern struct limits limits;
 struct Path : std::vector<int> {};
 struct Mapped {
     std::unique_ptr<float[], void (*)(void*)> values;

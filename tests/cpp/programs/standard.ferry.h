@@ -24,6 +24,7 @@
 //   --length 'Network.weights[i]=2'
 //   --shallow Guarded.lock
 //   --shallow Network.users
+//   --shallow Packet.scratch
 #pragma once
 
 #include <cuferry/describe.h>
@@ -133,6 +134,8 @@ struct cf::twin<Packet> {
     volatile int* signal;
     char tag;
     alignas(32) float lanes[4];
+    struct ::settings settings;
+    void* scratch;
 };
 
 template <>
@@ -282,7 +285,11 @@ template struct cf::describe<Packet, 128,
                cf::as<&cf::twin<Packet>::signal>, cf::length<1>>,
     cf::member<&Packet::tag, cf::at<offsetof(Packet, tag), 80, 1>, cf::as<&cf::twin<Packet>::tag>>,
     cf::member<&Packet::lanes, cf::at<offsetof(Packet, lanes), 96, 16>,
-               cf::as<&cf::twin<Packet>::lanes>>>;
+               cf::as<&cf::twin<Packet>::lanes>>,
+    cf::member<&Packet::settings, cf::at<offsetof(Packet, settings), 112, 4>,
+               cf::as<&cf::twin<Packet>::settings>>,
+    cf::member<&Packet::scratch, cf::at<offsetof(Packet, scratch), 120, 8>,
+               cf::as<&cf::twin<Packet>::scratch>, cf::shallow>>;
 
 template struct cf::describe<Samples, 16,
     cf::member<&Samples::size, cf::at<offsetof(Samples, size), 0, 4>,
@@ -339,5 +346,8 @@ template struct cf::describe<Buffer, 16,
 
 template struct cf::describe<element, 4,
     cf::member<&element::number, cf::at<offsetof(element, number), 0, 4>>>;
+
+template struct cf::describe<struct settings, 4,
+    cf::member<&settings::level, cf::at<offsetof(struct settings, level), 0, 4>>>;
 
 CUFERRY_END_DESCRIPTIONS

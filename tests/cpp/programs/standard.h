@@ -148,6 +148,10 @@ struct Particle {
 struct element {
     int number;
 };
+struct settings {
+    int level;
+};
+extern struct settings settings;
 enum class Id : unsigned {};
 struct Packet {
     std::vector<element> elements;
@@ -157,6 +161,8 @@ struct Packet {
     volatile int* signal;
     char tag;
     alignas(32) float lanes[4];
+    struct settings settings;
+    void* scratch;
 };
 
 struct Free {

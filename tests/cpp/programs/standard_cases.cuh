@@ -219,8 +219,9 @@ CASE(many_rows_with_members_of_several_kinds) {
 CASE(a_twin_keeps_its_members_own_types) {
     using Twin = cf::on_device<Packet>;
     static_assert(std::is_same_v<decltype(Twin::sender), Id> && offsetof(Twin, lanes) % 32 == 0);
+    static_assert(std::is_same_v<decltype(Twin::scratch), void*>);
     int signal = 1;
-    Packet packet{{{5}}, {}, {}, {std::byte{6}}, Id{7}, &signal, 't', {1, 2, 3, 4}};
+    Packet packet{{{5}}, {}, {}, {std::byte{6}}, Id{7}, &signal, 't', {1, 2, 3, 4}, {}, {}};
     auto there = cf::upload(packet, chosen);
     launch([p = there.data()] __device__ {
         float4 lanes = *reinterpret_cast<float4*>(p->lanes);
