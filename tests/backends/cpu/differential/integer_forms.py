@@ -288,7 +288,9 @@ def video():
         "vmad.u32.u32.u32.sat d, a.h1, b.h0, c;": lambda a, b, c: clamp(
             "u32", half(a, 1) * half(b, 0) + signed(c)
         ),
-        "vmad.u32.u32.u32.shr15 d, a, b, c;": lambda a, b, c: a * b + signed(c) >> 15,
+        "vmad.u32.u32.u32.shr15 d, a, b, c;": lambda a, b, c: (
+            signed(a) * signed(b) + signed(c) >> 15
+        ),
         "vmad.s32.s32.u32.sat d, -a.h1, b.h0, c;": lambda a, b, c: clamp(
             "s32", signed(c) - signed(half(a, 1), 16) * half(b, 0)
         ),

@@ -131,8 +131,8 @@ void lower_vmad(Lowering& code) {
         [=, a = video.a, b = video.b, c = video.c, saturates = video.saturates](const Word* in) {
             bool negates = a.negated != b.negated;
             bool is_signed = a.is_signed || b.is_signed || negates || c.negated;
-            __int128 product = __int128(a.get(in[0])) * b.get(in[1]),
-                     added = s32(in[2]);  // as on a GPU, though PTX's text heeds the types
+            // A GPU takes whole words as signed, though PTX's text heeds the types.
+            __int128 product = s64(s32(a.get(in[0]))) * s32(b.get(in[1])), added = s32(in[2]);
             __int128 total =
                 ((negates ? -product : product) + (c.negated ? -added : added) + plus_one) >> shift;
             return u32(saturates ? saturate(total, 32, is_signed) : total);
