@@ -21,8 +21,9 @@ cdef extern from "cuferry/_host/tables.h" namespace "cuferry" nogil:
     int import_pages() except -1
 
 
-cdef extern from "cuferry/_host/prefetch.h" namespace "cuferry" nogil:
+cdef extern from "cuferry/include/cuferry/internal/prefetch.h" namespace "cuferry" nogil:
     void prefetch(const void* address)
+    void prefetch_bytes(const char* data, size_t count)
 
 
 # Members of a packed struct need not be aligned.

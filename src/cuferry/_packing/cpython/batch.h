@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "attributes.h"
-#include "../../_host/prefetch.h"
+#include "../../include/cuferry/internal/prefetch.h"
 #include "shared_counts.h"
 #include "text.h"
 #include "value.h"

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "../../_host/prefetch.h"
+#include "../../include/cuferry/internal/prefetch.h"
 #include "route.h"
 
 namespace cuferry {

@@ -12,7 +12,7 @@ from cuferry._packing.plan.numbers cimport (
     BOOL, NO_CODE, Code, code_of_type_number, convert, read_as, size_of,
 )
 from cuferry._packing.storage.places cimport place_in
-from cuferry._host.tables cimport import_pages, prefetch
+from cuferry._host.tables cimport import_pages, prefetch, prefetch_bytes
 
 import numpy as np
 
@@ -146,8 +146,8 @@ cdef class Pool(Source):
                 ahead = array_of(self.segments[index + LOOK_AHEAD].origin)
                 if ahead:
                     prefetch(ahead.dimensions)
-                    prefetch(ahead.data)
-                    prefetch(ahead.data + 64)
+                    end = self.segments[index + LOOK_AHEAD].end
+                    prefetch_bytes(ahead.data, end - self.segments[index + LOOK_AHEAD - 1].end)
             end = min(stop, self.segments[index].end)
             if not self.fill_segment(index, start, end, out):
                 return False

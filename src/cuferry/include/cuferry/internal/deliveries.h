@@ -89,7 +89,8 @@ private:
             first = partition_point(first, last, [&](auto& d) { return end_of(d) <= start; });
             for (const Leaf* each = first; each < last; each++) {
                 if (each->offset >= stop) return;
-                if (last - each > ahead) __builtin_prefetch(each[ahead].host, 1);
+                if (last - each > ahead)
+                    cuferry::prefetch_bytes(each[ahead].host, each[ahead].bytes);
                 size_t low = std::max(each->offset, start),
                        size = std::min(end_of(*each), stop) - low;
                 char* out = each->host + (low - each->offset);

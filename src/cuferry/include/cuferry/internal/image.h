@@ -186,7 +186,8 @@ private:
             return origin + each.device + leaf_bytes(each) <= window.start;
         });
         for (; block < blocks_.end() && origin + block->device < window.stop; block++) {
-            if (blocks_.end() - block > ahead) __builtin_prefetch(block[ahead].host);
+            if (blocks_.end() - block > ahead)
+                cuferry::prefetch_bytes(block[ahead].host, leaf_bytes(block[ahead]));
             if (!is_stored_leaf(*block)) continue;
             if (done < origin + block->device) window.clear(done, origin + block->device);
             window.put(origin + block->device, block->host, block->bytes);
@@ -202,6 +203,7 @@ private:
         });
         View buffer[Ragged::rows_at_once];
         size_t done = window.start;
+        bool is_uncached = layout.bytes > size_t(cuferry::kLongestLone);
         for (; group < groups.end() && group->device < window.stop; group++) {
             const Ragged& of = walk_.ragged[group->ragged];
             if (done < group->device) window.clear(done, group->device);
@@ -209,10 +211,10 @@ private:
             Column row = of.on_host(group->rows, group->count, buffer);
             size_t size = of.size, zero = of.link->is_string;
             size_t at = group->device - window.start, room = window.stop - window.start;
-            for (size_t left = group->count; left; left--, row.next()) {
+            for (size_t i = 0, count = group->count; i < count; i++, row.next()) {
+                if (is_uncached) row.prefetch(i, count, size);
                 if (!row.data()) continue;
                 size_t bytes = (row.count() + zero) * size;
-                row.prefetch(left);
                 if (at < room && bytes <= room - at) {
                     std::memcpy(window.out + at, row.data(), bytes);
                 } else {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "parallel.h"
+#include "prefetch.h"
 
 namespace cf::internal {
 
@@ -38,6 +39,10 @@ public:
             if (marks && !is_shared_) *some |= mask;
         }
         return met;
+    }
+
+    void prefetch(size_t start) const {
+        if (start && !shift_) cuferry::prefetch_to_write(&marks_[(start / word - low_) / bits]);
     }
 
 private:

@@ -40,7 +40,7 @@ constexpr std::size_t kMostLanes = 16;
 // Measured on PCIe 5. Smaller chunks leave the bus idle between copies, and larger ones send a
 // result's bytes through main memory instead of the cache.
 constexpr std::int64_t kChunkBytes = 2 << 20;
-constexpr std::int64_t kSmallestPiece = 256 << 10;  // below it the calls cost more than the copy
+constexpr std::int64_t kSmallestPiece = 512 << 10;  // below it the calls cost more than the copy
 
 // One transfer. It has at most kSendingLanes, or on the way back, one for each thread. `Driver`
 // makes the CUDA calls.
@@ -64,8 +64,8 @@ public:
 
     // `available` costs a system call, which short transfers are spared.
     int workers_wanted(int (*available)()) const {
-        std::int64_t workers = nbytes / kBytesPerWorker - 1;
-        return workers > 1 ? int(std::min<std::int64_t>(workers, available())) : 1;
+        if (nbytes <= kLongestLone) return 1;
+        return int(std::min<std::int64_t>(nbytes / kBytesPerWorker - 1, available()));
     }
 
     int lanes_wanted(int workers) const {
@@ -75,7 +75,7 @@ public:
 
     // Sizes the pieces for the lanes that it was given. Returns how many workers they can serve.
     int cut(int workers) {
-        piece_bytes = is_receiving() ? kChunkBytes : 2 * kChunkBytes;
+        piece_bytes = drain ? kChunkBytes / 2 : out ? kChunkBytes : 2 * kChunkBytes;
         // While the bus is busy no lane comes free, so they had better hold it all at once.
         double spread = lanes.size() * (is_bus_busy ? 0.5 : kPiecesPerLane);
         while (piece_bytes > kSmallestPiece && piece_bytes * spread > nbytes) piece_bytes /= 2;
@@ -112,7 +112,7 @@ private:
     static constexpr int kSlices = 8;  // of a piece
     static constexpr int kPiecesPerLane = 2;
     // Less is done before another thread has woken.
-    static constexpr std::int64_t kBytesPerWorker = 512 << 10;
+    static constexpr std::int64_t kBytesPerWorker = 256 << 10;
     static constexpr std::int64_t kStreamedFrom = 1 << 20, kLongFrom = 64 << 20;
     static constexpr std::int64_t kScratchBytes = 64 << 10;
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "host_data.h"
+#include "prefetch.h"
 
 namespace cf::internal {
 
@@ -16,9 +17,14 @@ struct Column {
     char* data() const { return load<char*>(pointer); }
     size_t count() const { return is_wide ? load<size_t>(counter) : load<unsigned>(counter); }
     void next() { pointer += stride, counter += stride; }
-    // For a loop that copies rows. Any address will do, but the row must exist.
-    void prefetch(size_t left) const {
-        if (left > 8) __builtin_prefetch(load<char*>(pointer + 8 * stride));
+
+    // For a loop that copies `rows` rows, when it has come to the one with this index.
+    void prefetch(size_t index, size_t rows, size_t element_size) const {
+        constexpr size_t ahead = 8;
+        for (size_t i = index ? ahead : 1; i <= ahead && index + i < rows; i++) {
+            Column row{pointer + i * stride, counter + i * stride, stride, is_wide};
+            cuferry::prefetch_bytes(row.data(), row.count() * element_size);
+        }
     }
 };
 

@@ -60,15 +60,9 @@ public:
         Atomic<bool> meets{false};
         in_parallel(shares, [&](size_t share) {
             constexpr size_t some = share_size / Ragged::rows_at_once;
-            View buffer[Ragged::rows_at_once];
             for (size_t i = share * some; i < (share + 1) * some && i < groups.size() && !meets;
                  i++) {
-                const Ragged& of = walk_.ragged[groups[i].ragged];
-                Column row = of.on_host(groups[i].rows, groups[i].count, buffer);
-                for (size_t left = groups[i].count; left; left--, row.next()) {
-                    size_t bytes = (row.count() + of.link->is_string) * of.size;
-                    if (row.data() && marks.meet(size_t(row.data()), bytes, true)) meets = true;
-                }
+                if (mark(groups[i], marks)) meets = true;
             }
         });
         return !meets && !any_block(0, &marks, false);
@@ -112,6 +106,27 @@ private:
             extent.item = group.high, before = &group;
         }
         return true;
+    }
+
+    // Whether it met a mark. Rows with only an allocator's header between them are marked as one,
+    // unless another link's rows could lie there.
+    [[gnu::noinline]] bool mark(const Group& group, const Marks& marks) const {
+        View buffer[Ragged::rows_at_once];
+        const Ragged& of = walk_.ragged[group.ragged];
+        Column row = of.on_host(group.rows, group.count, buffer), early = row;
+        for (size_t left = group.count; left; left--, early.next())
+            marks.prefetch(size_t(early.data()));
+        size_t widest_gap = walk_.ragged.size() == 1 ? 24 : 0, start = 0, stop = 0;
+        for (size_t left = group.count; left; left--, row.next()) {
+            size_t next = size_t(row.data()), bytes = (row.count() + of.link->is_string) * of.size;
+            if (!next) continue;
+            if (!bytes || start == stop || next - stop > widest_gap) {
+                if (start && marks.meet(start, stop - start, true)) return true;
+                start = next;
+            }
+            stop = next + bytes;
+        }
+        return start && marks.meet(start, stop - start, true);
     }
 
     size_t end_of_share(size_t share) const {

@@ -83,7 +83,9 @@ private:
         const char* leaves = data.leaves();
         size_t size = of.size, origin = data.address();
         bool is_const = link.is_const;
-        for (; count; count--, there.next(), here.next()) {
+        bool is_uncached = leaves && data.layout.bytes > size_t(cuferry::kLongestLone);
+        for (size_t i = 0; i < count; i++, there.next(), here.next()) {
+            if (is_uncached) here.prefetch(i, count, size);
             size_t offset = size_t(there.data()) - origin, bytes = there.count() * size;
             if (!bytes) continue;
             if (!leaves) {
@@ -91,7 +93,6 @@ private:
             } else if (is_const) {
                 write(here.data(), leaves + offset, bytes, true);
             } else {
-                here.prefetch(count);
                 std::memcpy(here.data(), leaves + offset, bytes);
             }
         }
