@@ -195,3 +195,8 @@ def test_it_starts_without_numpy_and_has_nvccs_version():
     assert done.stdout == run(shlex.quote(find_nvcc()), "--version").stdout
     assert "cuferry._cli.nvcc" in done.stderr
     assert "numpy" not in done.stderr
+
+
+def test_a_sanitizer_that_the_build_asks_for_is_left_out():
+    run("cuferry-nvcc -Xcompiler -fsanitize=address -o program", RACE)
+    assert "[race]" in run("./program", status=1, CUFERRY_CHECK="strict").stderr

@@ -69,6 +69,8 @@ class Compiler:
 
     def link(self, arguments: Sequence[str]) -> Result:
         folder = str(self.toolkit.root / "lib64").replace(",", r"\,")
+        # A sanitizer's library would take the calls that are meant for our runtime.
+        arguments = [*arguments, "-Xcompiler=-fno-sanitize=all"]
         result = self.run([f"-L{folder}", *arguments])
         # The toolkit does not know of headers that the program found by its own -I.
         missing = [name for name in undefined_in(result.log) if library_of(name, OPTIONAL)]
