@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -227,7 +227,7 @@ class Backend(Protocol):
         self,
         nbytes: int,
         memory: Memory,
-        parts: Sequence[Part],
+        parts: Iterable[tuple[int, int, str]],
         *,
         exact: bool = False,
         oversubscribe: bool = False,

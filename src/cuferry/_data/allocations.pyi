@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from cuferry._backends.protocol import Backend, Block, Memory, Queue
@@ -22,7 +22,7 @@ class Allocations(TrackedMemory):
     def allocate(
         self,
         nbytes: int,
-        parts: Sequence[tuple[int, int, str]],
+        parts: Iterable[tuple[int, int, str]],
         exact: bool = False,
         oversubscribe: bool = False,
         queue: Queue | None = None,

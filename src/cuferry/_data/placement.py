@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cuferry._backends.protocol import Backend, Memory, Part, Queue
+from cuferry._backends.protocol import Backend, Memory, Queue
 from cuferry._data import copies
 from cuferry._data.arena import Arena
 from cuferry._data.moving import copy_regions
@@ -50,7 +50,7 @@ class Upload:
             )
         packer, image, to = self.packer, self.packer.image, self.destination
         arena, size = Arena(to.backend, to.memory), image.arena_bytes
-        address = arena.allocate(size, image.parts(Part), False, to.oversubscribe)
+        address = arena.allocate(size, image.parts(), False, to.oversubscribe)
         arena.contents = self._send(arena, address, size, rows_address)
         arena.kept = self.borrower.kept
         for column in packer.device_columns:

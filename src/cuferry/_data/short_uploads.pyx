@@ -11,7 +11,6 @@ from cuferry._data.allocations cimport Allocations
 from cuferry._host.source cimport HostBytes, guards
 from cuferry._packing.storage.image cimport Image
 
-from cuferry._backends.protocol import Part
 from cuferry._data.arena import Arena
 from cuferry._data.plain import allocate
 from cuferry._data.selection import Selection
@@ -59,7 +58,7 @@ cdef send_columns(value, layout, backend, memory, bint oversubscribe):
         return None
     cdef Image image = found[0]
     cdef Allocations arena = Arena(backend, memory)
-    address = arena.allocate(image.arena_bytes, image.parts(Part), False, oversubscribe)
+    address = arena.allocate(image.arena_bytes, image.parts(), False, oversubscribe)
     image.bind(address, address)
     try:
         backend.write(address, image, memory)

@@ -1,13 +1,13 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from cuferry._backends.protocol import Block, Marker, Memory, Part, Queue
+from cuferry._backends.protocol import Block, Marker, Memory, Queue
 
 class Allocator:
     def allocate(
         self,
         nbytes: int,
         memory: Memory,
-        parts: Sequence[Part],
+        parts: Iterable[tuple[int, int, str]],
         *,
         exact: bool = False,
         oversubscribe: bool = False,

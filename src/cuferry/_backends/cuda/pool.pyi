@@ -1,7 +1,7 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cuferry._backends.cuda.context import Context
-from cuferry._backends.protocol import Block, Marker, Memory, Part, Queue
+from cuferry._backends.protocol import Block, Marker, Memory, Queue
 
 def size_class(nbytes: int) -> int: ...
 def host_bytes(pages: str = ...) -> int: ...
@@ -20,7 +20,7 @@ class Allocator:
         self,
         nbytes: int,
         memory: Memory,
-        parts: Sequence[Part],
+        parts: Iterable[tuple[int, int, str]],
         *,
         exact: bool = False,
         oversubscribe: bool = False,

@@ -111,16 +111,13 @@ cdef class Image(Source):
         self.empty_offset = aligned(end) if has_pointers else -1
         self.arena_bytes = aligned(end) + 1 if has_pointers else end
 
-    def parts(self, part):
-        """The offset, size and label of each region, as instances of the named tuple `part`."""
+    def parts(self):
+        """The offset, size and label of each region. A GPU never asks for them."""
         cdef Pool pool
-        found = [
-            tuple.__new__(part, (self.offsets[pool.number], pool.nbytes, pool.label))
-            for pool in self.pools
-        ]
+        for pool in self.pools:
+            yield self.offsets[pool.number], pool.nbytes, pool.label
         if self.empty_offset >= 0:
-            found.append(tuple.__new__(part, (self.empty_offset, 0, EMPTY_LABEL)))
-        return found
+            yield self.empty_offset, 0, EMPTY_LABEL
 
     def regions(self):
         """After `bind`."""

@@ -58,6 +58,10 @@ cdef class ColumnProgram:
 
     cdef char* image_data(self) except NULL
     cdef Operation* add(self, int kind, Node node, int64_t offset, mask, owner) except NULL
+    cpdef add_numbers(self, Node leaf, int64_t offset, mask, cnp.ndarray column)
+    cpdef add_pointers(self, Node node, int64_t offset, mask, offsets, uint64_t base, uint64_t empty)
+    cpdef add_sizes(self, Node node, int64_t offset, mask, starts, stops)
+    cpdef add_length(self, Node node, int64_t offset, mask, starts, stops, bint fill)
     cdef void bind(self, const uint64_t* addresses, uint64_t empty) noexcept
     cdef bint run(self, int64_t first, int64_t count, char* out) noexcept nogil
     cdef bint build(self, int64_t first, int64_t count, char* out) noexcept nogil

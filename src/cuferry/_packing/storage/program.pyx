@@ -64,14 +64,14 @@ cdef class ColumnProgram:
         self.operations.push_back(operation)
         return &self.operations.back()
 
-    def add_numbers(self, Node leaf, int64_t offset, mask, cnp.ndarray column):
+    cpdef add_numbers(self, Node leaf, int64_t offset, mask, cnp.ndarray column):
         """`column` has a row for each row, and a column for each number in a fixed array."""
         cdef Operation* op = self.add(NUMBERS, leaf, offset, mask, column)
         op.data, op.stride = column.data, column.strides[0]
         op.leaves, op.leaf_stride = column.shape[1], column.strides[1]
         op.code = read_as(code_of_dtype(column.dtype), &leaf.number)
 
-    def add_pointers(self, Node node, int64_t offset, mask, offsets, uint64_t base, uint64_t empty):
+    cpdef add_pointers(self, Node node, int64_t offset, mask, offsets, uint64_t base, uint64_t empty):
         """`base` is where the element lies that the first of the `offsets` names."""
         assert len(offsets) > self.count
         cdef Operation* op = self.add(POINTERS, node, offset, mask, offsets)
@@ -80,12 +80,12 @@ cdef class ColumnProgram:
         op.base, op.empty = base, empty
         op.low, op.high = at(op.starts, 0), at(op.starts, self.count)
 
-    def add_sizes(self, Node node, int64_t offset, mask, starts, stops):
+    cpdef add_sizes(self, Node node, int64_t offset, mask, starts, stops):
         """Writes each row's `stop - start` as a 64-bit word."""
         cdef Operation* op = self.add(SIZES, node, offset, mask, (starts, stops))
         op.starts, op.stops = integers(starts), integers(stops)
 
-    def add_length(self, Node node, int64_t offset, mask, starts, stops, bint fill):
+    cpdef add_length(self, Node node, int64_t offset, mask, starts, stops, bint fill):
         """Fills in or checks the length of a counted pointer. A length of -1 means null."""
         kind = FILL_COUNTER if fill else CHECK_LENGTH
         cdef Operation* op = self.add(kind, node, offset, mask, (starts, stops))
