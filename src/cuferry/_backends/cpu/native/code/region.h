@@ -8,7 +8,15 @@ namespace cuferry::cpu {
 
 struct Variant;
 
-struct Region {
+// Of loops: the ops in a pass, and those that cost something for each lane, by how much.
+struct LoopCosts {
+    unsigned pass = 0, narrow = 0, wide = 0, scattered = 0;
+    bool diverges = false;
+
+    bool is_irregular() const { return diverges || scattered; }
+};
+
+struct Region : LoopCosts {
     enum Kind : u8 {
         fused,    // has no jumps, and becomes one vector loop over the lanes
         reading,  // loops that write no memory, which lanes can run one after another
@@ -18,9 +26,8 @@ struct Region {
     // Its ops if it is fused, or else its backward jumps.
     unsigned count = 0;
 
-    // For loops: the ops in a pass, and those that cost something for each lane, by how much.
-    unsigned pass = 0, narrow = 0, wide = 0, scattered = 0;
-    bool diverges = false;
+    // The same loops together with the tests that may skip them, for which lanes need not part.
+    const Region* guarded = nullptr;
 
     // The rest is filled in by `finish_regions`.
     const Function* function = nullptr;

@@ -10,6 +10,8 @@ namespace {
 
 // The host compiler's time grows faster than these.
 constexpr Size most_fused_ops = 256, most_loop_ops = 1024;
+// Before a loop, since vector code does them sooner: in all, and before the first test.
+constexpr Size most_guarding_ops = 32, most_testing_ops = 6;
 
 // How a register is likely to differ between lanes. A wrong guess costs only speed.
 enum Form : u8 { uniform, affine, varying };
@@ -18,6 +20,10 @@ bool computes(const Op& op) { return op.role == Role::copy || op.function; }
 
 bool is_plain_access(const Op& op) {
     return (op.role == Role::load || op.role == Role::store) && !op.access->strong;
+}
+
+bool needs_lone_lane(const Op& op) {
+    return op.access && (op.access->writes || op.access->space == Access::local);
 }
 
 bool meets(const Slots& slots, const std::set<Slot>& set) {
@@ -48,6 +54,7 @@ public:
           forms_(registers_.size()),
           uses_(registers_.size()),
           definitions_(registers_.size()),
+          last_readers_(registers_.size()),
           forbids_cuts_(blocks_.size()),
           is_kernel_(&draft.function == &code.functions[0]) {
         for (Slot slot : draft.function.parameters) forms_[slot] = affine, definitions_[slot]++;
@@ -56,7 +63,7 @@ public:
     void run() {
         for (const Block& block : blocks_) {
             for (const Op& op : block.ops) {
-                for (Slot slot : op.in) uses_[slot]++;
+                for (Slot slot : op.in) uses_[slot]++, last_readers_[slot] = &block - &blocks_[0];
                 for (Slot slot : op.out) definitions_[slot]++;
             }
         }
@@ -129,9 +136,7 @@ private:
                 !std::all_of(block.ops.begin(), block.ops.end(),
                              [&](const Op& op) { return fits_loop(op); }))
                 break;
-            bool here = std::any_of(block.ops.begin(), block.ops.end(), [](const Op& op) {
-                return op.access && (op.access->writes || op.access->space == Access::local);
-            });
+            bool here = std::any_of(block.ops.begin(), block.ops.end(), needs_lone_lane);
             if (end && (here || writes)) break;
             writes |= here;
             open_until = std::max(open_until, latches[number]);
@@ -147,8 +152,50 @@ private:
             if (number <= latches[head]) add_costs(region, block);
         }
         // Whether its results are affine depends on whether it has been compiled.
-        if (region.diverges || region.scattered) forbids_cuts_[head] = true;
+        if (region.is_irregular()) forbids_cuts_[head] = true;
+        if (writes || head < read_until_) return &region;
+        read_until_ = end;
+        if (region.is_irregular()) add_guards(region, head, end, latches);
         return &region;
+    }
+
+    // Starts a second region at the tests that the compiler puts before a loop.
+    void add_guards(Region& loops, u32 head, u32 end, const std::vector<u32>& latches) {
+        // A result that is needed later would no longer be uniform or affine.
+        auto escapes = [&](Slot slot) {
+            return forms_[slot] != varying && last_readers_[slot] >= end;
+        };
+        auto fits = [&](const Op& op) {
+            return can_hoist(op) || (fits_loop(op) && !needs_lone_lane(op) &&
+                                     std::none_of(op.out.begin(), op.out.end(), escapes));
+        };
+        u32 first_block = head;
+        Size from_end = 0, size = 0, since_test = most_testing_ops;
+        for (u32 number = head; number-- && (number + 1 == head || !latches[number + 1]);) {
+            const Block& block = blocks_[number];
+            auto goes_back = [&](u32 next) { return next <= number; };
+            if (std::any_of(block.successors.begin(), block.successors.end(), goes_back)) break;
+            auto op = block.ops.rbegin();
+            for (Size count = 0; op != block.ops.rend() && fits(*op) && size < most_guarding_ops;
+                 ++op) {
+                if (can_hoist(*op)) continue;
+                count++, size++;
+                bool varies = form_of(*op) == varying;
+                if (op->role == Role::jump)
+                    since_test =
+                        !op->in.empty() && forms_[op->in[0]] == varying ? 0 : most_testing_ops;
+                if (since_test++ < most_testing_ops && varies)
+                    first_block = number, from_end = count;
+            }
+            if (op != block.ops.rend()) break;
+        }
+        if (first_block == head) return;
+        Region& region = new_region(Region::reading);
+        static_cast<LoopCosts&>(region) = loops, region.count = loops.count;
+        loops.guarded = &region;
+        for (u32 number = first_block; number < head; number++) hoist(blocks_[number]);
+        std::vector<Op>& ops = blocks_[first_block].ops;
+        ops.insert(ops.end() - from_end, marker(run_loops, region))->pauses = true;
     }
 
     // See run/batches.cpp.
@@ -173,9 +220,9 @@ private:
     void hoist(Block& block) {
         auto moved = std::stable_partition(block.ops.begin(), block.ops.end(),
                                            [&](const Op& op) { return !can_hoist(op); });
-        std::vector<Op>& entry = blocks_[0].ops;
-        entry.insert(entry.end() - 1, moved, block.ops.end());
+        std::vector<Op> invariants(moved, block.ops.end()), &entry = blocks_[0].ops;
         block.ops.erase(moved, block.ops.end());
+        entry.insert(entry.begin(), invariants.begin(), invariants.end());
     }
 
     void add_costs(Region& region, const Block& block) const {
@@ -256,7 +303,8 @@ private:
     std::vector<Block>& blocks_;
     const std::vector<VirtualRegister>& registers_;
     std::vector<Form> forms_;
-    std::vector<u32> uses_, definitions_;
+    std::vector<u32> uses_, definitions_, last_readers_;
+    u32 read_until_ = 0;              // the block after the last region that only reads
     std::vector<bool> forbids_cuts_;  // for each block, at its start
     bool is_kernel_;
 };

@@ -37,8 +37,9 @@ struct LoopCall {
     Word (*outputs)[most_lanes];    // for each of an exit's outputs
     u32 (*exits)[most_lanes / 32];  // a bit for each lane that took it
     s64 budget;                     // in ops. When it is spent, lanes leave at the head of a loop.
-    // Makes an access that lies outside its window, and moves that. False if it may not.
-    bool (*access)(LoopCall&, unsigned op, Address, Window&, char* bytes);
+    // Makes an access that lies outside its window, and moves that, leaving room for a like
+    // access that lies `beyond` any address in it. False if it may not.
+    bool (*access)(LoopCall&, unsigned op, Address, Size beyond, Window&, char* bytes);
 };
 
 // Returns -1, or the number of an op that it could not do.

@@ -26,18 +26,19 @@ Word time_of_pass(const Region& region, const Active& active) {
 
 // Of that time. Vector code is the faster while most of its lanes have work.
 s64 saving(const Region& region, const Active& active, s64 time) {
-    if (!region.diverges && !region.scattered && active.size > few_lanes) return 0;
+    if (!region.is_irregular() && active.size > few_lanes) return 0;
     return time - active.size * region.pass / ops_per_nanosecond;
 }
 
-bool access(LoopCall& base, unsigned number, Address address, Window& window, char* bytes) {
+bool access(LoopCall& base, unsigned number, Address address, Size beyond, Window& window,
+            char* bytes) {
     Team& team = static_cast<Call&>(base).team;
     const Op* op = static_cast<Call&>(base).region.first + number;
     const Access& access = *op->access;
     if (const Area* area = team.memory->unwatched_area(access, address)) {
         Address start = round_up(area->bytes.start, access.alignment);
-        window = {start, (area->bytes.end() - access.size - start) / access.alignment + 1,
-                  area->to_host};
+        s64 room = area->bytes.end() - access.size - beyond - start;
+        window = {start, room < 0 ? 0 : Size(room) / access.alignment + 1, area->to_host};
         access.writes ? std::memcpy(area->host(address), bytes, access.size)
                       : std::memcpy(bytes, area->host(address), access.size);
         return true;
@@ -49,6 +50,15 @@ bool access(LoopCall& base, unsigned number, Address address, Window& window, ch
     return true;
 }
 
+template <class T>
+void put(T* to, const Word* values, const Mask& lanes) {
+    for (unsigned w : Bits(lanes.warps)) {
+        T fresh[warp_size];
+        std::copy_n(values + w * warp_size, warp_size, fresh);
+        blend(to + w * warp_size, fresh, lanes.words[w]);
+    }
+}
+
 void leave(Team& team, const Region::Exit& exit, Mask& lanes, const LoopCall& call) {
     for (Size i = 0; i < exit.outputs.size(); i++) {
         Register& r = team.registers[exit.outputs[i]];
@@ -56,7 +66,7 @@ void leave(Team& team, const Region::Exit& exit, Mask& lanes, const LoopCall& ca
         if (team.active.size == 1) {
             team.assign(r, {values[team.active.low]});
         } else {
-            team.target(r), lanes.each([&](unsigned lane) { r.put(lane, values[lane]); });
+            team.target(r).wide ? put(r.as<u64>(), values, lanes) : put(r.as<u32>(), values, lanes);
         }
     }
     team.park(exit.to, lanes);
@@ -112,8 +122,15 @@ const Op* run_loops(Team& team, const Op* marker) {
     Backoff& backoff = team.jit.backoffs[region.number];
     if (!backoff.is_due(time)) return marker + 1;
     const Variant* variant = find_variant(team.code, region, {});
-    if (!variant || (!variant->entry && !warm(team, *variant, backoff.fail() * saved / time)))
-        return marker + 1;
+    if (!variant) return marker + 1;
+    if (!variant->entry) {
+        Word heat = backoff.fail() * saved / time;
+        // Its own marker is passed too seldom to show what it would save.
+        const Variant* guarded =
+            region.guarded ? find_variant(team.code, *region.guarded, {}) : nullptr;
+        if (guarded) guarded->heat += heat;
+        if (!warm(team, *variant, heat)) return marker + 1;
+    }
     return run(team, region, reinterpret_cast<LoopEntry*>(variant->entry.load()), backoff);
 }
 

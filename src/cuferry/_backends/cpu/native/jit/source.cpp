@@ -144,13 +144,16 @@ public:
     explicit LoopWriter(const Variant& variant) : Writer(variant.region) {}
 
     string write() {
-        string lane;
+        // Inputs are fetched a lane ahead, or they would add to the cost of mispredicting its end.
+        string lane, ahead, fetch;
         for (Size i = 0; i < region_.inputs.size(); i++) {
-            string input = "call.inputs[" + text(i) + "]";
+            string input = "call.inputs[" + text(i) + "]", name = "input" + text(i);
             Slot slot = region_.inputs[i];
-            lane += declare(slot) + "=((const " + bits_of(slot) + "*)" + input + ".data)[lane&" +
-                    input + ".mask];\n";
+            ahead += bits_of(slot) + " " + name + ";", lane += declare(slot) + "=" + name + ";\n";
+            fetch += name + "=((const " + bits_of(slot) + "*)" + input + ".data)[*next&" + input +
+                     ".mask];\n";
         }
+        lane += "next+=left>1;" + fetch;
         for (const Op* op = region_.first; op < region_.end; op++) {
             for (const Slots* slots : {&op->in, &op->out}) {
                 for (Slot slot : *slots)
@@ -166,11 +169,13 @@ public:
                 lane += "outputs[" + text(k) + "][lane]=" + read(outputs[k]) + ".bits;";
             lane += "call.exits[" + text(i) + "][lane/32]|=1u<<lane%32;continue;\n";
         }
+        string groups = text(windows_ + 1);
         return "(LoopCall& call){s64 budget=call.budget;auto outputs=call.outputs;\n"
                "alignas(32) char aside[32];Window windows[" +
-               text(windows_ + 1) +
-               "]={};\n"
-               "for(const u16* next=call.lane;next<call.end;){Size lane=*next++;\n" +
+               groups + "]={};bool holds[" + groups + "];char* hosts[" + groups +
+               "];\n"
+               "const u16* next=call.lane;" +
+               ahead + fetch + "for(Size left=call.end-next;left;left--){Size lane=*next;\n" +
                lane + "}call.budget=budget;return -1;}\n";
     }
 
@@ -196,19 +201,49 @@ private:
                jump(op, op.targets[1]);
     }
 
+    // Accesses at fixed distances from one pointer, as in a loop that is unrolled, share one test.
+    void group_with(const Op& leader) {
+        const Access& first = *leader.access;
+        Group group{text(windows_++), &leader, s64(first.offset), s64(first.offset)};
+        std::vector<const Op*> members;
+        // Only the first op of a block has `live`, and no jump leads to any other.
+        for (const Op* op = &leader; op < region_.end && (op == &leader || !op->live); op++) {
+            const Access* other = op->access;
+            s64 offset = other ? other->offset : 0;
+            if (other && op->in[0] == leader.in[0] && other->space == first.space &&
+                other->writes == first.writes && other->size == first.size &&
+                other->alignment == first.alignment &&
+                (offset - first.offset) % first.alignment == 0 &&
+                std::abs(offset - s64(first.offset)) < 4096 &&
+                other->provenance == first.provenance && !groups_.count(op)) {
+                members.push_back(op);
+                group.low = std::min(group.low, offset), group.high = std::max(group.high, offset);
+            }
+            if (std::count(op->out.begin(), op->out.end(), leader.in[0])) break;
+        }
+        for (const Op* op : members) groups_[op] = group;
+    }
+
     string access(const Op& op) {
+        if (!groups_.count(&op)) group_with(op);
+        const auto& [name, leader, low, high] = groups_[&op];
         const Access& access = *op.access;
-        string at = read(op.in[0]) + format(".bits+%luul", access.offset);
-        if (access.space >= Access::shared)
-            at = text(access.space == Access::shared ? shared_window : local_window) + "+u32(" +
-                 at + ")";
-        string slowly = "!call.access(call," + number(&op) + ",at,window,aside)";
-        string code = "Address at=" + at + ";Window& window=windows[" + text(windows_++) +
-                      "];char* p=(char*)(at" +
-                      (access.space == Access::global ? "" : "+window.to_host") +
-                      ");\n"
-                      "if(__builtin_expect(!window.holds(at," +
-                      text(access.alignment) + "),0)){";
+        auto address = [&](Word offset) {
+            string at = read(op.in[0]) + format(".bits+%luul", offset);
+            if (access.space < Access::shared) return at;
+            return text(access.space == Access::shared ? shared_window : local_window) + "+u32(" +
+                   at + ")";
+        };
+        string window = "windows[" + name + "]", code;
+        if (&op == leader) {
+            code = "Address at=" + address(low) + ";holds[" + name + "]=" + window + ".holds(at," +
+                   text(access.alignment) + ");hosts[" + name + "]=(char*)(at" +
+                   (access.space == Access::global ? "" : "+" + window + ".to_host") + ");\n";
+        }
+        string slowly = "!call.access(call," + number(&op) + "," + address(access.offset) + "," +
+                        text(high - low) + "," + window + ",aside)";
+        code += "char* p=hosts[" + name + "]+" + text(access.offset - low) +
+                ";if(__builtin_expect(!holds[" + name + "],0)){";
         if (access.writes)
             return code + stores(op, "aside") + "if(" + slowly + ")" + stop(op) + "}else{" +
                    stores(op, "p") + "}";
@@ -218,6 +253,12 @@ private:
         return code;
     }
 
+    struct Group {
+        string name;
+        const Op* leader;
+        s64 low, high;  // of its offsets
+    };
+    std::map<const Op*, Group> groups_;
     Size windows_ = 0;
 };
 

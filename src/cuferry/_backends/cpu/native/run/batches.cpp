@@ -126,7 +126,9 @@ const Op* Team::run_batch(const Op* op) {
                 split_batch(op, ((beyond - 1) / shape.lanes / 2 + 1) * shape.lanes, false);
             }
         } else if (op->role == Role::marker) {
-            const Op* next = region_of(*op).kind == Region::fused ? run_fused(*this, op) : op + 1;
+            const Region& region = region_of(*op);
+            const Op* next = region.kind == Region::fused ? run_fused(*this, op) : op + 1;
+            if (region.kind == Region::reading && region.is_irregular()) next = nullptr;
             next ? void(op = next) : split_batch(op, shape.lanes, true);
         } else if (op->is_invariant || op->role == Role::copy || op->run == run_exit ||
                    (is_uniform && has_no_effect(op))) {
