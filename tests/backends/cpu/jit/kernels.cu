@@ -91,3 +91,26 @@ __global__ void tickets(int* counter, float* total, const float* in, int n) {
         atomicAdd(total, sum);
     }
 }
+
+__global__ void row_totals(int* out, const int* starts, const int* values) {
+    int total = 0, end = starts[thread() + 1];  // row_ends
+#pragma unroll 4
+    for (int k = starts[thread()]; k < end; k++) total += values[k];  // row_totals
+    out[thread()] = total;
+}
+
+__global__ void smooth(int* out, const int* in, int n) {
+#pragma unroll 4
+    for (int i = 1; i < n; i++) out[i] = in[i + 1] + in[i] + in[i - 1];  // smooth
+}
+
+__global__ void divide(unsigned long* out, const unsigned long* in, unsigned long by) {
+    unsigned long value = in[thread()];
+    if (thread() % 7 == 3) return;
+    asm("div.s64 %0, %1, %2;" : "=l"(out[4 * thread()]) : "l"(value), "l"(by));
+    asm("rem.s64 %0, %1, %2;" : "=l"(out[4 * thread() + 1]) : "l"(value), "l"(by));
+    asm("div.u64 %0, %1, %2;" : "=l"(out[4 * thread() + 2]) : "l"(value), "l"(by));
+    asm("rem.u64 %0, %1, %2;" : "=l"(out[4 * thread() + 3]) : "l"(value), "l"(by));
+}
+
+__global__ void scatter(int* out, const int* places) { out[places[thread()]] = thread(); }  // scatter

@@ -1,6 +1,7 @@
 """Compiled code gives the interpreter's results and reports."""
 
 import functools
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,79 @@ def test_ragged_rows(module, separate):
     there = cf.upload([{"values": row} for row in rows], module.types["Row"], separate=separate)
     module.sums[8, 256](out, there)
     assert out.download().tolist() == [row.sum() for row in rows]
+
+
+def row_totals(module, starts, values):
+    out = cf.zeros(2048, np.int32)
+    module.row_totals[8, 256](out, cf.upload(starts), cf.upload(values))
+    return out.download()
+
+
+def row_starts():
+    return np.append(0, np.cumsum(numbers(2048) % 11)).astype(np.int32)
+
+
+def test_rows_that_skip_some_of_their_loops(module):
+    starts = row_starts()
+    values = numbers(starts[-1])
+    wanted = np.diff(np.append(0, values.cumsum())[starts])
+    np.testing.assert_array_equal(row_totals(module, starts, values), wanted)
+
+
+@pytest.mark.parametrize("missing", range(1, 6))
+def test_an_overrun_by_any_load_of_an_unrolled_loop(compiled, missing):
+    starts = row_starts()
+    starts[-1] = starts[-2] + 9
+    with pytest.raises(cf.KernelError, match=r"block \(7, 0, 0\), thread \(255, 0, 0\)") as caught:
+        row_totals(compiled(True), starts, numbers(starts[-1] - missing))
+    assert str(caught.value).startswith(place("row_totals"))
+    assert "just past the end" in str(caught.value)
+
+
+def test_an_overrun_by_the_test_before_a_loop(compiled):
+    starts = row_starts()
+    with pytest.raises(cf.KernelError, match=r"block \(7, 0, 0\), thread \(255, 0, 0\)") as caught:
+        row_totals(compiled(True), starts[:-1], numbers(starts[-1]))
+    assert str(caught.value).startswith(place("row_ends"))
+
+
+@pytest.mark.parametrize("size", range(96, 100))
+def test_an_overrun_by_any_store_of_an_unrolled_loop(compiled, size):
+    given, out = numbers(200), cf.zeros(size, np.int32)
+    with pytest.raises(cf.KernelError, match="writes 4 bytes just past the end") as caught:
+        compiled(True).smooth[1, 1](out, cf.upload(given), 150)
+    assert str(caught.value).startswith(place("smooth"))
+    np.testing.assert_array_equal(out.download()[1:], np.convolve(given, [1, 1, 1])[2 : size + 1])
+
+
+@pytest.mark.parametrize("by", [1, 2, 3, 10**9 + 7, 2**32, 2**63 - 1, 2**63, 2**64 - 5, 2**64 - 1])
+def test_wide_division_by_one_divisor(module, by):
+    given = [0, 1, by - 1, by, 2**63 - 1, 2**63, 2**64 - 1, -by % 2**64, 2**64 // by * by - 1]
+    given += np.random.default_rng(0).integers(0, 2**64, 256 - len(given), np.uint64).tolist()
+
+    def answers(value):
+        a, b = (x - (x >> 63 << 64) for x in (value, by))
+        quotient = int(Fraction(a, b))
+        return [x % 2**64 for x in (quotient, a - quotient * b, *divmod(value, by))]
+
+    out = cf.zeros(1024, np.uint64)
+    module.divide[1, 256](out, cf.upload(np.array(given, np.uint64)), by)
+    wanted = [[0] * 4 if n % 7 == 3 else answers(value) for n, value in enumerate(given)]
+    assert out.download().reshape(-1, 4).tolist() == wanted
+
+
+def test_one_clash_among_many_scattered_writes(compiled):
+    size = 1 << 17
+    places, out = (
+        np.random.default_rng(0).permutation(size).astype(np.int32),
+        cf.zeros(size, np.int32),
+    )
+    compiled(True).scatter[size // 256, 256](out, cf.upload(places))
+    np.testing.assert_array_equal(out.download(), places.argsort())
+    places[-1] = places[size // 2]
+    with pytest.warns(cf.KernelWarning, match="race") as caught:
+        compiled(True).scatter[size // 256, 256](out, cf.upload(places))
+    assert str(caught[0].message).startswith(place("scatter"))
 
 
 def test_loops_of_unequal_lengths(module):

@@ -82,8 +82,24 @@ bool reads_count_beside_append(const Access& read, const Access& append) {
 
 }  // namespace
 
+// Most scattered accesses need no more than their own cell, in which all is plainly ordered.
 void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
                          bool is_shared) {
+    Plane own = plane_for(lanes.access, is_shared);
+    if (lanes.count > 1 || shift != page.shift || !page.cells[own] || lanes.when)
+        return check_sweep(page, offset, shift, lanes, is_shared);
+    Plainly plainly(order_, is_shared ? 0 : order_.first());
+    Stamp now = order_.stamp(lanes.first, lanes.access.site);
+    for (unsigned which : Bits(page.kept)) {
+        if (plainly.unordered(page.cells[which][offset >> shift], now))
+            return check_sweep(page, offset, shift, lanes, is_shared);
+    }
+    page.cells[own][offset >> shift] = now;
+    if (is_shared) page.newest[own] = now;
+}
+
+[[gnu::noinline]] void RaceDetector::check_sweep(Page& page, unsigned offset, unsigned shift,
+                                                 const Lanes& lanes, bool is_shared) {
     const Access& access = lanes.access;
     Stamp first =
         lanes.when ? lanes.when + lanes.first * next_lane : order_.stamp(lanes.first, access.site);
@@ -100,24 +116,12 @@ void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lane
     if (shift < page.shift) refine(page, shift);
     // A team's shared memory is used again by its later blocks, whose stamps are all greater.
     Stamp floor = is_shared ? 0 : order_.first();
-    if (sweep.count == 1 && shift == page.shift && add_cell(page, sweep, floor)) return;
     rewrites_ = false;
     for (unsigned which : Bits(page.kept & low_bits(access.writes ? planes : plain_reads))) {
         if (is_shared && page.newest[which] < order_.settled()) continue;
         compare(page, Plane(which), sweep, lanes, floor);
     }
     remember(page, sweep, floor, is_shared);
-}
-
-// A short cut for scattered accesses. True if all that its cell has seen is plainly ordered.
-inline bool RaceDetector::add_cell(Page& page, const Sweep& sweep, Stamp floor) {
-    Plainly plainly(order_, floor);
-    Size cell = sweep.offset >> page.shift;
-    Plane own = sweep.plane;
-    for (unsigned which : Bits(page.kept)) {
-        if (plainly.unordered(page.cells[which][cell], sweep.stamp)) return false;
-    }
-    return page.cells[own] && (page.newest[own] = page.cells[own][cell] = sweep.stamp);
 }
 
 // True if the page's sweeps are plainly ordered before this one, and can take it in.

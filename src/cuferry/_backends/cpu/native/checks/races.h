@@ -31,7 +31,8 @@ public:
     void check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes, bool is_shared);
 
 private:
-    bool add_cell(Page& page, const Sweep& sweep, Stamp floor);
+    void check_sweep(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
+                     bool is_shared);
     bool add_sweep(Page& page, const Sweep& sweep);
     void make_cells(Page& page, unsigned shift);
     void refine(Page& page, unsigned shift);

@@ -89,14 +89,16 @@ public:
     std::vector<Size> made;  // the numbers of its pages
 
     Page* find(Size number) const { return pages_[number].load(std::memory_order_acquire); }
+    // Call this a while before `prefetch_cells`, which reads the page.
+    void prefetch_page(Size offset) const { __builtin_prefetch(find(offset / Page::size), 1); }
     // It takes no lock, since a stale answer only wastes the hint.
-    [[gnu::no_sanitize_thread]] void prefetch(Size offset) const {
+    [[gnu::no_sanitize_thread]] void prefetch_cells(Size offset) const {
         const Page* page = find(offset / Page::size);
         if (!page) return;
         unsigned shift = __atomic_load_n(&page->shift, __ATOMIC_RELAXED);
         for (auto which : {plain_writes, plain_reads}) {
             Stamp* cells = __atomic_load_n(&page->cells[which], __ATOMIC_RELAXED);
-            if (cells) __builtin_prefetch(cells + (offset % Page::size >> shift));
+            if (cells) __builtin_prefetch(cells + (offset % Page::size >> shift), 1);
         }
     }
     Page& page(Size number, ShadowArena& arena) {

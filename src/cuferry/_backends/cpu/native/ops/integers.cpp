@@ -240,6 +240,27 @@ const Op* check_divisor(Team& team, const Op* op) {
     return op + 1;
 }
 
+// No vector instruction divides 64 bits. Where lanes share a divisor, they multiply by its inverse.
+template <class T, bool wants_remainder>
+const Op* run_wide_division(Team& team, const Op* op) {
+    Register &dividend = team.registers[op->in[0]], &divisor = team.registers[op->in[1]];
+    if (!dividend.form || divisor.form || T(divisor.base) <= 0)
+        return lanewise<divide<T, wants_remainder>>(team, op);
+    Word by = divisor.base, inverse = ~Word(0) / by;
+    const T* values = team.source(dividend).at<T>(0);
+    Word* results = team.target(team.registers[op->out[0]]).as<Word>();
+    for (auto [first, count] : team.active.stretches()) {
+        for (Size lane = first; lane < first + count; lane++) {
+            Word sign = -Word(values[lane] < 0), whole = (values[lane] ^ sign) - sign;
+            Word quotient = wide_high_unsigned(whole, inverse),
+                 rest = whole - quotient * by;  // one too few at most
+            Word result = wants_remainder ? std::min(rest, rest - by) : quotient + (rest >= by);
+            results[lane] = (result ^ sign) - sign;
+        }
+    }
+    return op + 1;
+}
+
 void lower_divide(Lowering& code) {
     Type type = integer_type(code);
     Slots in = extended_operands(code, type, 2);
@@ -247,7 +268,12 @@ void lower_divide(Lowering& code) {
         code.emit(check_divisor, {}, {in[1]}, Role::divisor);
     Form form = code.opcode == "div" ? by_type(type, CUFERRY_FORM(lanewise<divide<T, false>>))
                                      : by_type(type, CUFERRY_FORM(lanewise<divide<T, true>>));
-    emit(code, form, code.write(0, type), in);
+    Op& op = emit(code, form, code.write(0, type), in);
+    if (!type.is_wide()) return;
+    op.run =
+        code.opcode == "div"
+            ? (type.is_signed() ? run_wide_division<s64, false> : run_wide_division<u64, false>)
+            : (type.is_signed() ? run_wide_division<s64, true> : run_wide_division<u64, true>);
 }
 
 void lower_logic(Lowering& code) {

@@ -133,6 +133,8 @@ private:
     bool defer(const Op* op, const Pattern& pattern);
     void note_shared_write(const Area& area);
     void observe(const Op* op, const Area& area, const Lanes& lanes);
+    void observe_parts(const Area& area, const Lanes& lanes);
+    void observe_page(const Area& area, const Lanes& lanes, unsigned shift);
     bool has_hidden_writes(const Area& area, Address address);
     void check_written(const Op* op, const Area& area, const Lanes& lanes);
     void move_local(unsigned lane, Address address, Size size, char* bytes, bool to_memory);

@@ -15,14 +15,18 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool end
     auto is_stride = [=](Word step) { return step - size < Page::size - size; };
     if (const Address* lanes = pattern.lanes) {
         // Each check takes a lock, so their cache misses would otherwise come one after another.
+        constexpr unsigned lead = 20;
         const Area* area = pattern.area;
         bool is_large = area && area->shadow && area->shadow->bytes.size > 64 << 10;
         for (auto [first, count] : active.stretches()) {
             for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
-                if (is_large && lane + 8 < end) {
-                    Address ahead = lanes[lane + 8] + pattern.base;
-                    area->shadow->prefetch(ahead - area->origin),
-                        __builtin_prefetch(area->host(ahead));
+                if (is_large && lane + 2 * lead < end)
+                    area->shadow->prefetch_page(lanes[lane + 2 * lead] + pattern.base -
+                                                area->origin);
+                if (is_large && lane + lead < end) {
+                    Address ahead = lanes[lane + lead] + pattern.base;
+                    area->shadow->prefetch_cells(ahead - area->origin);
+                    __builtin_prefetch(area->host(ahead), 1);
                 }
                 Word step = lane + 1 < end ? lanes[lane + 1] - lanes[lane] : 0;
                 for (next = lane + 1;
@@ -120,31 +124,40 @@ void TeamMemory::note_shared_write(const Area& area) {
     }
 }
 
-// It also does the store, if there is one: another team must not come between the two.
-void TeamMemory::observe(const Op* op, const Area& area, const Lanes& lanes) {
+[[gnu::always_inline]] static inline void store_lanes(const Area& area, const Lanes& lanes,
+                                                      Size bytes) {
+    char* to = area.host(lanes.address);
+    if (bytes == lanes.stride && lanes.count > 1)
+        return copy_run(to, lanes.storing, bytes * lanes.count);
+    with_size(bytes, [&](auto bytes) {
+        for (Size i = 0; i < lanes.count; i++)
+            std::memcpy(to + i * lanes.stride, lanes.storing + i * lanes.access.size, bytes);
+    });
+}
+
+// For aligned elements of `1 << shift` bytes, all on one page.
+[[gnu::always_inline]] inline void TeamMemory::observe_page(const Area& area, const Lanes& lanes,
+                                                            unsigned shift) {
+    bool is_shared = area.kind == Area::shared;
+    Size offset = lanes.address - area.origin, in_page = offset % Page::size;
+    Page& page = area.shadow->page(offset / Page::size, is_shared ? shared_arena_ : arena_);
+    std::unique_lock<Page> lock(page, std::defer_lock);
+    if (!is_shared) lock.lock();
+    if (area.finds_races)
+        (is_shared ? shared_races_ : races_)->check(page, in_page, shift, lanes, is_shared);
+    if (area.notes_touches) {
+        Word*& bits = page.touched[int(lanes.access.use())];
+        if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
+        for_each_word(in_page, Size(1) << shift, lanes.stride, lanes.count,
+                      [&](Size index, Word more) { bits[index] |= more; });
+    }
+    if (lanes.storing) store_lanes(area, lanes, Size(1) << shift);
+}
+
+// The checks take the bytes that are used as aligned elements, a page at a time.
+[[gnu::noinline]] void TeamMemory::observe_parts(const Area& area, const Lanes& lanes) {
     const Access& access = lanes.access;
     Size offset = lanes.address - area.origin, size = access.size, stride = lanes.stride;
-    Size span = (lanes.count - 1) * stride + size;
-    bool is_shared = area.kind == Area::shared;
-    if (Written* written = area.written; written && !written->surely_all(offset, span)) {
-        if (access.reads && !warned_[access.site] &&
-            !written->all(offset, size, stride, lanes.count))
-            check_written(op, area, lanes);
-        if (access.writes) written->mark(offset, size, stride, lanes.count, is_shared);
-    }
-    auto store = [&](const Lanes& part, Size bytes) {
-        char* to = area.host(part.address);
-        if (bytes == stride && part.count > 1)
-            return copy_run(to, part.storing, bytes * part.count);
-        with_size(bytes, [&](auto bytes) {
-            for (Size i = 0; i < part.count; i++)
-                std::memcpy(to + i * stride, part.storing + i * size, bytes);
-        });
-    };
-    if (!area.shadow) return lanes.storing ? store(lanes, size) : void();
-    if (is_shared && access.writes) note_shared_write(area);
-    current_ = op;
-    // The checks take the bytes that are used as aligned elements, a page at a time.
     for (Size within = 0, shift; within < size; within += Size(1) << shift) {
         Word used = access.used_bytes ? access.used_bytes >> within : ~Word(0);
         if (shift = 0; !(used & 1)) continue;
@@ -157,23 +170,32 @@ void TeamMemory::observe(const Op* op, const Area& area, const Lanes& lanes) {
             if (in_page + (count - 1) * stride >= Page::size)
                 count = (Page::size - 1 - in_page) / stride + 1;
             const char* storing = lanes.storing ? lanes.storing + done * size + within : nullptr;
-            Lanes part{access, lanes.first + done, count,   lanes.address + at,
-                       stride, lanes.memory + at,  storing, lanes.when};
-            Page& page =
-                area.shadow->page((offset + at) / Page::size, is_shared ? shared_arena_ : arena_);
-            std::unique_lock<Page> lock(page, std::defer_lock);
-            if (!is_shared) lock.lock();
-            if (area.finds_races)
-                (is_shared ? shared_races_ : races_)->check(page, in_page, shift, part, is_shared);
-            if (area.notes_touches) {
-                Word*& bits = page.touched[int(access.use())];
-                if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
-                for_each_word(in_page, Size(1) << shift, stride, count,
-                              [&](Size index, Word more) { bits[index] |= more; });
-            }
-            if (storing) store(part, Size(1) << shift);
+            observe_page(area,
+                         {access, lanes.first + done, count, lanes.address + at, stride,
+                          lanes.memory + at, storing, lanes.when},
+                         shift);
         }
     }
+}
+
+// It also does the store, if there is one: another team must not come between the two.
+void TeamMemory::observe(const Op* op, const Area& area, const Lanes& lanes) {
+    const Access& access = lanes.access;
+    Size offset = lanes.address - area.origin, size = access.size, stride = lanes.stride;
+    Size span = (lanes.count - 1) * stride + size;
+    bool is_shared = area.kind == Area::shared;
+    if (Written* written = area.written; written && !written->surely_all(offset, span)) {
+        if (access.reads && !warned_[access.site] &&
+            !written->all(offset, size, stride, lanes.count))
+            check_written(op, area, lanes);
+        if (access.writes) written->mark(offset, size, stride, lanes.count, is_shared);
+    }
+    if (!area.shadow) return lanes.storing ? store_lanes(area, lanes, size) : void();
+    if (is_shared && access.writes) note_shared_write(area);
+    current_ = op;
+    bool is_element =
+        lanes.count == 1 && !access.used_bytes && !((offset | size) & (size - 1)) && size <= 64;
+    is_element ? observe_page(area, lanes, lowest(size)) : observe_parts(area, lanes);
 }
 
 void TeamMemory::check_written(const Op* op, const Area& area, const Lanes& lanes) {
