@@ -36,6 +36,9 @@ def median_time(
     call()
     # The second call finds the first one's memory in the pools.
     result = call() if perf_counter() - start < SECONDS_PER_ROUTE else None
+    # The GPU and its bus are slow when they have been idle, which the first route would pay for.
+    while perf_counter() < _first_timing() + SECONDS_PER_ROUTE:
+        call()
     times: list[float] = []
     while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < SECONDS_PER_ROUTE):
         result = None  # freed outside the timing
@@ -47,6 +50,11 @@ def median_time(
     gc.disable()  # it would only slow the checks, and the building of the next input
     verify(result)
     return statistics.median(times) / batch
+
+
+@functools.cache
+def _first_timing() -> float:
+    return perf_counter()
 
 
 def uploaded(value: object, dtype: object = None, device: str | None = None) -> cf.Array:
