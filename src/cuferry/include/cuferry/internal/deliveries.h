@@ -93,12 +93,7 @@ private:
                     cuferry::prefetch_bytes(each[ahead].host, each[ahead].bytes);
                 size_t low = std::max(each->offset, start),
                        size = std::min(end_of(*each), stop) - low;
-                char* out = each->host + (low - each->offset);
-                if (size >= size_t(cuferry::kChunkBytes) / 2) {
-                    cuferry::stream_bytes(out, in + (low - start), size);
-                } else {
-                    std::memcpy(out, in + (low - start), size);
-                }
+                std::memcpy(each->host + (low - each->offset), in + (low - start), size);
             }
         }
     }

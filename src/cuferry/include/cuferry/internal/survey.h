@@ -44,22 +44,28 @@ public:
     CUFERRY_SELDOM bool are_groups_apart() {
         const Table<Group>& groups = walk_.groups;
         size_t low = nowhere, high = 0, count = 0, total = 0;
-        bool ascends = true;
+        bool ascends = true, is_sorted = true;
+        size_t used = 0;
+        extents_.grow(groups.size());
         for (size_t i = 0; i < groups.size(); i++) {
             const Group& group = groups[i];
             if (!group.high) continue;
+            is_sorted &= high <= group.low;
             low = std::min(low, group.low), high = std::max(high, group.high);
             count += group.count, total += group.bytes;
             ascends &= group.ascends;
-            extents_.push_back({group.low, i});
+            extents_[used++] = {group.low, i};
         }
+        extents_.truncate(used);
+        if (ascends && !is_sorted) sort_alone(extents_);
         if (!high || (ascends && are_in_order() && !any_block(0, nullptr, false))) return true;
         Marks marks;
-        size_t shares = shares_of(groups.size() * Ragged::rows_at_once);
+        constexpr size_t some =
+            4 * share_size / Ragged::rows_at_once;  // fewer are not worth atomics
+        size_t shares = round_up(groups.size(), some) / some;
         if (!marks.cover(low, high, count, total, shares)) return false;
         Atomic<bool> meets{false};
         in_parallel(shares, [&](size_t share) {
-            constexpr size_t some = share_size / Ragged::rows_at_once;
             for (size_t i = share * some; i < (share + 1) * some && i < groups.size() && !meets;
                  i++) {
                 if (mark(groups[i], marks)) meets = true;
@@ -94,7 +100,6 @@ private:
 
     // Groups may touch only if they will on the device too. It leaves their ranges in `extents_`.
     [[gnu::noinline]] bool are_in_order() {
-        sort_alone(extents_);
         const Group* before = nullptr;
         for (Keyed& extent : extents_) {
             const Group& group = walk_.groups[extent.item];
