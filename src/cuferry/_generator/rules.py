@@ -80,6 +80,16 @@ def _is_flat(shape: Shape) -> bool:
     return all(map(_is_flat, parts_of(shape)))
 
 
+def _is_for_the_host(shape: Shape) -> bool:
+    """Whether no option could make a class with virtual functions that holds it fit a device."""
+    if isinstance(shape, Record):
+        return bool(shape.refusal) or any(_is_for_the_host(each.shape) for each in shape.members)
+    if isinstance(shape, Array):
+        return _is_for_the_host(shape.element)
+    is_smart = isinstance(shape, Pointer) and shape.hold != "raw"
+    return is_smart or (isinstance(shape, Container) and shape.changes)
+
+
 def records_in(shape: Shape) -> Iterator[Record]:
     if isinstance(shape, Record):
         yield shape
@@ -152,6 +162,8 @@ class _Rules:
     def _fill(self, record: Record) -> None:
         if record.refusal:
             self._problems.append(f"`{record.key}` {record.refusal}, which cuferry cannot copy.")
+        # Such a class must not keep the rest of its hierarchy from the device.
+        record.derived = [each for each in record.derived if not _is_for_the_host(each)]
         self._counted_by = {}
         record.members = [replace(m, shape=self._member(record, m)) for m in record.members]
         try:

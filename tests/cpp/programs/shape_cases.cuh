@@ -48,5 +48,7 @@ CASE(a_class_with_no_description_is_not_sliced) {
     Scene scene{Square(1), &stranger, nullptr};
     EXPECT_ERROR("`Scene.focus` leads to a `Stranger`, which has no description",
                  cf::upload(scene));
+    Caption caption;
+    EXPECT_ERROR("`Scene.tagged` leads to a `Caption`", cf::upload(Scene{Square(1), nullptr, &caption}));
     EXPECT_ERROR("An array of `Square` holds a `Stranger`", cf::upload<Square>(stranger));
 }

@@ -1,6 +1,8 @@
 // Classes with virtual functions.
 #pragma once
 
+#include <string>
+
 struct Shape {
     __host__ __device__ virtual ~Shape() {}
     __host__ __device__ virtual float area() const = 0;
@@ -29,6 +31,10 @@ struct Polygon : Tagged, Shape {
         for (int i = 0; i < count; i++) sum += pieces[i];
         return sum;
     }
+};
+
+struct Caption : Tagged {  // which only the host uses
+    std::string text;
 };
 
 struct Scene {
