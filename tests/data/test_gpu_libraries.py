@@ -360,3 +360,36 @@ def test_tensors_on_the_device_are_ragged_rows():
     rows = [torch.tensor(row, device="cuda") for row in ([1.0, 2.0], [3.0])]
     for value in (rows, torch.nested.nested_tensor(rows, layout=torch.jagged)):
         assert fetch(cf.upload(value)) == [[1, 2], [3]]
+
+
+@WITH_CURRENT_STREAM
+@pytest.mark.parametrize("kernel", ["strided", "any_strides"])
+def test_a_transposed_slice_is_a_view_with_its_strides(library, kernel):
+    views = cf.Module.from_file(HERE.parent / "module/views.cu")
+    grid, expected = library.send(np.zeros((4, 6), np.float32)), np.zeros((4, 6))
+    views[kernel][1, 1](grid[1:, ::2].T)
+    expected[1:, ::2].T[:] = np.fromfunction(lambda i, j: 10 * i + j, (3, 3))
+    assert grid.tolist() == expected.tolist()
+
+
+def test_a_kernel_reads_cupys_texture_and_writes_its_surface():
+    cuda = pytest.importorskip("cupy").cuda
+    runtime, texture = cuda.runtime, pytest.importorskip("cupy.cuda.texture")
+    source = """__global__ void between(cudaTextureObject_t in, cudaSurfaceObject_t out) {
+        float mean = tex2D<float>(in, threadIdx.x + 1.f, threadIdx.y + .5f);
+        surf2Dwrite(mean, out, 4 * threadIdx.x, threadIdx.y);
+    }"""
+    channel = texture.ChannelFormatDescriptor(32, 0, 0, 0, runtime.cudaChannelFormatKindFloat)
+    arrays = [texture.CUDAarray(channel, 3, 2, 0, runtime.cudaArraySurfaceLoadStore) for _ in "io"]
+    given, made = (texture.ResourceDescriptor(runtime.cudaResourceTypeArray, a) for a in arrays)
+    sampling = texture.TextureDescriptor(
+        (runtime.cudaAddressModeClamp,) * 2,
+        runtime.cudaFilterModeLinear,
+        runtime.cudaReadModeElementType,
+    )
+    values = floats(0, 2, 8, 10, 20, 40).reshape(2, 3)
+    arrays[0].copy_from(values)
+    between = cf.Module(source).between[1, (3, 2)]
+    between(texture.TextureObject(given, sampling), texture.SurfaceObject(made))
+    arrays[1].copy_to(values)
+    assert values.tolist() == [[1, 5, 8], [15, 30, 40]]

@@ -12,9 +12,6 @@ def test_the_gpu_that_is_present(monkeypatch):
     assert differences(ours, answers("cuda")) == []
 
 
-@pytest.mark.skipif(
-    not RECORDED.exists(), reason="no GPU's answers are recorded; CONTRIBUTING.md has the command"
-)
 def test_the_gpu_that_was_recorded():
     with np.load(RECORDED) as theirs:
         assert differences(answers("cpu"), theirs) == []
