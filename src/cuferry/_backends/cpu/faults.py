@@ -73,6 +73,7 @@ class Fault:
     detail: str = ""
     call: str = ""  # the runtime function that acts, if any
     remedy: str = ""
+    lacks: str = ""  # "texture" or "surface", if a handle was no such object
     address: int = 0
     size: int = 0
     element: int = 0  # the size of one

@@ -57,7 +57,7 @@ def kernel_error(record: bytes, kernel: KernelInfo, checked: bool) -> Error:
         lines.append(f"  {(other.own_places or [place])[0]}: {other.position} {other.action} it")
     # No Python object owns what a kernel allocated, so `keep` would not help.
     remedies = REMEDIES if fault.memory and fault.memory.space == "heap" else _REMEDIES
-    if fault.remedy.startswith("Pass what cudaCreate"):  # which Python cannot call
+    if fault.lacks:  # its own remedy is a call that Python cannot make
         lines.append(_NO_TEXTURES)
     elif remedy := fault.cause or fault.remedy or remedies.get(fault.kind):
         lines.append(remedy)

@@ -38,9 +38,11 @@ std::shared_ptr<const Texture> find_object(Team& team, const Op* op, unsigned la
     }
     std::string what = object ? (surface ? "a texture object" : "a surface object")
                               : format("%#lx, which is no object,", handle);
-    team.fail(handle ? "bad-address" : "null-pointer", op, lane, what + " is used as a " + wanted,
-              surface ? "Pass what cudaCreateSurfaceObject gave, and check that it worked."
-                      : "Pass what cudaCreateTextureObject gave, and check that it worked.");
+    Record record = team.describe(handle ? "bad-address" : "null-pointer", op, lane);
+    record.text("detail", what + " is used as a " + wanted).text("lacks", wanted);
+    throw Mistake{
+        record.text("remedy", format("Pass what cudaCreate%sObject gave, and check that it worked.",
+                                     surface ? "Surface" : "Texture"))};
 }
 
 const Op* run(Team& team, const Op* op) {
