@@ -114,3 +114,7 @@ __global__ void divide(unsigned long* out, const unsigned long* in, unsigned lon
 }
 
 __global__ void scatter(int* out, const int* places) { out[places[thread()]] = thread(); }  // scatter
+
+__global__ void picked(int* values, const bool* picks) {
+    if (picks[thread()]) values[thread()] = 3 * values[thread()] + 1;
+}

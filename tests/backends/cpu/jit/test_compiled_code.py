@@ -1,6 +1,7 @@
 """Compiled code gives the interpreter's results and reports."""
 
 import functools
+import shutil
 from fractions import Fraction
 from pathlib import Path
 
@@ -59,6 +60,15 @@ def test_a_loop_over_an_array_covers_exactly_its_range(module, name):
         module[name][grid, block](out, cf.upload(given), start, end)
         wanted[start:end] = (3 * given + np.arange(size))[start:end]
         np.testing.assert_array_equal(out.download(), wanted)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.98])
+def test_lanes_that_data_picks_touch_only_their_own_elements(module, share):
+    size = 1 << 17
+    given, picked = numbers(size), np.random.default_rng(1).random(size) < share
+    out = cf.upload(given)
+    module.picked[size // 256, 256](out, cf.upload(picked))
+    np.testing.assert_array_equal(out.download(), np.where(picked, 3 * given + 1, given))
 
 
 def test_members_of_structs_are_updated_in_order(module):
@@ -295,6 +305,21 @@ def test_the_interpreter_goes_on_if_the_compiler_fails(builds, tmp_path, capfd, 
     monkeypatch.setenv("CUFERRY_JIT", "always")
     with pytest.raises(cf.CompileError, match=r"g\+\+ failed"):
         run_guarded(1024, 1)
+
+
+@pytest.mark.parametrize("body", ['exec "{}" "$@"', "exit 1", None])
+def test_cxx_is_tried_before_gxx(body, request, tmp_path, monkeypatch):
+    real, chosen, used = shutil.which("g++"), tmp_path / "chosen", tmp_path / "used"
+    builds = request.getfixturevalue("builds")
+    if body:
+        chosen.write_text(f'#!/bin/sh\ntouch "{used}"\n{body.format(real)}\n')
+        chosen.chmod(0o755)
+    load(False)
+    monkeypatch.setenv("CXX", str(chosen))
+    monkeypatch.setenv("CUFERRY_JIT", "always")
+    run_guarded(1024, 1)
+    assert used.exists() == bool(body)
+    assert bool(builds()) == (body in ("exit 1", None))
 
 
 def test_an_interrupted_build_is_tried_again(builds, tmp_path):

@@ -26,8 +26,8 @@ struct Region : LoopCosts {
     // Its ops if it is fused, or else its backward jumps.
     unsigned count = 0;
 
-    // The same loops together with the tests that may skip them, for which lanes need not part.
-    const Region* guarded = nullptr;
+    // It holds this one, with the loops and tests before it, for which lanes then need not part.
+    const Region* wider = nullptr;
 
     // The rest is filled in by `finish_regions`.
     const Function* function = nullptr;

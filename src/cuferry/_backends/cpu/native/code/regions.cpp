@@ -153,14 +153,19 @@ private:
         }
         // Whether its results are affine depends on whether it has been compiled.
         if (region.is_irregular()) forbids_cuts_[head] = true;
-        if (writes || head < read_until_) return &region;
-        read_until_ = end;
-        if (region.is_irregular()) add_guards(region, head, end, latches);
+        if (writes) return &region;
+        if (head >= read_until_) {
+            read_until_ = end,
+            widest_ = region.is_irregular() ? with_guards(region, head, end, latches) : nullptr;
+        }
+        if (widest_ != &region) region.wider = widest_;
         return &region;
     }
 
-    // Starts a second region at the tests that the compiler puts before a loop.
-    void add_guards(Region& loops, u32 head, u32 end, const std::vector<u32>& latches) {
+    // Starts a second region at the tests that the compiler puts before a loop, if lanes may part
+    // there.
+    const Region* with_guards(const Region& loops, u32 head, u32 end,
+                              const std::vector<u32>& latches) {
         // A result that is needed later would no longer be uniform or affine.
         auto escapes = [&](Slot slot) {
             return forms_[slot] != varying && last_readers_[slot] >= end;
@@ -189,13 +194,13 @@ private:
             }
             if (op != block.ops.rend()) break;
         }
-        if (first_block == head) return;
+        if (first_block == head) return &loops;
         Region& region = new_region(Region::reading);
         static_cast<LoopCosts&>(region) = loops, region.count = loops.count;
-        loops.guarded = &region;
         for (u32 number = first_block; number < head; number++) hoist(blocks_[number]);
         std::vector<Op>& ops = blocks_[first_block].ops;
         ops.insert(ops.end() - from_end, marker(run_loops, region))->pauses = true;
+        return &region;
     }
 
     // See run/batches.cpp.
@@ -304,7 +309,8 @@ private:
     const std::vector<VirtualRegister>& registers_;
     std::vector<Form> forms_;
     std::vector<u32> uses_, definitions_, last_readers_;
-    u32 read_until_ = 0;              // the block after the last region that only reads
+    const Region* widest_ = nullptr;  // the last one that only reads and lies in no other
+    u32 read_until_ = 0;              // the block after it
     std::vector<bool> forbids_cuts_;  // for each block, at its start
     bool is_kernel_;
 };

@@ -52,8 +52,8 @@ struct MemoryFile {
 };
 
 // Returns its status. Arithmetic must be the same as in the engine, so most flags are the engine's.
-int run_compiler(const fs::path& source, const fs::path& library, bool is_quiet) {
-    const char* command[] = {"g++",
+int run_compiler(const char* name, const fs::path& source, const fs::path& library, bool is_quiet) {
+    const char* command[] = {name,
                              "-std=c++17",
                              "-O2",
                              "-ftree-vectorize",
@@ -83,11 +83,17 @@ int run_compiler(const fs::path& source, const fs::path& library, bool is_quiet)
     if (is_quiet) posix_spawn_file_actions_addopen(&files, 2, "/dev/null", O_WRONLY, 0);
     pid_t child;
     int status = 0;
-    if (!posix_spawnp(&child, "g++", &files, nullptr, const_cast<char**>(command), environ)) {
+    if (posix_spawnp(&child, name, &files, nullptr, const_cast<char**>(command), environ)) {
+        status = W_EXITCODE(127, 0);
+    } else {
         while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
         }
     }
     return posix_spawn_file_actions_destroy(&files), status;
+}
+
+Word time_to_build(const Region& region) {
+    return time_for_region + (region.end - region.first) * time_for_op;
 }
 
 // Those that are nearly hot come along, since a build of their own would cost more.
@@ -95,11 +101,13 @@ std::vector<const Variant*> choose_hot(const Code& code) {
     std::vector<const Variant*> chosen;
     Word saved = 0, time = 0;
     for (const auto& region : code.regions) {
-        Word cost = time_for_region + (region->end - region->first) * time_for_op;
+        // A loop waits for the region around it, which nothing warms once the loop is built.
+        Word cost = time_to_build(*region),
+             least = time_to_build(region->wider ? *region->wider : *region) / 2;
         for (const Variant* each = region->variants; each && time < longest_build;
              each = each->next) {
             Word heat = each->heat;
-            if (each->entry || !heat || (heat < cost / 2 && !code.jit.is_forced)) continue;
+            if (each->entry || !heat || (heat < least && !code.jit.is_forced)) continue;
             chosen.push_back(each), saved += heat, time += cost;
         }
     }
@@ -116,7 +124,12 @@ void compile(const Code& code, const std::vector<const Variant*>& hot) {
     MemoryFile source;
     auto output = std::make_shared<MemoryFile>();
     std::ofstream(source.path) << "namespace cuferry::cpu::scalar {\n" << text << "}\n";
-    int status = run_compiler(source.path, output->path, !code.jit.is_forced);
+    // CXX may name a compiler that refuses g++'s flags.
+    const char* chosen = std::getenv("CXX");
+    int status = chosen && *chosen ? run_compiler(chosen, source.path, output->path, true)
+                                   : W_EXITCODE(127, 0);
+    if (WIFEXITED(status) && status)
+        status = run_compiler("g++", source.path, output->path, !code.jit.is_forced);
     for (const Variant* each : hot) each->heat = 0;
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) return;  // until they are hot again
     void* library = status ? nullptr : dlopen(output->path.c_str(), RTLD_NOW);

@@ -20,29 +20,33 @@ bool share_elements(const Team& team, const Rows& a, const Rows& b) {
            (team.is_linear(a) || distance(a.dy) >= distance(a.dx) * team.shape.width);
 }
 
-// False if the loop must stop before it.
-bool add_access(Team& team, const Op* op, std::vector<Rows>& all, bool& has_stores) {
-    std::optional<Rows> rows = team.memory->rows(op);
-    if (!rows) return false;
+// Fills in the last of `all`. False if the loop must stop before it.
+bool find_access(Team& team, const Op* op, std::vector<Rows>& all, bool& has_stores) {
+    Rows& rows = all.back();
+    if (!team.memory->find_rows(op, rows)) return false;
     // The checks need the values of a store that they watch.
-    if (rows->writes && (rows->is_watched || !share_elements(team, *rows, *rows))) return false;
-    Size own = rows->leader = all.size();
-    for (Size i = 0; (has_stores || rows->writes) && i < own; i++) {
+    if (rows.writes && (rows.is_watched || !share_elements(team, rows, rows))) return false;
+    Size own = rows.leader = all.size() - 1;
+    for (Size i = 0; (has_stores || rows.writes) && i < own; i++) {
         Rows& earlier = all[i];
-        if (!(earlier.writes || rows->writes) || !overlap(earlier.hull, rows->hull)) continue;
-        if (!share_elements(team, earlier, *rows)) return false;
-        if (rows->leader == own) rows->leader = earlier.leader;
-        if (earlier.leader != rows->leader && earlier.is_grouped) return false;
-        earlier.leader = rows->leader, earlier.is_grouped = rows->is_grouped = true;
+        if (!(earlier.writes || rows.writes) || !overlap(earlier.hull, rows.hull)) continue;
+        if (!share_elements(team, earlier, rows)) return false;
+        if (rows.leader == own) rows.leader = earlier.leader;
+        if (earlier.leader != rows.leader && earlier.is_grouped) return false;
+        earlier.leader = rows.leader, earlier.is_grouped = rows.is_grouped = true;
     }
-    return has_stores |= rows->writes, all.push_back(*rows), true;
+    return has_stores |= rows.writes, true;
 }
 
 const Variant* choose(Team& team, const Region& region, JitState& state) {
     state.rows.clear();
     const Op* op = region.first;
     for (bool has_stores = false; op < region.end; op++) {
-        if (op->access && !add_access(team, op, state.rows, has_stores)) break;
+        if (!op->access) continue;
+        state.rows.emplace_back();
+        if (find_access(team, op, state.rows, has_stores)) continue;
+        state.rows.pop_back();
+        break;
     }
     if (op == region.first) return nullptr;
     state.key.resize(1 + region.inputs.size() + 4 * state.rows.size());
@@ -64,8 +68,8 @@ void list_runs(Team& team, bool is_linear, JitState& state) {
         Size first = stretch.first, end = first + stretch.count + team.beyond;
         Size column = is_linear ? first : team.column(first), row = is_linear ? 0 : first / width;
         for (Size count; first < end; first += count, column = 0, row++)
-            state.runs.push_back(
-                {first, count = std::min(end - first, width - column), column, row});
+            state.runs.emplace_back() = {first, count = std::min(end - first, width - column),
+                                         column, row};
     }
 }
 
@@ -106,6 +110,7 @@ s64 saving(const Team& team, const Variant& variant, const JitState& state) {
     s64 lanes = team.active.size, ops = variant.key[0], accesses = state.rows.size();
     s64 runs =
         std::all_of(state.rows.begin(), state.rows.end(), is_linear) ? 1 : lanes / team.shape.width;
+    runs += team.active.gaps();
     return (variant.passes - 1) * (5 + lanes / 10) - 20 * accesses - runs * (2 + ops / 4);
 }
 

@@ -126,9 +126,8 @@ const Op* run_loops(Team& team, const Op* marker) {
     if (!variant->entry) {
         Word heat = backoff.fail() * saved / time;
         // Its own marker is passed too seldom to show what it would save.
-        const Variant* guarded =
-            region.guarded ? find_variant(team.code, *region.guarded, {}) : nullptr;
-        if (guarded) guarded->heat += heat;
+        const Variant* wider = region.wider ? find_variant(team.code, *region.wider, {}) : nullptr;
+        if (wider) wider->heat += heat;
         if (!warm(team, *variant, heat)) return marker + 1;
     }
     return run(team, region, reinterpret_cast<LoopEntry*>(variant->entry.load()), backoff);

@@ -143,8 +143,8 @@ const Op* Team::run_batch(const Op* op) {
 bool Team::has_no_effect(const Op* op) {
     if (op->role != Role::load)
         return op->function || op->role == Role::jump || op->role == Role::divisor;
-    std::optional<Rows> rows = op->access->strong ? std::nullopt : memory->rows(op);
-    return rows && !rows->is_watched;
+    Rows rows;
+    return !op->access->strong && memory->find_rows(op, rows) && !rows.is_watched;
 }
 
 }  // namespace cuferry::cpu

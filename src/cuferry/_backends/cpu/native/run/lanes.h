@@ -130,6 +130,16 @@ public:
 
     bool is_unbroken() const { return high - low + 1 == size; }
 
+    // Within warps, which is near enough for estimates.
+    unsigned gaps() const {
+        if (is_unbroken()) return 0;
+        unsigned total = 0;
+        for (u32 word : words) total += count_bits(word & ~(word << 1) & ~1u);
+        return total;
+    }
+    // Its stretches are so short that it is quicker to visit single lanes.
+    bool is_fragmented() const { return 8 * gaps() > size; }
+
     List<u16> list() {
         if (!listed_) {
             u16* next = lanes_;

@@ -38,6 +38,12 @@ void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) 
                                 size);
                 });
             }
+            if (team_.active.is_fragmented()) {
+                for (Size lane : team_.active.list())
+                    std::memcpy(packed + lane * size, area.host(team_.affine_at(pattern, lane)),
+                                size);
+                return;
+            }
             Word step = pattern.dx,
                  ahead =
                      pattern.base - std::exchange(last_loaded_[pattern.access.site], pattern.base);
@@ -70,6 +76,12 @@ void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* p
                     std::memcpy(reinterpret_cast<char*>(lanes[lane] + base), packed + lane * size,
                                 size);
                 });
+            }
+            if (team_.active.is_fragmented()) {
+                for (Size lane : team_.active.list())
+                    std::memcpy(area.host(team_.affine_at(pattern, lane)), packed + lane * size,
+                                size);
+                return;
             }
             Word step = pattern.dx;
             for_each_run(

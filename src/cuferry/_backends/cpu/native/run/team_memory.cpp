@@ -107,19 +107,26 @@ std::optional<Area> TeamMemory::find_area(const Access& access, Address address)
     return found;
 }
 
-const Area* TeamMemory::area_for(const Access& access, Address first, Size size) {
+[[gnu::always_inline]] inline const Area* TeamMemory::area_for(const Access& access, Address first,
+                                                               Size size) {
+    const Area& area = areas_[access.site];
+    bool is_current = frees_.load(std::memory_order_relaxed) == generation_;
+    return is_current && area.kind != Area::local && area.bytes.holds(first, size)
+               ? &area
+               : change_area(access, first, size);
+}
+
+const Area* TeamMemory::change_area(const Access& access, Address first, Size size) {
     if (Word now = frees_.load(std::memory_order_relaxed); now != generation_) {
         generation_ = now;
         for (auto* list : {&areas_, &nearby_}) {
             for (Area& area : *list) area.bytes.size = 0;
         }
     }
-    Area& area = areas_[access.site];
-    if (area.kind != Area::local && area.bytes.holds(first, size)) return &area;
     std::optional<Area> found = find_area(access, first);
     if (!found || !found->bytes.holds(first, size) || (found->is_read_only && access.writes))
         return nullptr;
-    return &(area = *found);
+    return &(areas_[access.site] = *found);
 }
 
 const Area& TeamMemory::usable_area(const Op* op, const Access& access, unsigned lane,
@@ -131,22 +138,29 @@ const Area& TeamMemory::usable_area(const Op* op, const Access& access, unsigned
     return *area;
 }
 
+// False unless the addresses are affine.
+[[gnu::always_inline]] inline bool TeamMemory::find_affine(const Register& r, Pattern& found) {
+    const Access& access = found.access;
+    if (r.form == Register::varying || (!r.wide && access.space < Access::shared)) return false;
+    auto spread = team_.spread(r);
+    if (!spread) return false;
+    Word lead = team_.affine_at({0, r.dx, r.dy}, team_.active.low);
+    Address first = address(access, r.wide ? r.base + lead : u32(r.base + lead));
+    found.base = first - lead, found.dx = r.dx, found.dy = r.dy;
+    found.hull = {first + spread->first, Size(spread->second - spread->first) + access.size};
+    if (!((first | r.dx | r.dy) & (access.alignment - 1)))
+        found.area = area_for(access, found.hull.start, found.hull.size);
+    return true;
+}
+
 TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
     const Access& access = *op->access;
     Register& r = team_.registers[op->in[0]];
     Active& active = team_.active;
-    Address first = address(access, team_.value(r, active.low));
     Pattern found{{}, access};
-    Word unaligned = first;
-    if (auto spread = r.form == Register::varying || (!r.wide && access.space < Access::shared)
-                          ? std::nullopt
-                          : team_.spread(r)) {
-        found.dx = r.dx, found.dy = r.dy;
-        found.base = first - team_.affine_at(found, active.low);
-        found.hull = {first + spread->first, Size(spread->second - spread->first) + access.size};
-        unaligned |= r.dx | r.dy;
-        found.area = area_for(access, found.hull.start, found.hull.size);
-    } else {
+    if (!find_affine(r, found)) {
+        Address first = address(access, team_.value(r, active.low));
+        Word unaligned = 0;
         Source values = team_.source(r);
         found.lanes = addresses_;
         if (r.wide && access.space < Access::shared) {
@@ -169,10 +183,9 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
                 outside |= (lanes[lane] + shift) | (room - shift - lanes[lane]);
                 unaligned |= lanes[lane] + base;
             });
-            if (s64(outside) < 0) found.area = nullptr;
+            if (s64(outside) < 0 || unaligned & (access.alignment - 1)) found.area = nullptr;
         }
     }
-    if (unaligned & (access.alignment - 1)) found.area = nullptr;
     if (access.strong && found.area && found.area->kind == Area::global)
         team_.execution.take_turn(team_, op);
     return found;
@@ -196,18 +209,15 @@ bool TeamMemory::is_unwatched(const Op* op, Address* to_host) {
     return *to_host = found.area->to_host, true;
 }
 
-std::optional<Rows> TeamMemory::rows(const Op* op) {
-    if (team_.registers[op->in[0]].form == Register::varying) return {};
-    Pattern found = pattern(op);
-    const Area* area = found.area;
-    if (found.lanes || !area || area->kind == Area::local) return {};
-    const Access& access = found.access;
-    return Rows{{found.base + area->to_host, found.dx, found.dy},
-                op,
-                {found.hull.start + area->to_host, found.hull.size},
-                access.size,
-                access.writes,
-                is_watched(access, *area, found.hull)};
+bool TeamMemory::find_rows(const Op* op, Rows& rows) {
+    const Access& access = *op->access;
+    Pattern found{{}, access};
+    const Area* area = find_affine(team_.registers[op->in[0]], found) ? found.area : nullptr;
+    if (!area || area->kind == Area::local) return false;
+    rows.base = found.base + area->to_host, rows.dx = found.dx, rows.dy = found.dy;
+    rows.op = op, rows.hull = {found.hull.start + area->to_host, found.hull.size};
+    rows.size = access.size, rows.writes = access.writes;
+    return rows.is_watched = is_watched(access, *area, found.hull), true;
 }
 
 const Area* TeamMemory::unwatched_area(const Access& access, Address address) {

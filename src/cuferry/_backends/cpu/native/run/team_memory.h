@@ -57,7 +57,7 @@ public:
     bool is_unwatched(const Op* op, Address* to_host);
 
     // For compiled code, which moves the bytes itself. If a load is watched, call `observe_load`.
-    std::optional<Rows> rows(const Op* op);
+    bool find_rows(const Op* op, Rows& rows);
     void observe_load(const Op* op) {
         if (Pattern found = pattern(op); found.area) observe_load(op, found);
     }
@@ -115,9 +115,11 @@ private:
     };
 
     Pattern pattern(const Op* op);
+    bool find_affine(const Register& r, Pattern& found);
     Area shared_area(Size number, bool is_lenient);
     void move_local(const Pattern& pattern, char* packed, bool to_memory);
     const Area* area_for(const Access& access, Address first, Size size);
+    const Area* change_area(const Access& access, Address first, Size size);
     std::optional<Area> find_area(const Access& access, Address address);
     const Area& usable_area(const Op* op, const Access& access, unsigned lane, Address address);
     Size shared_near(const Access& access, Address address) const;
