@@ -1,5 +1,7 @@
 """A user's own `vec3` takes what CUDA's vector types do."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -58,6 +60,31 @@ def test_update_takes_an_array_or_one_vector_for_all(vector, form):
     array.update(POINTS)
     array[2:].update(form((0, 0, 1)))
     assert numbers(array) == [*POINTS[:2].tolist(), [0, 0, 1], [0, 0, 1]]
+
+
+def test_update_takes_one_instance_for_all(vector):
+    array = cf.zeros(3, vector)
+    array.update(cf.upload((1, 2, 3), vector).download())
+    assert numbers(array) == [[1, 2, 3]] * 3
+
+
+def test_pointers_that_are_given_one_tuple_get_a_vector_each(device):
+    @dataclass
+    class Pair:
+        x: float
+        y: float
+
+    @dataclass
+    class Mover:
+        at: Pair
+        speed: Pair | None
+
+    still = (0, 0)
+    for count in (1, 2):
+        movers = cf.upload([Mover(still, still) for _ in range(count)])
+        movers[0]["speed"].update((1, 2))
+        moving, resting = Mover(Pair(0, 0), Pair(1, 2)), Mover(Pair(0, 0), Pair(0, 0))
+        assert movers.download() == [moving, resting][:count]
 
 
 def test_members_take_tuples_and_arrays(module):

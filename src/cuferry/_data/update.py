@@ -131,6 +131,8 @@ def _is_one_element(node: Node, value: Any) -> bool:
         return _is_one_number(value)
     if node.kind == Kind.VARIANT and not node.has_pointers:
         return _is_one_number(value)
+    if type(value) is node.python_class and components(node.layout):
+        return not isinstance(value, Mapping)  # which may hold columns
     is_row = type(value) is list or (type(value) is np.ndarray and value.ndim == 1)
     is_vector = is_row and components(node.layout) and len(value)
     is_positional = type(value) is tuple or (is_vector and isinstance(value[0], numbers.Number))

@@ -16,6 +16,7 @@ from cuferry._packing.plan.errors import BadValue, describe
 from cuferry._packing.plan.node import Extent, Kind, Node
 from cuferry._packing.storage.regions import NO_SEQUENCES
 from cuferry._schema.scalars import CHAR
+from cuferry._schema.templates import components
 
 FEW_VECTORS = 200  # that are walked sooner than a column program is made for them
 
@@ -66,7 +67,9 @@ class Classifier:
         ):
             return "sequence", sequence
         if element.kind == Kind.STRUCT and node.extent < Extent.SPAN:
-            return "struct", value
+            # Python merges equal constant tuples, which must not make the vectors one.
+            is_constant = type(value) is tuple and components(element.layout)
+            return "struct", (*value,) if is_constant else value
         if element.refusal:
             raise BadValue(element.refusal)
         remedy = " Give an empty one, or make the type optional." if value is None else ""
