@@ -76,3 +76,11 @@ def test_members_of_two_enums(device):
     Colour, Size = enum.IntEnum("Colour", "RED"), enum.IntEnum("Size", "SMALL")
     with raises(cf.DataError, "[1]: it is <Size.SMALL"):
         cf.upload([Colour.RED, Size.SMALL])
+
+
+def test_a_cpp_struct_with_no_virtual_functions_is_sliced_with_a_warning(device):
+    source = "struct A { int x; }; struct B : A { int y; }; struct C : B {}; struct H { A* a; };"
+    a, b, c, holder = map(cf.Module(source).types.get, "ABCH")
+    assert [issubclass(cls, b) for cls in (a, b, c, holder)] == [False, True, True, False]
+    with pytest.warns(UserWarning, match="`y` will be dropped"):
+        assert cf.upload(holder(c(1, 2))).download().a == a(1)

@@ -51,6 +51,8 @@ class _StructClass(type):
             return super().__subclasscheck__(subclass)
         if (other := getattr(subclass, "__cuferry_layout__", None)) is None:
             return False
+        if not other.tables and ours.name in other.bases:  # only their names are known
+            return True
         lineage = [other, *(ancestor.struct for ancestor in other.ancestors)]
         return any(not difference(ours, struct) for struct in lineage)
 
