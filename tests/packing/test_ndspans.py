@@ -151,6 +151,16 @@ def test_lengths_may_use_members_and_elements(module):
     assert cf.upload(columns, module.types["Image"]).download()[0].pixels.tolist() == [1, 2]
 
 
+def test_a_length_may_use_the_elements_of_a_standard_array(device):
+    source = """#include <cuda/std/array>
+    struct Image { char tag; cuda::std::array<short, 2> shape; int* pixels; };"""
+    image = cf.Module(source, lengths={"Image.pixels": "shape[0] * shape[1]"}).types["Image"]
+    images = cf.upload([image(1, (2, 3), range(6)), image(1, (1, 2), [7, 8])])
+    assert [each.pixels.tolist() for each in images.download()] == [[*range(6)], [7, 8]]
+    with raises(cf.DataError, "pixels", "is 4"):
+        cf.upload(image(1, (2, 2), [1]))
+
+
 @pytest.mark.parametrize(
     "length", ["shape[2]", "shape[-1]", "size.z", "pixels[0]", "shape[size.x]"]
 )

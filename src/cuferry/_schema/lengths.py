@@ -102,9 +102,12 @@ def _parse(struct: Struct, member: str, text: object) -> Length:
 
     def element(outer: Field, offset: int, index: int) -> tuple[Field, int]:
         array = outer.layout
+        if isinstance(array, Struct) and len(array.fields) == 1:  # as std::array wraps its own
+            (only,) = array.fields
+            array, offset = only.layout, offset + only.offset
         if not isinstance(array, FixedArray) or array.logical or index >= array.count:
             raise ArgumentError(
-                f"{where}: `{outer.name}` is `{array.name}`, which has no element {index}."
+                f"{where}: `{outer.name}` is `{outer.layout.name}`, which has no element {index}."
             )
         step = index * array.element.size
         return Field(outer.name, array.element, outer.offset + step), offset + step
