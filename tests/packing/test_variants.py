@@ -128,6 +128,9 @@ def test_the_order_written_is_kept_though_python_ignores_it(device):
     [
         (float | int | bool, [True, 1, 1.0, np.int8(1), np.float32(1)], [2, 1, 0, 1, 0]),
         (np.int8 | np.int32 | float, [5, 300, 2**40, np.int32(5)], [0, 1, 2, 1]),
+        (int | float, [1, 2**63, 2**63 - 1, -(2**63), -(2**63) - 1, 2], [0, 1, 0, 0, 1, 0]),
+        (int | np.uint64 | float, [2**63, 1, 2**64], [1, 0, 2]),
+        (list[int] | list[float], [[1, 2**63], [1]], [1, 0]),
         (np.float16 | np.float32, [1e10, 0.1, 70000, np.float16(1)], [1, 1, 1, 0]),
         (np.float16 | cf.bfloat16, [1e10], [1]),
         (np.int8 | np.int64, np.array([1, 300], "i2"), [1, 1]),
@@ -180,6 +183,8 @@ def test_a_value_that_suits_no_alternative_is_named(device):
         cf.upload([1, None], int | str)
     with raises(cf.DataError, "[1][1]", "integer"):
         cf.upload(["a", [1, 2.5]], str | list[int])
+    with raises(cf.DataError, "[1]", "an integer from", str(2**63)):
+        cf.upload([1, 2**63], int | str)
 
 
 def test_a_damaged_index_is_an_error_with_its_path(module, events):

@@ -106,7 +106,7 @@ def _number(layout: Scalar, value: Any, depth: int) -> float:
             return EXACT
         value = float(value) if value.dtype.name == "bfloat16" else value  # it is no `Real`
     elif _PYTHON_NUMBERS.get(type(value)) == (layout.kind, layout.size):
-        return EXACT
+        return NONE if depth and type(value) is int and not -(2**63) <= value < 2**63 else EXACT
     kinds = (bool | np.bool_, numbers.Integral, numbers.Real, numbers.Complex)
     rank = next((rank for rank, kind in enumerate(kinds) if isinstance(value, kind)), None)
     own = _RANKS[layout.kind]

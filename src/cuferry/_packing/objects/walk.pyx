@@ -220,7 +220,11 @@ cdef class Walker(PointerPacker):
         cdef char* out
         for i in range(column.count):
             out = column.out + i * column.stride
-            if (found := by_class.get(<object>column.values[i].type)) is None:
+            found = by_class.get(<object>column.values[i].type)
+            # An int keeps its object only if it is too wide for a `long long`.
+            if found is None or (
+                column.values[i].type == <PyObject*>int and column.values[i].object != NULL
+            ):
                 try:
                     found, value = node.logical.choose(object_of(column.values + i))
                 except ConversionError as error:

@@ -34,7 +34,7 @@ class Choice(LogicalType):
 
     def __init__(self, variant: Variant) -> None:
         self.variant = variant
-        self.by_class: dict[type, int] = {}  # for the classes whose every value goes to one
+        self.by_class: dict[type, int] = {}  # where the class decides, but for ints beyond 64 bits
         self._by_width: dict[object, int] = {}
         # A number comes back as NumPy's where Python's would stand for another alternative.
         self.number_classes = list(map(self._number_class, range(len(variant.alternatives))))
@@ -57,7 +57,8 @@ class Choice(LogicalType):
         if (known := self._by_width.get(width)) is not None:
             return known, value
         fits = [fit(each, value, depth=0) for each in self.variant.alternatives]
-        if max(fits) == EXACT or sum(map(bool, fits)) == 1:
+        is_wide = type(value) is int and not -(2**63) <= value < 2**63
+        if (max(fits) == EXACT and not is_wide) or sum(map(bool, fits)) == 1:
             index = self.by_class[type(value)] = fits.index(max(fits))
             return index, value
         index = self.best_for(value)
