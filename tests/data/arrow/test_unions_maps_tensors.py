@@ -109,6 +109,24 @@ def test_an_ndspan_is_a_tensor_of_variable_shape(device):
     assert [m if m is None else m.shape for m in again] == [(2, 3), None, (0, 4)]
 
 
+@pytest.mark.parametrize("has_fixed_shape", [True, False])
+def test_tensors_go_to_the_alternative_of_their_shape(device, has_fixed_shape):
+    stack = STACK.transpose(0, 2, 1)
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(stack)
+    if not has_fixed_shape:
+        column = cf.upload([None, *stack], Matrix | None).to_arrow()
+    two, three = (Annotated[NDArray[np.float32], cf.Shape(None, n)] for n in (2, 3))
+    back = cf.upload(column, str | three | two | None).download()
+    assert [each.tolist() for each in back[-2:]] == stack.tolist()
+
+
+def test_lists_of_entries_go_to_the_map_of_a_variant(device):
+    listed = pa.array([[{"key": 2, "value": 5}, {"key": 1, "value": 6}], []])
+    ragged = cf.Ragged(cf.Columns(key=np.array([2, 1]), value=np.array([5, 6])), [0, 2, 2])
+    for column in (listed, ragged):
+        assert cf.upload(column, str | dict[int, int]).download() == [{1: 6, 2: 5}, {}]
+
+
 def test_lists_that_are_no_tensor_are_refused(device):
     with raises(cf.DataError, "[1]", "one length"):
         cf.upload(pa.array([[[1]], [[1], [2, 3]]]), Matrix)

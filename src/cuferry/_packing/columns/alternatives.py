@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, cast
 
@@ -19,6 +21,7 @@ from cuferry._packing.inputs.columns import (
     Ragged,
     Scaled,
     Table,
+    Tensor,
     both,
     select,
     unsuitable,
@@ -28,6 +31,7 @@ from cuferry._schema.fitting import extremes
 from cuferry._schema.layouts import Field, Layout
 from cuferry._schema.limits import LONGEST_TUPLE
 from cuferry._schema.logical.variants import Choice
+from cuferry._schema.templates import is_map
 from cuferry._schema.units import DECIMAL
 
 _LONGEST_EXAMPLE = LONGEST_TUPLE + 1  # items of a list, which is enough to tell it from a tuple
@@ -89,6 +93,9 @@ def alternative_for(node: Node, column: Any, rows: Flags, position: int = 0) -> 
         examples = [_example(used, end) for end in ends]
         with contextlib.suppress(ConversionError):
             return node.logical.best_for(*examples, preferred=position)
+    maps = [index for index, each in enumerate(node.members) if is_map(each.layout)]
+    if len(maps) == 1 and isinstance(used, Lists | Ragged) and isinstance(used.values, Columns):
+        return maps[0]  # lists of entries that are not marked as such
     raise unsuitable(node, column)
 
 
@@ -112,8 +119,10 @@ def _example(column: Any, end: int | None) -> Any:
             entries = column.flattened()
             return dict([[_example(c, end) for c in entries.columns.values()]][: len(entries)])
         case Table(titles=("data", "shape"), tensor=tensor) if tensor:
-            extents = [1] * column.columns["shape"].width
-            return np.resize(_example(column.columns["data"], end), extents)
+            numbers = _example(column.columns["data"], end)
+            return _arranged(np.resize(numbers, ()), _longest_shape(column), tensor)
+        case Fixed(tensor=Tensor() as tensor):
+            return _arranged(_example(column.values, end), tensor.shape, tensor)
         case Lists() | Fixed() | Ragged():
             used = column.flattened() if isinstance(column, Lists) else ()
             values = used if len(used) else column.values
@@ -131,3 +140,19 @@ def _example(column: Any, end: int | None) -> Any:
                 select(column.aligned(index), np.flatnonzero(column.indices == index)), end
             )
     return next(iter(column), None)
+
+
+def _arranged(number: Any, shape: Sequence[int], tensor: Tensor) -> Any:
+    return np.broadcast_to(number, [shape[axis] for axis in tensor.permutation] or shape)
+
+
+def _longest_shape(tensors: Table) -> list[int]:
+    """Ones stand for a shape that does not describe its data, which is refused later by its row."""
+    data, shapes = tensors.columns["data"], tensors.columns["shape"]
+    data, shapes = (c.values if isinstance(c, Nullable) else c for c in (data, shapes))
+    if len(data) and isinstance(shapes.values, np.ndarray):
+        lengths = data.lengths()
+        shape = shapes.values[lengths.argmax() * shapes.width :][: shapes.width].tolist()
+        if min(shape, default=0) >= 0 and math.prod(shape) == lengths.max():
+            return list(shape)
+    return [1] * int(shapes.width)
