@@ -1,8 +1,11 @@
 """Parameters of type cf::ndspan, cuda::std::mdspan and cuda::std::span."""
 
+from typing import Annotated
+
 import numpy as np
 import pytest
 from module.support import fetch, module_fixture, raises
+from numpy.typing import NDArray
 
 import cuferry as cf
 
@@ -36,6 +39,18 @@ def test_a_slice_passes_with_its_strides(module, kernel, key):
     module[kernel][1, 1](grid[key])
     expected[key] = numbered(expected[key].shape)
     assert fetch(grid) == expected.tolist()
+
+
+def test_an_optional_member_passes_as_the_array_that_it_holds(module):
+    matrix = Annotated[NDArray[np.float32], cf.Shape(None, None)]
+    rows = cf.upload([np.zeros((2, 3)), None], matrix | None)
+    module.any_strides[1, 1](rows[0])
+    assert rows.download()[0].tolist() == numbered((2, 3)).tolist()
+    with raises(cf.ArgumentError, "`m`", "is empty"):
+        module.any_strides[1, 1](rows[1])
+    sums = cf.upload([[0, 1]], list[np.float32] | None)
+    module.sum_z[1, 1](cf.upload(np.float32([[1, 2, 3]])), sums[0])
+    assert sums.download() == [[3, 1]]
 
 
 def test_a_column_of_structs_is_strided(module):

@@ -17,7 +17,7 @@ from cuferry._errors import ConversionError, DataError, UnknownNameError
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.rules import bad_index
 from cuferry._packing.reading.unpack import unpack
-from cuferry._schema.layouts import Layout, Pointer, Span
+from cuferry._schema.layouts import Layout, Optional, Pointer, Span
 from cuferry._schema.logical.ndspans import NdSpan, c_strides
 from cuferry._schema.scalars import scalar_of
 from cuferry._schema.templates import is_map, template_of
@@ -107,12 +107,21 @@ def passed_as(array: Selection, element: Layout | None) -> Selection:
     """What a pointer to `element` leads to when it is given `array`: usually just its elements."""
     if is_vector(element) and array.header is not None:
         return array.header
-    is_one_sequence = not array.shape and (
-        isinstance(array.layout, Pointer) or leads_on(array.layout)
-    )
-    if is_one_sequence and element and difference(element, array.layout):
-        return pointee(array)
-    return array
+    layout = array.layout
+    held = layout.value if isinstance(layout, Optional) else layout
+    is_one_sequence = not array.shape and (isinstance(layout, Pointer) or leads_on(held))
+    if not (is_one_sequence and element and difference(element, layout)):
+        return array
+    if isinstance(layout, Optional):
+        return passed_as(_present(array, layout), element)
+    return pointee(array)
+
+
+def _present(optional: Selection, layout: Optional) -> Selection:
+    flag = optional.address + layout.value.size
+    if not download(optional.derive(layout=scalar_of(np.uint8), address=flag)):
+        raise BadValue(f"needs elements, but its `{layout.name}` is empty.")
+    return optional.derive(layout=layout.value)
 
 
 def is_vector(layout: Layout | None) -> bool:
