@@ -72,7 +72,11 @@ void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* p
         pattern.access.size, [&](auto size) __attribute__((always_inline)) {
             if (const Address* lanes = pattern.lanes) {
                 Address base = pattern.base + area.to_host;
+                // Stores that miss the cache wait for each other, as loads do not.
+                Size fetched_below = area.bytes.size > 256 << 10 ? team_.active.high + 1 : 0;
                 return each_lane(team_.active, [=](Size lane) {
+                    if (lane + 32 < fetched_below)
+                        __builtin_prefetch(reinterpret_cast<char*>(lanes[lane + 32] + base), 0, 2);
                     std::memcpy(reinterpret_cast<char*>(lanes[lane] + base), packed + lane * size,
                                 size);
                 });
