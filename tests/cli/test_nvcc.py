@@ -118,6 +118,20 @@ def test_unoptimised_code_may_copy_padding():
     assert run("cuferry-nvcc -G padded.cu -run", CUFERRY_CHECK="strict", status=2).stderr == ""
 
 
+def test_padding_may_be_passed_to_many_calls():
+    Path("calls.cu").write_text(
+        "struct Body { double mass; float x, y, z; };\n"
+        "__device__ __noinline__ float pull(Body a, int k) { return a.mass * a.x + k; }\n"
+        "__global__ void set(Body* b) { b->mass = 2, b->x = b->y = b->z = 1; }\n"
+        "__global__ void get(Body* b, int n) { Body own = b[threadIdx.x]; float sum = 0;\n"
+        "#pragma unroll 32\n  for (int k = 0; k < n; k++) sum += pull(own, k);\n  b->x = sum; }\n"
+        "int main() { Body *b, host; cudaMalloc(&b, sizeof host); set<<<1, 1>>>(b);\n"
+        "  get<<<1, 1>>>(b, 3); cudaMemcpy(&host, b, sizeof host, cudaMemcpyDefault);\n"
+        "  cudaFree(b); return host.x; }\n"
+    )
+    assert run("cuferry-nvcc calls.cu -run", CUFERRY_CHECK="strict", status=9).stderr == ""
+
+
 @pytest.mark.parametrize(
     ("options", "arch"),
     [("-arch sm_52", 750), ("--gpu-architecture=sm_86", 860), ("-arch=sm_120", 900), ("", 900)],

@@ -231,7 +231,7 @@ private:
     Fate fate(const Op& load, Slot value, bool masked, int& budget) const {
         Fate worst = unused;
         for (const Op* op : readers_[value]) {
-            if (--budget < 0) return needed;
+            if (--budget < 0) return std::max(worst, speculated);
             Fate here = needed;
             if (op->role == Role::store && op->in[0] != value) {
                 bool in_place =
