@@ -156,6 +156,23 @@ def test_options_come_from_a_file_and_the_program_is_run():
     assert "my\\ headers/base.h" in run("cuferry-nvcc -optf=options -M 'a b.cu'").stdout
 
 
+def test_zeros_that_plain_host_code_writes_to_its_managed_memory_count():
+    Path("add.cu").write_text(
+        "__global__ void add(int* sum) { *sum += 5; }\n"
+        "void launch(int* sum) { add<<<1, 1>>>(sum); cudaDeviceSynchronize(); }\n"
+    )
+    Path("main.cpp").write_text(
+        "#include <cuda_runtime.h>\nvoid launch(int*);\n"
+        "int main() { int* sum; cudaMallocManaged(&sum, 4); *sum = FIRST; launch(sum);\n"
+        "  int found = *sum; cudaFree(sum); return found; }\n"
+    )
+    run(f"g++ -c -DFIRST=0 -I{toolkit()}/include main.cpp")
+    assert run("cuferry-nvcc main.o add.cu -run", CUFERRY_CHECK="strict", status=5).stderr == ""
+
+    Path("main.cpp").write_text(Path("main.cpp").read_text().replace("*sum = FIRST;", ""))
+    assert "[uninitialised]" in run("cuferry-nvcc main.cpp add.cu -run", status=5).stderr
+
+
 def test_a_library_is_opened_and_closed_by_a_program_that_knows_no_cuda():
     Path("plugin.cu").write_text(
         "__device__ int calls;\n__global__ void count() { calls++; }\n"

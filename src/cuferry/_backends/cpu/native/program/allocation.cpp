@@ -198,8 +198,16 @@ cudaError_t cudaMalloc(void** target, size_t size) {
     return allocate_now(target, size, Space::device);
 }
 
-cudaError_t cudaMallocManaged(void** target, size_t size, unsigned) {
-    return allocate_now(target, size, Space::managed);
+// The call from an object that cuferry-nvcc compiled: see `c_library.cpp`.
+cudaError_t __wrap_cudaMallocManaged(void** target, size_t size, unsigned) {
+    return allocate_now(target, size, Space::managed, "cudaMallocManaged");
+}
+
+// Another compiler built the caller, so its writes of zeros could not be told from no writes.
+cudaError_t cudaMallocManaged(void** target, size_t size, unsigned flags) {
+    cudaError_t error = __wrap_cudaMallocManaged(target, size, flags);
+    if (!error && size) LockedMemory()->find(address_of(*target))->written.reset();
+    return error;
 }
 
 cudaError_t cudaMallocHost(void** target, size_t size) {
