@@ -29,6 +29,7 @@ struct Heap {
 };
 
 std::atomic<Heap*> watched{nullptr};
+std::atomic<pthread_t> paused{};  // only the latest, since a pause just saves time
 thread_local Range arrays[2];
 
 template <class Use>
@@ -49,8 +50,12 @@ void HostHeap::start() {
 
 void HostHeap::stop() { watched = nullptr; }
 
+HostHeap::Pause::Pause() { paused = pthread_self(); }
+HostHeap::Pause::~Pause() { paused = {}; }
+
 void HostHeap::remember(void* pointer, Size size) {
-    if (pointer) with_heap([&](Heap& heap) { heap.pieces[address_of(pointer)] = {size, nullptr}; });
+    if (!pointer || paused == pthread_self()) return;
+    with_heap([&](Heap& heap) { heap.pieces[address_of(pointer)] = {size, nullptr}; });
 }
 
 void HostHeap::forget(void* pointer) {

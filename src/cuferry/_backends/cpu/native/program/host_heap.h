@@ -14,6 +14,11 @@ public:
 
     static void remember(void* pointer, Size size);
     static void forget(void* pointer);
+    // While one lives, what its thread allocates is the engine's own, and is not remembered.
+    struct Pause {
+        Pause();
+        ~Pause();
+    };
     // Notes the calls that have just allocated `pointer`.
     static void trace(void* pointer);
 

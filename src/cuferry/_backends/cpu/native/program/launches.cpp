@@ -3,6 +3,7 @@
 
 #include "../code/code.h"
 #include "allocation.h"
+#include "host_heap.h"
 #include "kernels.h"
 #include "registration.h"
 #include "streams.h"
@@ -179,7 +180,7 @@ Effects KernelLaunch::run(Size stack_bytes) const {
     launch.describe_host_memory = [&](Address address) {
         return describe_host_memory(stray = address);
     };
-    Outcome outcome = execute(launch);
+    Outcome outcome = (HostHeap::Pause(), execute(launch));
     if (outcome.fault || (checking() == Checking::strict && !outcome.findings.empty())) {
         print_all_output();
         std::fwrite(outcome.output.data(), 1, outcome.output.size(), stdout);
