@@ -336,6 +336,7 @@ def test_what_nvcc_refuses_is_refused_with_the_line(check, device_code, words):
         ("int main() { return cudaDeviceProp().clockRate; }", "for cudaDevAttrClockRate"),
         ("int main() { cudaMemPrefetchAsync(nullptr, 4, 0); }", "take a cudaMemLocation"),
         ("#include <cutensor_absent.h>", "pip install cutensor"),
+        ("#include <helper_cuda.h>", "part of NVIDIA's cuda-samples"),
     ],
 )
 def test_a_program_that_cannot_be_built_gets_a_message(check, source, words):

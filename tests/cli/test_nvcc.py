@@ -212,6 +212,7 @@ def test_a_refused_file_gets_nvccs_message_with_advice_and_leaves_no_object():
     ("words", "message"),
     [
         ("a.cu -o", "-o needs a value"),
+        ("a.cu -Xcompiler -O2,-static", "leave out -static"),
         ("-optf absent", "Cannot read the options file absent"),
         ("-c '$(touch made).cu'", "nvcc hands paths to a shell"),
     ],

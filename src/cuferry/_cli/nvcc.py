@@ -118,6 +118,8 @@ def _compile(compiler: Compiler, line: CommandLine, sources: list[Argument]) -> 
 
 
 def _compile_and_link(compiler: Compiler, line: CommandLine, sources: list[Argument]) -> int:
+    if {"-static", "-static-pie"} & {*re.split(r"[,\s]", " ".join(line.values("Xcompiler", "?")))}:
+        raise ArgumentError("A program loads cuferry's runtime as it starts, so leave out -static.")
     words = [*line.without(*_LINKING).words, "-c"]
     if line.has("MD", "MMD"):
         target = line.last("o") or "a.out"

@@ -77,6 +77,10 @@ _LOCATION = (
     "number: pass cudaMemLocation{cudaMemLocationTypeDevice, {device}}, and to "
     "cudaMemPrefetchAsync the flags 0 before the stream."
 )
+_HEADERS = {
+    "nvToolsExt*.h": "is gone from CUDA 13. Include it from nvtx3/ instead.",
+    "helper_*.h": "is part of NVIDIA's cuda-samples, not of CUDA. Give -I their folder Common.",
+}
 _STANDARD_CONTAINER = (
     r"__host__ function.*\bstd::(?:__cxx11::)? ?(?:_Vector_base|vector|basic_string)\b"
 )
@@ -99,6 +103,7 @@ def advice_on(log: str) -> list[str]:
     if re.search(_STANDARD_CONTAINER, log):
         advice.append(_USE_A_SPAN)
     for header in re.findall(r"fatal error: (\S+): No such file", log):
+        advice += [f"{header} {text}" for glob, text in _HEADERS.items() if fnmatch(header, glob)]
         for library in OPTIONAL:
             if any(fnmatch(header, pattern) for pattern in library.headers.split()):
                 advice.append(f"Get {header} with `pip install {library.package}`.")

@@ -19,7 +19,7 @@ class Library(NamedTuple):
 RUNTIME = Library(
     "CUDA's runtime API",
     "cuda[A-Z]",
-    "cudart cudadevrt culibos nvToolsExt",
+    "cudart cudadevrt culibos nvToolsExt nvtx3interop",
     "cuda_runtime_api.h cuda_profiler_api.h cuda_*_interop.h",
 )
 DRIVER = Library("CUDA's driver API", "cu[A-Z]", "cuda", "cuda.h cudaGL.h cudaProfiler.h")
