@@ -173,6 +173,21 @@ def test_zeros_that_plain_host_code_writes_to_its_managed_memory_count():
     assert "[uninitialised]" in run("cuferry-nvcc main.cpp add.cu -run", status=5).stderr
 
 
+def test_what_a_kernel_launches_is_part_of_its_work():
+    Path("child.cu").write_text(
+        "__global__ void child(int* x) { x[threadIdx.x] = 7; }\n"
+        "__global__ void parent(int* x, int n) { child<<<1, n>>>(x); }\n"
+        "int main(int n, char**) { int* x; cudaMallocHost(&x, 8); parent<<<1, 1>>>(x, n);\n"
+        "  if (n == 1) cudaDeviceSynchronize();\n  n = *x; cudaFreeHost(x); return n; }\n"
+    )
+    run("cuferry-nvcc -rdc=true --default-stream per-thread child.cu -lcudadevrt")
+    assert run("./a.out", status=7).stderr == ""
+    assert "[missing-sync]" in run("./a.out early", status=1).stderr
+    report = run("./a.out too many", status=1).stderr
+    assert report.startswith("child.cu:1: error: kernel `child` writes 4 bytes just past")
+    assert "child.cu:3: note: the kernel that led to it was launched here" in report
+
+
 def test_a_library_is_opened_and_closed_by_a_program_that_knows_no_cuda():
     Path("plugin.cu").write_text(
         "__device__ int calls;\n__global__ void count() { calls++; }\n"

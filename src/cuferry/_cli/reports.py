@@ -157,7 +157,8 @@ def _notes(fault: Fault, known: Places) -> Iterator[Note]:
     if other := fault.other:
         for place in (other.own_places or launch)[:1]:
             yield Note(place, f"{other.position} {other.action} it here")
-    launched = "launched here" + f"; the mistake is in {fault.position}" * bool(fault.position)
+    launched = "the kernel that led to it was " * fault.is_child + "launched here"
+    launched += f"; the mistake is in {fault.position}" * bool(fault.position)
     freed = "the reset freed it" if memory.freed_by_reset else "it was freed"
     is_own_launch = fault.kernel and fault.kind != "stream-race"
     for places, note in (

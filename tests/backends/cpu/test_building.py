@@ -10,7 +10,7 @@ from cuferry._compiler.nvcc import find_nvcc, toolkit_include_dirs
 
 LACKING = {
     "the PTX instruction `wgmma.fence.sync.aligned`": 'asm volatile("wgmma.fence.sync.aligned;");',
-    "launches from kernels": "answer<<<1, 1>>>(nullptr);",
+    "`cudaMemsetAsync` in device code": "cudaMemsetAsync(nullptr, 0, 4);",
     "a call of `absent`, which no file defines": "extern __device__ int absent(); absent();",
 }
 ANSWER = "__global__ void answer(int* out) { *out = ANSWER; }"

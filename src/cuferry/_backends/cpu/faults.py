@@ -84,6 +84,7 @@ class Fault:
     other: Fault | None = None  # the second access of a race
     memory: Region | None = None
     kernel: str = ""
+    is_child: bool = False  # another kernel launched it
     file: str = ""  # of the kernel's definition
     line: int = 0
     block: list[int] | None = None

@@ -47,7 +47,8 @@ def kernel_error(record: bytes, kernel: KernelInfo, checked: bool) -> Error:
     if fault.kind == "out-of-memory":
         return OutOfMemoryError(f"{kernel.signature} cannot run: {fault.event}.")
     place, *callers = fault.own_places or fault.places[:1] or [Place("<unknown>", 0)]
-    who = ", ".join(filter(None, [kernel.signature, fault.position]))
+    child = f"`{fault.kernel}`, launched by " * fault.is_child
+    who = ", ".join(filter(None, [child + kernel.signature, fault.position]))
     subject = "it " if fault.action else ""
     lines = [
         f"{place}: {who}: {subject}{fault.event} [{fault.kind}].",

@@ -24,6 +24,13 @@ struct Signature {
     unsigned target = 0;  // 90 for sm_90
 };
 
+constexpr Index largest_block{1024, 1024, 64}, largest_grid{0x7fffffff, 65535, 65535};
+
+inline std::string to_text(Index size) { return format("(%u, %u, %u)", size.x, size.y, size.z); }
+
+// Why a GPU would refuse such a launch, as in "a grid of ..., and a GPU allows ...", or else empty.
+CUFERRY_EXPORT std::string objection_to_shape(const Signature& signature, Index grid, Index block);
+
 // What its code says, with that of the functions that it may call.
 struct Needs {
     Size shared_bytes = 0;  // static
@@ -106,7 +113,7 @@ struct Outcome {
     bool stopped = false;
 };
 
-// Returns when the kernel has ended.
+// Returns when the kernel has ended, with all that it has launched.
 CUFERRY_EXPORT Outcome execute(const Launch& launch);
 
 // Frees the shadow memory that is kept for later launches.

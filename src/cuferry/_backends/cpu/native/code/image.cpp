@@ -10,7 +10,7 @@ struct Image::Contents {
     std::deque<Symbol> symbols;
     std::vector<const Symbol*> variables;  // those that have memory
     std::mutex mutex;
-    std::map<const Symbol*, Kernel> kernels;
+    std::map<Address, std::optional<Kernel>> kernels;  // each is made when it is first wanted
     std::once_flag searched;
     std::vector<const Symbol*> addressed;
 
@@ -22,6 +22,13 @@ struct Image::Contents {
     void link();
     void allocate(Symbol& symbol);
     void find_addressed();
+    const Kernel* kernel_at(Address address) {
+        std::lock_guard<std::mutex> lock(mutex);
+        auto found = kernels.find(address);
+        if (found == kernels.end()) return nullptr;
+        if (!found->second) found->second.emplace(*reinterpret_cast<const Symbol*>(address));
+        return &*found->second;
+    }
     const Symbol* find(Size unit, ptx::Text name) const {
         return unit < units.size() ? units[unit].find(name) : nullptr;
     }
@@ -64,6 +71,8 @@ void Image::Contents::link() {
     }
     for (Symbol& symbol : symbols) {
         if (symbol.function) symbol.address = address_of(&symbol);
+        if (symbol.function && symbol.function->is_kernel && symbol.is_defined())
+            kernels[symbol.address];
         if (symbol.variable && symbol.is_defined() && chosen.count(&symbol)) allocate(symbol);
     }
 }
@@ -115,6 +124,7 @@ Image::Image(std::vector<std::string> units) : contents_(std::make_unique<Conten
             std::call_once(all.searched, [&] { all.find_addressed(); });
             return all.addressed;
         };
+        unit.kernel_at = [&all](Address address) { return all.kernel_at(address); };
     }
     all.link();
     reset();
@@ -138,11 +148,7 @@ void Image::reset() {
 }
 
 const Kernel* Image::kernel(Size unit, std::string_view name) const {
-    const Symbol* symbol = contents_->find(unit, name);
-    if (!symbol || !symbol->function || !symbol->function->is_kernel || !symbol->is_defined())
-        return nullptr;
-    std::lock_guard<std::mutex> lock(contents_->mutex);
-    return &contents_->kernels.try_emplace(symbol, *symbol).first->second;
+    return contents_->kernel_at(address_of(contents_->find(unit, name)));
 }
 
 Range Image::variable(Size unit, std::string_view name) const {

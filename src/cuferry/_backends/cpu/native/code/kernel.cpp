@@ -27,6 +27,25 @@ std::string plain_name(Text symbol) {
     return outer.substr(outer.find_last_of(": ") + 1);
 }
 
+std::string objection_to_shape(const Signature& signature, Index grid, Index block) {
+    if (block.count() > signature.max_threads) {
+        bool bounded = signature.max_threads < most_threads;
+        return format("%lu threads in a block, and %s %u", block.count(),
+                      bounded ? "its __launch_bounds__ allow" : "a GPU allows",
+                      signature.max_threads);
+    }
+    for (auto [name, extent, most] :
+         {std::tuple("a block", block, largest_block), {"a grid", grid, largest_grid}}) {
+        if (extent.x - 1 < most.x && extent.y - 1 < most.y && extent.z - 1 < most.z) continue;
+        return name + (" of " + to_text(extent)) + ", and a GPU allows from (1, 1, 1) to " +
+               to_text(most);
+    }
+    if (auto wanted = signature.required_block; wanted && to_text(*wanted) != to_text(block)) {
+        return "a block of " + to_text(block) + ", and it requires " + to_text(*wanted);
+    }
+    return "";
+}
+
 Kernel::Kernel(const Symbol& symbol) : symbol_(symbol) {
     const ptx::Function& heading = *symbol.function;
     signature.symbol = heading.name;

@@ -7,6 +7,7 @@
 
 namespace cuferry::cpu {
 
+class Kernel;
 struct LinkedUnit;
 
 struct Symbol {
@@ -25,6 +26,8 @@ struct LinkedUnit {
     std::unordered_map<ptx::Text, const Symbol*> names;
     // Gives the functions of all the units that a pointer may lead to.
     std::function<const std::vector<const Symbol*>&()> addressed;
+    // Null if no kernel of any unit has that address.
+    std::function<const Kernel*(Address)> kernel_at;
 
     const Symbol* find(ptx::Text name) const {
         auto found = names.find(name);

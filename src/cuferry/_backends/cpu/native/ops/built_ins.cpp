@@ -110,6 +110,56 @@ Word fail_pure_call(const Reader& reader) {
                      "Call virtual functions only on objects that are fully built.");
 }
 
+// `<<<...>>>` asks for a buffer, stores the arguments in it, and then launches that.
+Word prepare_launch(const Reader& reader) {
+    Team& team = reader.team;
+    auto fail = [&](const std::string& detail) {
+        team.fail("bad-launch", reader.op, reader.lane, detail,
+                  "A GPU would skip this launch. Test for its cause first.");
+    };
+    auto extent = [&](Size first) {
+        Word both = reader.argument(first);
+        return Index{u32(both), u32(both >> 32), u32(reader.argument(first + 1))};
+    };
+    const Kernel* kernel = team.code.functions[0].symbol->unit->kernel_at(reader.argument(0));
+    if (!kernel) fail("a launch is given a pointer that is no kernel of this module");
+    Child child{kernel, extent(1), extent(3), u32(reader.argument(5))};
+    std::string objection = objection_to_shape(kernel->signature, child.grid, child.block);
+    if (child.shared_bytes > most_shared_bytes) objection = "more shared memory than a GPU has";
+    if (!objection.empty()) fail("`" + kernel->signature.name + "` is launched with " + objection);
+    child.parameters.resize(kernel->signature.parameter_bytes + 1);
+    team.execution.take_turn(team, reader.op);
+    Address buffer = team.execution.global.allocate(child.parameters.size(), 64);
+    if (!buffer) throw std::bad_alloc();
+    return team.execution.children.prepared[buffer] = std::move(child), buffer;
+}
+
+Word launch_prepared(const Reader& reader) {
+    constexpr Word tail_stream = 3;
+    Execution& execution = reader.team.execution;
+    execution.take_turn(reader.team, reader.op);
+    auto found = execution.children.prepared.extract(reader.argument(0));
+    if (!found) reader.team.fail("bad-launch", reader.op, reader.lane, "a launch has no buffer");
+    Child& child = execution.children.launched.emplace_back(std::move(found.mapped()));
+    std::copy_n(reinterpret_cast<char*>(found.key()), child.parameters.size(),
+                child.parameters.data());
+    child.is_tail = reader.argument(1) == tail_stream;
+    return execution.global.release(found.key()), 0;
+}
+
+// Children run one at a time in the order of their launches, which suits all streams and events.
+// A launch that fails ends its kernel, so there is never an error to give.
+Word succeed(const Reader&) { return 0; }
+
+Word create_handle(const Reader& reader) {
+    Access access = *reader.op->get<const Access*>();
+    access.size = access.alignment = sizeof(Word);
+    access.reads = false, access.writes = true;
+    Word handle = 256;
+    return reader.team.memory->write(reader.op, access, reader.lane, reader.argument(0), &handle),
+           0;
+}
+
 template <Word (*function)(const Reader&)>
 const Op* run(Team& team, const Op* op) {
     for (unsigned lane : team.active.list()) {
@@ -133,15 +183,28 @@ constexpr BuiltIn built_ins[] = {
     {"free", run<release>, 1},
     {"__assertfail", run<fail_assertion>, 1},
     {"__cxa_pure_virtual", run<fail_pure_call>, 0},
+    {"__cudaCDP2GetParameterBufferV2", run<prepare_launch>, 6},
+    {"__cudaCDP2LaunchDeviceV2", run<launch_prepared>, 2},
+    {"__cudaCDP2StreamCreateWithFlags", run<create_handle>, 1},
+    {"__cudaCDP2EventCreateWithFlags", run<create_handle>, 1},
+    {"__cudaCDP2StreamDestroy", run<succeed>, 0},
+    {"__cudaCDP2StreamWaitEvent", run<succeed>, 0},
+    {"__cudaCDP2EventRecord", run<succeed>, 0},
+    {"__cudaCDP2EventDestroy", run<succeed>, 0},
+    {"__cudaCDP2GetLastError", run<succeed>, 0},
+    {"__cudaCDP2PeekAtLastError", run<succeed>, 0},
 };
 
 }  // namespace
 
 bool lower_built_in(Lowering& code, Text name, Slots out, Slots in) {
+    name = name.substr(0, name.rfind("_ptsz"));  // with a default stream for each thread
     for (const BuiltIn& each : built_ins) {
         if (each.name != name || in.size() < each.arguments) continue;
-        // Output comes in the order of the blocks.
-        code.code.needs_block |= name == "vprintf";
+        // Output and launches come in the order of the blocks.
+        bool launches = each.run == run<prepare_launch> || each.run == run<launch_prepared>;
+        code.code.needs_block |= launches || name == "vprintf";
+        code.code.order_matters |= launches;
         const Access* access = &code.access(Access::generic, 1, true, false);
         return code.emit(each.run, out, in, Role::other, access), true;
     }

@@ -51,10 +51,9 @@ Slots pieces_of(Lowering& code, const Operand& list) {
 std::string missing(Text name) {
     bool is_runtime = name.substr(0, 4) == "cuda" || name.substr(0, 6) == "__cuda";
     if (!is_runtime) return "a call of `" + plain_name(name) + "`, which no file defines";
-    bool launches =
-        name.find("Launch") != name.npos || name.find("GetParameterBuffer") != name.npos;
-    return launches ? "launches from kernels"
-                    : "calls of the runtime API from kernels, such as `" + std::string(name) + "`";
+    bool is_renamed = name.substr(0, 10) == "__cudaCDP2";
+    return (is_renamed ? "`cuda" : "`") + std::string(name.substr(10 * is_renamed)) +
+           "` in device code";
 }
 
 void lower_call(Lowering& code) {

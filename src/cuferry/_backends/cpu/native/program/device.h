@@ -6,7 +6,6 @@
 
 namespace cuferry::cpu {
 
-constexpr Index largest_block{1024, 1024, 64}, largest_grid{0x7fffffff, 65535, 65535};
 constexpr Size device_bytes = Size(8) << 30;
 // Few, so that kernels which fill the device stay quick.
 constexpr int processor_count = 16;

@@ -24,12 +24,6 @@ thread_local unsigned configured = 0;
 
 Index index_of(dim3 size) { return {size.x, size.y, size.z}; }
 
-std::string to_text(Index size) { return format("(%u, %u, %u)", size.x, size.y, size.z); }
-
-bool within(Index extent, Index most) {
-    return extent.x - 1 < most.x && extent.y - 1 < most.y && extent.z - 1 < most.z;
-}
-
 bool divides(Index part, Index whole) {
     return part.count() && !(whole.x % part.x || whole.y % part.y || whole.z % part.z);
 }
@@ -90,21 +84,8 @@ cudaError_t KernelLaunch::object(std::string reason, cudaError_t error) {
 cudaError_t KernelLaunch::check_shape() {
     const Signature& signature = kernel->signature;
     Index grid = index_of(parameters.gridDim), block = index_of(parameters.blockDim);
-    if (block.count() > signature.max_threads) {
-        bool bounded = signature.max_threads < most_threads;
-        return object(format("%lu threads in a block, and %s %u", block.count(),
-                             bounded ? "its __launch_bounds__ allow" : "a GPU allows",
-                             signature.max_threads));
-    }
-    for (auto [name, extent, most] :
-         {std::tuple("a block", block, largest_block), {"a grid", grid, largest_grid}}) {
-        if (within(extent, most)) continue;
-        return object(name + (" of " + to_text(extent)) + ", and a GPU allows from (1, 1, 1) to " +
-                      to_text(most));
-    }
-    if (auto wanted = signature.required_block; wanted && to_text(*wanted) != to_text(block)) {
-        return object("a block of " + to_text(block) + ", and it requires " + to_text(*wanted));
-    }
+    if (std::string reason = objection_to_shape(signature, grid, block); !reason.empty())
+        return object(std::move(reason));
     Index cluster = signature.required_cluster.value_or(Index{1, 1, 1});
     if (auto given = attributes.find(cudaLaunchAttributeClusterDimension);
         given != attributes.end()) {

@@ -223,10 +223,14 @@ void Execution::warn_unchecked(std::string detail) {
     });
 }
 
-Outcome execute(const Launch& launch) {
+Outcome execute_grid(const Launch& launch, std::vector<Child>& launched) {
     if (launch.grid.count() == 0 || launch.block.count() == 0) return {};
     try {
-        return Execution(launch).run();
+        Execution execution(launch);
+        Outcome outcome = execution.run();
+        for (auto& [buffer, child] : execution.children.prepared) execution.global.release(buffer);
+        launched = std::move(execution.children.launched);
+        return outcome;
     } catch (const std::bad_alloc&) {
         return {Record().text("kind", "out-of-memory")};
     } catch (const BadPtx& error) {

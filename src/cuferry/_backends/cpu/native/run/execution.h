@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "children.h"
 #include "global_memory.h"
 #include "turns.h"
 
@@ -21,6 +22,7 @@ public:
     GlobalMemory global;
     Releases releases;
     Address grid_workspace = 0;  // where cooperative groups count the blocks that have arrived
+    Children children;           // only the team that has the turn uses it
 
     // Before a strong access to global memory.
     void take_turn(Team& team, const Op* op) {
