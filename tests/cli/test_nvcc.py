@@ -188,6 +188,14 @@ def test_what_a_kernel_launches_is_part_of_its_work():
     assert "child.cu:3: note: the kernel that led to it was launched here" in report
 
 
+def test_a_kernel_with_a_very_long_symbol_is_called_by_its_name():
+    Path("long.cu").write_text(
+        "namespace outer { template <int...> __global__ void clear(int* x) { *x = 0; } }\n"
+        f"int main() {{ outer::clear<{str([*range(300)])[1:-1]}><<<1, 1>>>(nullptr); }}\n"
+    )
+    assert "error: kernel `clear` writes" in run("cuferry-nvcc long.cu -run", status=1).stderr
+
+
 def test_a_library_is_opened_and_closed_by_a_program_that_knows_no_cuda():
     Path("plugin.cu").write_text(
         "__device__ int calls;\n__global__ void count() { calls++; }\n"

@@ -1,9 +1,26 @@
 // Lowers a kernel with all that it reaches.
 #include <cxxabi.h>
 
+#include <charconv>
+
 #include "lowering.h"
 
 namespace cuferry::cpu {
+namespace {
+
+// The demangler gives up on long symbols, which templates make. This reads only their start.
+std::string leading_name(Text symbol) {
+    Text name = symbol,
+         rest = symbol.substr(std::min(symbol.find_first_not_of("_ZNKL"), symbol.size()));
+    for (Size length = 0;; rest.remove_prefix(length)) {
+        auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), length);
+        rest.remove_prefix(end - rest.data());
+        if (error != std::errc() || length > rest.size()) return std::string(name);
+        name = rest.substr(0, length);
+    }
+}
+
+}  // namespace
 
 std::string plain_name(Text symbol) {
     // Separate compilation puts this before a name with internal linkage.
@@ -11,10 +28,11 @@ std::string plain_name(Text symbol) {
         symbol.remove_prefix(at + 1);
     }
     std::string name(symbol.substr(0, symbol.find('$', 1)));
-    if (name.substr(0, 2) != "_Z" || name.size() > 4096) return name;
+    if (name.substr(0, 2) != "_Z") return name;
+    if (name.size() > 4096) return leading_name(name);
     std::unique_ptr<char, decltype(&std::free)> full(
         abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-    if (!full) return name;
+    if (!full) return leading_name(name);
     std::string outer;
     int depth = 0;
     for (char c : Text(full.get())) {

@@ -50,10 +50,12 @@ Outcome execute(const Launch& launch) {
         Launch next = launch;
         next.kernel = child.kernel, next.parameters = child.parameters.data();
         next.grid = child.grid, next.block = child.block, next.shared_bytes = child.shared_bytes;
-        next.cluster_blocks = child.kernel->signature.required_cluster.value_or(Index{1, 1, 1}).count();
+        next.cluster_blocks =
+            child.kernel->signature.required_cluster.value_or(Index{1, 1, 1}).count();
         next.cooperative = false;
         add(outcome, execute_grid(next, launched));
-        if (outcome.touches.size() > 2 * tidied) tidy(outcome.touches), tidied = outcome.touches.size();
+        if (outcome.touches.size() > 2 * tidied)
+            tidy(outcome.touches), tidied = outcome.touches.size();
         // A short grid never asks.
         outcome.stopped = outcome.stopped || (launch.should_stop && launch.should_stop());
     }
