@@ -144,9 +144,9 @@ private:
     }
 
     // The bus is slow to read lines that are dirty in a core's cache, so lanes are written past it.
-    // Bytes that have to be made first take a second pass for that, which long transfers lack the
-    // cores for.
+    // A long transfer pushes them out by itself, and then spares main memory a write and a read.
     bool fill_pinned(std::int64_t start, std::int64_t stop, char* pinned) const {
+        if (nbytes >= kLongFrom) return fill(source, start, stop, pinned);
         const Verbatim *first = verbatim.data(), *end = first + verbatim.size();
         auto* range = basics::partition_point(
             first, end, [&](const Verbatim& each) { return each.stop < stop; });
@@ -154,7 +154,6 @@ private:
             stream_bytes(pinned, range->host + (start - range->start), stop - start);
             return true;
         }
-        if (nbytes >= kLongFrom) return fill(source, start, stop, pinned);
         alignas(64) char scratch[kScratchBytes];
         for (std::int64_t count; start < stop; start += count, pinned += count) {
             count = std::min<std::int64_t>(stop - start, kScratchBytes);
