@@ -336,6 +336,9 @@ def test_what_nvcc_refuses_is_refused_with_the_line(check, device_code, words):
         ("int main() { return cudaDeviceProp().clockRate; }", "for cudaDevAttrClockRate"),
         ("int main() { cudaMemPrefetchAsync(nullptr, 4, 0); }", "take a cudaMemLocation"),
         ("#include <cutensor_absent.h>", "pip install cutensor"),
+        ("__global__ void k() { cudaDeviceSynchronize(); }", "into cudaStreamTailLaunch"),
+        ("__global__ void k(int* x) { *x = __ballot(*x); }", "with __ballot_sync"),
+        ("__device__ double atomicAdd(double*, double) { return 0; }", "Delete the program's own"),
         ("#include <helper_cuda.h>", "part of NVIDIA's cuda-samples"),
     ],
 )
@@ -344,3 +347,10 @@ def test_a_program_that_cannot_be_built_gets_a_message(check, source, words):
     assert status == 2
     assert message.startswith("cuferry: ")
     assert words in message
+
+
+def test_files_that_are_given_wrongly_get_advice(check):
+    kernel = write("kernel.cu", "__global__ void step(int*) {}")
+    text = '#include <cuda_runtime.h>\n#include "kernel.cu"\nint main() { step<<<1, 1>>>(0); }'
+    assert "pass -x cu" in check(write("main.cpp", text))[2]
+    assert "Several files define step(int*). Leave out" in check("-x", "cu", "main.cpp", kernel)[2]

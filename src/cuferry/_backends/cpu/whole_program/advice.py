@@ -72,23 +72,26 @@ _REMOVED = (
     (r"cudaDeviceProp.* has no member (?:named )?[\"'](\w+)", _PROPERTIES),
     (r'namespace "(?:cub|thrust)" has no member "(\w+)"', _LIBRARY_NAMES),
 )
-_LOCATION = (
-    "In CUDA 13, cudaMemPrefetchAsync and cudaMemAdvise take a cudaMemLocation, not a device's "
-    "number: pass cudaMemLocation{cudaMemLocationTypeDevice, {device}}, and to "
-    "cudaMemPrefetchAsync the flags 0 before the stream."
-)
 _HEADERS = {
     "nvToolsExt*.h": "is gone from CUDA 13. Include it from nvtx3/ instead.",
     "helper_*.h": "is part of NVIDIA's cuda-samples, not of CUDA. Give -I their folder Common.",
 }
-_STANDARD_CONTAINER = (
-    r"__host__ function.*\bstd::(?:__cxx11::)? ?(?:_Vector_base|vector|basic_string)\b"
-)
-_USE_A_SPAN = (
-    "Give the kernel a span, such as cf::span<T> from <cuferry/containers.h>, over a copy of the "
-    "elements on the device. cf::upload from <cuferry/cuferry.h> makes that copy, or in Python "
-    "cf.upload."
-)
+_BY_MESSAGE = {
+    r"error.*cudaMemLocation": "In CUDA 13, cudaMemPrefetchAsync and cudaMemAdvise take a "
+    "cudaMemLocation, not a device's number: pass cudaMemLocation{cudaMemLocationTypeDevice, "
+    "{device}}, and to cudaMemPrefetchAsync the flags 0 before the stream.",
+    r"__host__ function.*\bstd::(?:__cxx11::)? ?(?:_Vector_base|vector|basic_string)\b": "Give the "
+    "kernel a span, such as cf::span<T> from <cuferry/containers.h>, over a copy of the elements "
+    "on the device. cf::upload from <cuferry/cuferry.h> makes that copy, or in Python cf.upload.",
+    r'"cudaDeviceSynchronize" is undefined in device': "A kernel can no longer wait for what it "
+    "launches. Put the rest of its work in a kernel that it launches into cudaStreamTailLaunch.",
+    r'"atomicAdd\(double \*, double\)" has already been defined': "CUDA has this atomicAdd from "
+    "compute capability 6.0 on. Delete the program's own.",
+    r"'vote' without '\.sync'": "Replace __ballot, __any and __all with __ballot_sync, __any_sync "
+    "and __all_sync, and give them the mask of the lanes that take part.",
+    r"expected primary-expression before '<' token\n.*<<<": "Only CUDA files can launch kernels. "
+    "Give this one the suffix .cu, or pass -x cu.",
+}
 
 
 def advice_on(log: str) -> list[str]:
@@ -98,10 +101,7 @@ def advice_on(log: str) -> list[str]:
         for found in re.finditer(pattern, log)
         if (name := found[found.lastindex or 0]) in table
     ]
-    if re.search(r"error.*cudaMemLocation", log):
-        advice.append(_LOCATION)
-    if re.search(_STANDARD_CONTAINER, log):
-        advice.append(_USE_A_SPAN)
+    advice += [text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, log)]
     for header in re.findall(r"fatal error: (\S+): No such file", log):
         advice += [f"{header} {text}" for glob, text in _HEADERS.items() if fnmatch(header, glob)]
         for library in OPTIONAL:

@@ -206,4 +206,9 @@ def _unlinked(log: str) -> CompileError:
             f"No file defines {', '.join(missing)}. Give all of the program's source files, and "
             "its libraries with -l."
         )
+    if twice := re.search(r"multiple definition of `(?!__device_stub)(.*?)'", log):
+        return CompileError(
+            f"Several files define {twice[1]}. Leave out any source that another one includes, and "
+            "make a function in a header `inline`."
+        )
     return CompileError(log.strip())
