@@ -88,6 +88,15 @@ def test_the_example_passes_ctest():
     assert "0 tests failed out of 2" in output
 
 
+def test_the_toolkit_has_its_files_under_targets_too():
+    [target] = Path(toolkit(), "targets").iterdir()
+    Path("count.cpp").write_text(
+        "#include <cuda_runtime.h>\nint main() { int n; cudaGetDeviceCount(&n); return n + 2; }\n"
+    )
+    run("g++ count.cpp -lcudart", f"-I{target}/include", f"-L{target}/lib")
+    run("./a.out", status=3)
+
+
 def test_the_environment_chooses_how_strict_a_program_is():
     run("cuferry-nvcc -G -o race", RACE)
     assert "warning: kernel `count_odd`" in run("./race").stderr

@@ -29,6 +29,7 @@ _RUNTIME = _HERE.parent / "libcuferry_runtime.so"
 _LAUNCHER = _HERE.parents[3] / "cuferry_nvcc.py"
 _RECORD = "cuferry.json"
 _PROBING = "CUFERRY_PROBING_NVCC"
+_TARGET = f"{os.uname().machine.replace('aarch64', 'sbsa')}-linux"
 HOST_HEADER = "cuferry_host_code.h"
 _OWN_HEADERS = {HOST_HEADER: "host_code.h", "cuda_profiler_api.h": "cuda_profiler_api.h"}
 
@@ -154,6 +155,10 @@ def _fill(root: Path, nvcc: str) -> None:
     exported = re.findall(r"(?m) [Ti] (\w+)$", run_tool("nm", "-D", "--defined-only", _RUNTIME))
     supplied = [name for name in exported if not name.startswith(("_Z", "_init", "_fini"))]
     _write_libraries(root, supplied)
+    for name in ("include", "lib"):  # where Meson and some Makefiles look
+        link = root / "targets" / _TARGET / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(f"../../{name}")
     sources = [nvcc, programs / "nvcc", _RUNTIME, *wheels, *includes, *_HERE.glob("*.*")]
     facts = {"nvcc": nvcc, "supplied": supplied, "sources": _times(map(str, sources))}
     (root / _RECORD).write_text(json.dumps(facts))
