@@ -57,3 +57,10 @@ __global__ void count_down(int* steps, int left) {
 
 __global__ void clear(int* values) { values[threadIdx.x] = 0; }
 __global__ void clear_through_child(int* values, int count) { clear<<<1, count>>>(values); }
+
+__global__ void clear_own_variable(int* out) {
+    int own = 1;
+    int* volatile hidden = &own;  // nvcc refuses the pointer where it can follow it
+    clear<<<1, 1>>>(hidden);
+    *out = own;
+}

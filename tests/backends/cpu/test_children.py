@@ -56,3 +56,9 @@ def test_a_chain_of_tail_launches_may_be_long(module):
 def test_a_childs_mistake_is_reported(module, count, words):
     with pytest.raises(cf.KernelError, match=words):
         module.clear_through_child[1, 1](zeros(4), count)
+
+
+@pytest.mark.parametrize("module", ["strict"], indirect=True)
+def test_a_child_cannot_use_its_parents_local_memory(module):
+    with pytest.raises(cf.KernelError, match="local or shared memory of the one that launched it"):
+        module.clear_own_variable[1, 1](zeros(1))

@@ -164,6 +164,12 @@ class Fault:
     def cause(self) -> str:
         """Advice that the sizes suggest, if any. It is better than that for the kind."""
         memory = self.memory or Region("")
+        on_chip = memory.space.endswith(("shared", "local"))
+        if self.kind == "out-of-bounds" and self.is_child and on_chip:
+            return (
+                "A kernel cannot use the local or shared memory of the one that launched it: pass "
+                "global memory, as from `new`. If the memory is its own, check the index."
+            )
         if self.kind == "out-of-bounds" and self.wrapped:
             return (
                 "The offset looks like an index that overflowed `int`. Compute it in 64 bits: make "
