@@ -62,3 +62,12 @@ def test_a_childs_mistake_is_reported(module, count, words):
 def test_a_child_cannot_use_its_parents_local_memory(module):
     with pytest.raises(cf.KernelError, match="local or shared memory of the one that launched it"):
         module.clear_own_variable[1, 1](zeros(1))
+
+
+@pytest.mark.gpu
+def test_a_gpu_runs_them_in_the_same_order():
+    source = Path(__file__).with_name("children.cu")
+    module = cf.Module.from_file(source, options=["-rdc=true"], device="cuda")
+    digits = cf.zeros(1, np.int32, device="cuda")
+    module.in_order[1, 1](digits)
+    assert digits.download()[0] == 123456
