@@ -11,6 +11,7 @@ def builds(tmp_path, monkeypatch):
     log.touch()
     wrapper.write_text(
         f'#!/bin/sh\ncase "$*" in *jit/prelude.h*) echo >> "{log}";; esac\n'
+        f'PATH=${{PATH#*"{tmp_path}":}}\n'  # or ccache's g++ would run this again
         f'exec "{shutil.which("g++")}" "$@"\n'
     )
     wrapper.chmod(0o755)

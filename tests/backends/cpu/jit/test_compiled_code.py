@@ -1,7 +1,6 @@
 """Compiled code gives the interpreter's results and reports."""
 
 import functools
-import shutil
 from fractions import Fraction
 from pathlib import Path
 
@@ -307,12 +306,11 @@ def test_the_interpreter_goes_on_if_the_compiler_fails(builds, tmp_path, capfd, 
         run_guarded(1024, 1)
 
 
-@pytest.mark.parametrize("body", ['exec "{}" "$@"', "exit 1", None])
-def test_cxx_is_tried_before_gxx(body, request, tmp_path, monkeypatch):
-    real, chosen, used = shutil.which("g++"), tmp_path / "chosen", tmp_path / "used"
-    builds = request.getfixturevalue("builds")
+@pytest.mark.parametrize("body", ['PATH=${PATH#*:} exec g++ "$@"', "exit 1", None])
+def test_cxx_is_tried_before_gxx(body, builds, tmp_path, monkeypatch):
+    chosen, used = tmp_path / "chosen", tmp_path / "used"
     if body:
-        chosen.write_text(f'#!/bin/sh\ntouch "{used}"\n{body.format(real)}\n')
+        chosen.write_text(f'#!/bin/sh\ntouch "{used}"\n{body}\n')
         chosen.chmod(0o755)
     load(False)
     monkeypatch.setenv("CXX", str(chosen))
