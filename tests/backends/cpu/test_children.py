@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from module.support import run_python
 
 import cuferry as cf
 
@@ -64,10 +65,19 @@ def test_a_child_cannot_use_its_parents_local_memory(module):
         module.clear_own_variable[1, 1](zeros(1))
 
 
+IN_ORDER = """
+import sys
+import numpy as np
+import cuferry as cf
+
+digits = cf.zeros(1, np.int32, device="cuda")
+cf.Module.from_file(sys.argv[1], options=["-rdc=true"], device="cuda").in_order[1, 1](digits)
+print(digits.download()[0])
+"""
+
+
 @pytest.mark.gpu
 def test_a_gpu_runs_them_in_the_same_order():
-    source = Path(__file__).with_name("children.cu")
-    module = cf.Module.from_file(source, options=["-rdc=true"], device="cuda")
-    digits = cf.zeros(1, np.int32, device="cuda")
-    module.in_order[1, 1](digits)
-    assert digits.download()[0] == 123456
+    # In a process of its own, since such launches fix the size of the kernels' heap.
+    done = run_python("-c", IN_ORDER, Path(__file__).with_name("children.cu"))
+    assert done.stdout == "123456\n", done.stderr
