@@ -21,6 +21,13 @@ WORK float row_sum(const Row& row) {
     return sum;
 }
 
+// The rows lie end to end, in `out` too.
+WORK void scale_row(float* out, const Row* rows, int i) {
+    const Row& row = rows[i];
+    out += row.values - rows[0].values;
+    for (unsigned k = 0; k < row.count; k++) out[k] = 2 * row.values[k];
+}
+
 WORK float escape_time(int i, int n) {
     float real = 3.0f * i / n - 2, imaginary = 0.3f, x = 0, y = 0;
     int step = 0;
@@ -88,6 +95,11 @@ __global__ void stencil(float* out, const float* in, int side) {
 __global__ void ragged(float* out, const Row* rows, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) out[i] = row_sum(rows[i]);
+}
+
+__global__ void ragged_stores(float* out, const Row* rows, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) scale_row(out, rows, i);
 }
 
 __global__ void mandelbrot(float* out, const float*, int n) {
@@ -217,6 +229,11 @@ void stencil(float* out, const float* in, int side) {
 void ragged(float* out, const Row* rows, int n) {
 #pragma omp parallel for
     for (int i = 0; i < n; i++) out[i] = row_sum(rows[i]);
+}
+
+void ragged_stores(float* out, const Row* rows, int n) {
+#pragma omp parallel for
+    for (int i = 0; i < n; i++) scale_row(out, rows, i);
 }
 
 void mandelbrot(float* out, const float*, int n) {

@@ -47,12 +47,14 @@ def workloads(side, row_type):
     rows = np.zeros(len(counts), np.dtype([("count", "u4"), ("values", "u8")], align=True))
     rows["count"], rows["values"] = counts, values.ctypes.data + 4 * offsets[:-1]
     columns = cf.Columns(values=cf.Ragged(values[: offsets[-1]], offsets))
+    ragged = (n // 8192, 256), rows, cf.upload(columns, row_type, device="cpu"), len(rows)
     return {
         "saxpy": ((n // 256, 256), values, uploaded, n),
         "grid_stride": ((min(n // 256, 1024), 256), values, uploaded, n),
         "grid_stride_while": ((min(n // 256, 1024), 256), values, uploaded, n),
         "stencil": (((side // 32, side // 8), (32, 8)), values, uploaded, side),
-        "ragged": ((n // 8192, 256), rows, cf.upload(columns, row_type, device="cpu"), len(rows)),
+        "ragged": ragged,
+        "ragged_stores": ragged,
         "mandelbrot": ((n // 4096, 256), values, uploaded, n // 16),
         "structs": ((n // 1024, 256), values, uploaded, n // 4),
         "scatter": ((n // 4096, 256), values, uploaded, n // 16),
