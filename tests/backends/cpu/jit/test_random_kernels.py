@@ -70,21 +70,6 @@ def record_kernel(number, source):
     return HEADING.format(number) + "\n".join(lines) + "*a += u ^ v ^ w; }"
 
 
-def row_kernel(number, source):
-    """Each thread loops over a row of its own length, and a few accesses stray into the next."""
-    lines = []
-    for line in range(source.randint(1, 4)):
-        name, (x, y) = source.choice(["char", "short", "unsigned"]), source.choices("uvw", k=2)
-        at = source.choices(["k", "k + 1", "14 - k", "0", f"{y} % 16", "k + 9"], [6, 2, 2, 3, 1, 1])
-        element = f"(({name}*)({source.choice('ab')} + i * 16))[{at[0]}]"
-        # A later line would mostly read what the thread has stored, and so be interpreted.
-        forms = ["{0} = {1} + k;"] if line else ["{0} = {1} + k;", "{0} += {1};", "{1} ^= {0};"]
-        guard = source.choice(["", "", f"if ({y} & 2) "])
-        lines.append(guard + source.choice(forms).format(element, x))
-    loop = f"for (unsigned k = 0; k < c[i + 1] % 14; k++) {{ v += c[v % 99]; {' '.join(lines)} }}"
-    return HEADING.format(number) + loop + "b[8000 + i] = u ^ v ^ w; }"
-
-
 def outcomes(text, count, check):
     module = cf.Module(text, check=check)
     given = np.random.default_rng(0).integers(0, 2**32, (3, SIZE), np.uint32)
@@ -123,12 +108,8 @@ def test_a_thread_sees_its_own_stores(monkeypatch, builds):
     assert builds() >= 45  # a block of one thread has no loop over lanes
 
 
-def test_loops_over_rows(monkeypatch):
-    compare(row_kernel, 0, 12, False, monkeypatch)
-
-
 @pytest.mark.large
-@pytest.mark.parametrize("write", [kernel, record_kernel, row_kernel])
+@pytest.mark.parametrize("write", [kernel, record_kernel])
 @pytest.mark.parametrize("seed", range(1, 41))
 def test_many(write, seed, monkeypatch):
     compare(write, seed, 12, seed % 3 == 0, monkeypatch)

@@ -18,10 +18,9 @@ struct LoopCosts {
 
 struct Region : LoopCosts {
     enum Kind : u8 {
-        fused,      // has no jumps, and becomes one vector loop over the lanes
-        reading,    // loops that write no memory, which lanes can run one after another
-        writing,    // a loop for a lane that runs alone
-        deferring,  // loops with stores, for one lane after another: see jit/deferred.h
+        fused,    // has no jumps, and becomes one vector loop over the lanes
+        reading,  // loops that write no memory, which lanes can run one after another
+        writing,  // a loop for a lane that runs alone
     } kind;
     unsigned number;  // in the kernel
     // Its ops if it is fused, or else its backward jumps.
@@ -29,8 +28,6 @@ struct Region : LoopCosts {
 
     // It holds this one, with the loops and tests before it, for which lanes then need not part.
     const Region* wider = nullptr;
-    // Of a writing loop: the same one as a deferring region, which shares its marker.
-    Region* for_lanes = nullptr;
 
     // The rest is filled in by `finish_regions`.
     const Function* function = nullptr;
@@ -50,8 +47,6 @@ struct Region : LoopCosts {
 
 // So few gain from compiled code in any loop.
 constexpr unsigned few_lanes = 8;
-// In a deferring region, since each may need a bit of a word.
-constexpr Size most_deferring_accesses = 64;
 
 // Over the lanes, in the interpreter, for an op whose result varies. A loop that replaces fewer
 // than two gains nothing.

@@ -123,11 +123,10 @@ private:
                (op.role == Role::jump && !op.is_index);
     }
 
-    // The block after the last whole loop from `head` on that code can be compiled for, or 0.
-    // `admits` is given each block in turn, and whether it follows a whole loop.
-    template <class Admits>
-    u32 end_of_loops(u32 head, const std::vector<u32>& latches, Admits admits) const {
+    // The loop at `head`, and for one that only reads, the like loops that follow it.
+    const Region* find_loops(u32 head, const std::vector<u32>& latches) {
         u32 end = 0, open_until = latches[head];
+        bool writes = false;
         Size size = 0;
         for (u32 number = head; latches[head] && number < blocks_.size(); number++) {
             const Block& block = blocks_[number];
@@ -137,64 +136,29 @@ private:
                 !std::all_of(block.ops.begin(), block.ops.end(),
                              [&](const Op& op) { return fits_loop(op); }))
                 break;
-            if (!admits(block, end != 0)) break;
+            bool here = std::any_of(block.ops.begin(), block.ops.end(), needs_lone_lane);
+            if (end && (here || writes)) break;
+            writes |= here;
             open_until = std::max(open_until, latches[number]);
             if (number == open_until) end = number + 1;
         }
-        return end;
-    }
-
-    unsigned backward_jumps(u32 head, u32 end) const {
-        unsigned count = 0;
-        for (u32 number = head; number < end; number++) {
-            const auto& successors = blocks_[number].successors;
-            count += *std::min_element(successors.begin(), successors.end()) <= number;
-        }
-        return count;
-    }
-
-    // The loop at `head`, and for one that only reads, the like loops that follow it.
-    const Region* find_loops(u32 head, const std::vector<u32>& latches) {
-        bool writes = false;
-        u32 end = end_of_loops(head, latches, [&](const Block& block, bool follows) {
-            bool here = std::any_of(block.ops.begin(), block.ops.end(), needs_lone_lane);
-            if (follows) return !here && !writes;
-            return writes |= here, true;
-        });
         if (!end) return nullptr;
         Region& region = new_region(writes ? Region::writing : Region::reading);
-        region.count = backward_jumps(head, end);
         for (u32 number = head; number < end; number++) {
-            hoist(blocks_[number]);
-            if (number <= latches[head]) add_costs(region, blocks_[number]);
+            Block& block = blocks_[number];
+            hoist(block);
+            region.count +=
+                *std::min_element(block.successors.begin(), block.successors.end()) <= number;
+            if (number <= latches[head]) add_costs(region, block);
         }
         // Whether its results are affine depends on whether it has been compiled.
         if (region.is_irregular()) forbids_cuts_[head] = true;
-        if (writes) return region.for_lanes = find_deferring(region, head, latches), &region;
+        if (writes) return &region;
         if (head >= read_until_) {
             read_until_ = end,
             widest_ = region.is_irregular() ? with_guards(region, head, end, latches) : nullptr;
         }
         if (widest_ != &region) region.wider = widest_;
-        return &region;
-    }
-
-    // Vector code is the faster unless lanes both part and scatter.
-    Region* find_deferring(const Region& loop, u32 head, const std::vector<u32>& latches) {
-        if (!loop.diverges || !loop.scattered) return nullptr;
-        Size accesses = most_guarding_ops;
-        u32 end = end_of_loops(head, latches, [&](const Block& block, bool) {
-            return std::all_of(block.ops.begin(), block.ops.end(), [&](const Op& op) {
-                return !op.access ||
-                       (op.access->space != Access::local && ++accesses <= most_deferring_accesses);
-            });
-        });
-        if (!end) return nullptr;
-        Region& region = new_region(Region::deferring);
-        static_cast<LoopCosts&>(region) = loop, region.count = loop.count;
-        if (head >= deferred_until_)
-            deferred_until_ = end, widest_deferring_ = with_guards(region, head, end, latches);
-        if (widest_deferring_ != &region) region.wider = widest_deferring_;
         return &region;
     }
 
@@ -231,9 +195,9 @@ private:
             if (op != block.ops.rend()) break;
         }
         if (first_block == head) return &loops;
-        Region& region = new_region(loops.kind);
-        static_cast<LoopCosts&>(region) = loops, region.count = backward_jumps(head, end);
-        for (u32 number = first_block; number < end; number++) hoist(blocks_[number]);
+        Region& region = new_region(Region::reading);
+        static_cast<LoopCosts&>(region) = loops, region.count = loops.count;
+        for (u32 number = first_block; number < head; number++) hoist(blocks_[number]);
         std::vector<Op>& ops = blocks_[first_block].ops;
         ops.insert(ops.end() - from_end, marker(run_loops, region))->pauses = true;
         return &region;
@@ -345,10 +309,8 @@ private:
     const std::vector<VirtualRegister>& registers_;
     std::vector<Form> forms_;
     std::vector<u32> uses_, definitions_, last_readers_;
-    const Region* widest_ = nullptr;            // the last one that only reads and lies in no other
-    u32 read_until_ = 0;                        // the block after it
-    const Region* widest_deferring_ = nullptr;  // the same for those that defer
-    u32 deferred_until_ = 0;
+    const Region* widest_ = nullptr;  // the last one that only reads and lies in no other
+    u32 read_until_ = 0;              // the block after it
     std::vector<bool> forbids_cuts_;  // for each block, at its start
     bool is_kernel_;
 };
@@ -409,7 +371,6 @@ void finish_regions(const Function& function) {
         region.function = &function, region.first = &op + 1;
         region.kind == Region::fused ? finish_fused(region, function.variables())
                                      : finish_loops(region, &op);
-        if (Region* same = region.for_lanes) same->function = &function, finish_loops(*same, &op);
     }
 }
 

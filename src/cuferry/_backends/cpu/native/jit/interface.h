@@ -25,17 +25,6 @@ struct Window {
     }
 };
 
-// The host's addresses between which some accesses lie.
-struct Hull {
-    Address start, end;
-
-    static Hull none() { return {~Address(0), 0}; }
-    bool meets(Hull other) const { return other.start < end && start < other.end; }
-    void add(Hull other) {
-        start = other.start < start ? other.start : start, end = other.end > end ? other.end : end;
-    }
-};
-
 struct LoopCall {
     struct Input {
         const char* data;
@@ -51,18 +40,6 @@ struct LoopCall {
     // Makes an access that lies outside its window, and moves that, leaving room for a like
     // access that lies `beyond` any address in it. False if it may not.
     bool (*access)(LoopCall&, unsigned op, Address, Size beyond, Window&, char* bytes);
-
-    // The rest is for loops that defer their stores. Their `access` only moves the window.
-    struct Store {
-        Word where, value;  // the host's address times 16, plus the size
-
-        char* host() const { return reinterpret_cast<char*>(where / 16); }
-        Size size() const { return where % 16; }
-    };
-    Store *store, *stores_end;  // it moves `store` past those that it lists
-    Hull* hulls;                // and this past one for each lane and site
-    Size sites;
-    Word storing_sites;  // a bit for each
 };
 
 // Returns -1, or the number of an op that it could not do.

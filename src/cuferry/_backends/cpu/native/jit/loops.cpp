@@ -1,5 +1,5 @@
 // Runs a loop to its end for one lane after another. The order of the lanes cannot show, since
-// there is either just one, or none writes memory, or none uses what another writes.
+// there is either just one, or none writes memory.
 #include "../run/team_memory.h"
 
 namespace cuferry::cpu {
@@ -39,7 +39,6 @@ bool access(LoopCall& base, unsigned number, Address address, Size beyond, Windo
         Address start = round_up(area->bytes.start, access.alignment);
         s64 room = area->bytes.end() - access.size - beyond - start;
         window = {start, room < 0 ? 0 : Size(room) / access.alignment + 1, area->to_host};
-        if (static_cast<Call&>(base).region.kind == Region::deferring) return true;
         access.writes ? std::memcpy(area->host(address), bytes, access.size)
                       : std::memcpy(bytes, area->host(address), access.size);
         return true;
@@ -92,18 +91,13 @@ const Op* run(Team& team, const Region& region, LoopEntry* entry, Backoff& backo
               team,
               region,
               is_alone};
-    bool defers = region.kind == Region::deferring;
-    if (defers && !state.deferred) state.deferred.reset(new DeferredStores);  // not zeroed
-    if (defers) state.deferred->prepare(call);
     int stopped = entry(call);
     Word spent = budget - call.budget + team.active.size * region.pass;
     team.fuel -= spent / ops_per_fuel + 1;
-    if (stopped >= 0 || (call.budget < 0 && !is_alone) ||
-        (defers && !state.deferred->commit(call))) {
+    if (stopped >= 0 || (call.budget < 0 && !is_alone)) {
         // Nothing has changed, so the interpreter can start again and report what it finds.
-        // Lanes that have met will mostly meet again, so the next try waits longer.
-        if (region.kind != Region::writing)
-            return backoff.fail(defers ? 2 * spent : spent / ops_per_nanosecond), region.first + 1;
+        if (region.kind == Region::reading)
+            return backoff.fail(spent / ops_per_nanosecond), region.first + 1;
         const Op* check = region.first + stopped;  // of a divisor
         return team.assign(team.registers[check->in[0]], {0}), check;
     }
@@ -116,21 +110,11 @@ const Op* run(Team& team, const Region& region, LoopEntry* entry, Backoff& backo
     return team.pick();
 }
 
-// The region at a marker that the active lanes may run, if there is one.
-const Region* choose(const Team& team, const Region& region) {
-    if (region.kind == Region::reading) return &region;
-    if (!team.is_clear_until(region.end)) return nullptr;
-    bool defers = region.kind == Region::deferring;
-    if (team.active.size == 1) return defers ? nullptr : &region;
-    return team.launch.checked ? nullptr : defers ? &region : region.for_lanes;
-}
-
 }  // namespace
 
 const Op* run_loops(Team& team, const Op* marker) {
-    const Region* chosen = choose(team, region_of(*marker));
-    if (!chosen) return marker + 1;
-    const Region& region = *chosen;
+    const Region& region = region_of(*marker);
+    if (region.kind == Region::writing && !team.is_alone_until(region.end)) return marker + 1;
     if (team.has_polled()) return marker + 1;  // the next jump back may put lanes to sleep
     Word time = time_of_pass(region, team.active);
     s64 saved = std::max<s64>(saving(region, team.active, time), team.code.jit.is_forced);

@@ -48,7 +48,4 @@ T& element(char* address) {
     return *reinterpret_cast<T*>(address);
 }
 
-// g++ forgets `__builtin_expect` where it merges tests, but not that a call is cold.
-[[gnu::cold, gnu::noinline]] static void rarely() { asm(""); }
-
 }  // namespace cuferry::cpu::scalar

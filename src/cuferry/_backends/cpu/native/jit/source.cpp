@@ -141,16 +141,7 @@ private:
 
 class LoopWriter : Writer {
 public:
-    explicit LoopWriter(const Variant& variant) : Writer(variant.region) {
-        for (const Op* op = region_.first; defers_ && op < region_.end; op++) {
-            if (op->role == Role::store)
-                storing_sites_.try_emplace(origin(*op), storing_sites_.size());
-        }
-        sites_ = storing_sites_.size();
-        for (const Op* op = region_.first; op < region_.end; op++) {
-            if (op->access && !groups_.count(op)) group_with(*op);
-        }
-    }
+    explicit LoopWriter(const Variant& variant) : Writer(variant.region) {}
 
     string write() {
         // Inputs are fetched a lane ahead, or they would add to the cost of mispredicting its end.
@@ -169,52 +160,29 @@ public:
                     lane += slot >= variables_ || names_.count(slot) ? "" : declare(slot) + ";\n";
             }
         }
-        string hulls, before, after;
-        for (Size site = 0; site < sites_; site++) {
-            lane += "Hull " + hull(site) + "=Hull::none();";
-            hulls += "*hulls++=" + hull(site) + ";";
-        }
-        string groups = text(windows_ + 1);
-        if (defers_) {
-            lane += "bool holds[" + groups + "]={},again[" + groups + "];";
-            before = "auto store=call.store,stores_end=call.stores_end;Hull* hulls=call.hulls;\n";
-            after = "call.store=store,call.hulls=hulls,call.sites=" + text(sites_) +
-                    format(",call.storing_sites=%luul;", low_bits(storing_sites_.size()));
-        }
         for (const Op* op = region_.first; op < region_.end; op++)
-            lane += "op" + number(op) + ":{" + statement(*op) + forget_tests(*op) + "}\n";
+            lane += "op" + number(op) + ":{" + statement(*op) + "}\n";
         for (Size i = 0; i < region_.exits.size(); i++) {
             const auto& [to, outputs] = region_.exits[i];
             lane += "exit" + number(to) + ":";
             for (Size k = 0; k < outputs.size(); k++)
                 lane += "outputs[" + text(k) + "][lane]=" + read(outputs[k]) + ".bits;";
-            lane += "call.exits[" + text(i) + "][lane/32]|=1u<<lane%32;goto done;\n";
+            lane += "call.exits[" + text(i) + "][lane/32]|=1u<<lane%32;continue;\n";
         }
+        string groups = text(windows_ + 1);
         return "(LoopCall& call){s64 budget=call.budget;auto outputs=call.outputs;\n"
                "alignas(32) char aside[32];Window windows[" +
                groups + "]={};bool holds[" + groups + "];char* hosts[" + groups +
                "];\n"
                "const u16* next=call.lane;" +
-               before + ahead + fetch +
-               "for(Size left=call.end-next;left;left--){Size lane=*next;\n" + lane + "done:;" +
-               hulls + "}" + after + "call.budget=budget;return -1;}\n";
+               ahead + fetch + "for(Size left=call.end-next;left;left--){Size lane=*next;\n" +
+               lane + "}call.budget=budget;return -1;}\n";
     }
 
 private:
     string number(const Op* op) const { return text(op - region_.first); }
-    // The copies of one store in an unrolled loop have the same, and are one site.
-    static string origin(const Op& op) {
-        string key;
-        for (const Place* place = op.place; place; place = place->caller)
-            key += format("%u:%u ", place->line, place->column);
-        return key;
-    }
-
-    static string hull(Size site) { return "hull" + text(site); }
     string declare(Slot slot) { return type_of(slot) + " " + (names_[slot] = "v" + text(slot)); }
-    string stop(const Op& op) const {
-        return "{rarely();call.budget=budget;return " + number(&op) + ";}";
-    }
+    string stop(const Op& op) const { return "{call.budget=budget;return " + number(&op) + ";}"; }
 
     string jump(const Op& from, const Op* to) const {
         if (to >= region_.end) return "goto exit" + number(to) + ";";
@@ -237,7 +205,6 @@ private:
     void group_with(const Op& leader) {
         const Access& first = *leader.access;
         Group group{text(windows_++), &leader, s64(first.offset), s64(first.offset)};
-        if (defers_ && !first.writes) group.site = sites_++;
         std::vector<const Op*> members;
         // Only the first op of a block has `live`, and no jump leads to any other.
         for (const Op* op = &leader; op < region_.end && (op == &leader || !op->live); op++) {
@@ -257,80 +224,32 @@ private:
         for (const Op* op : members) groups_[op] = group;
     }
 
-    string address(const Op& op, Word offset) {
-        Access::Space space = op.access->space;
-        string at = read(op.in[0]) + format(".bits+%luul", offset);
-        if (space < Access::shared) return at;
-        return text(space == Access::shared ? shared_window : local_window) + "+u32(" + at + ")";
-    }
-
     string access(const Op& op) {
-        const auto& [name, leader, low, high, site] = groups_[&op];
+        if (!groups_.count(&op)) group_with(op);
+        const auto& [name, leader, low, high] = groups_[&op];
         const Access& access = *op.access;
-        string window = "windows[" + name + "]", holds = "holds[" + name + "]",
-               host = "hosts[" + name + "]", code;
+        auto address = [&](Word offset) {
+            string at = read(op.in[0]) + format(".bits+%luul", offset);
+            if (access.space < Access::shared) return at;
+            return text(access.space == Access::shared ? shared_window : local_window) + "+u32(" +
+                   at + ")";
+        };
+        string window = "windows[" + name + "]", code;
         if (&op == leader) {
-            code = "Address at=" + address(op, low) + ";" + holds + "=" + window + ".holds(at," +
-                   text(access.alignment) + ");" + host + "=(char*)(at" +
+            code = "Address at=" + address(low) + ";holds[" + name + "]=" + window + ".holds(at," +
+                   text(access.alignment) + ");hosts[" + name + "]=(char*)(at" +
                    (access.space == Access::global ? "" : "+" + window + ".to_host") + ");\n";
         }
-        if (&op == leader && defers_) {
-            if (!access.writes)
-                code += "if(" + holds + ")" + hull(site) + ".add" +
-                        bytes(host, high - low + access.size) + ";";
-            code = "if(!(again[" + name + "]=" + holds + ")){" + code + "}";
-        }
-        string slowly = "rarely();if(!call.access(call," + number(&op) + "," +
-                        address(op, access.offset) + "," + text(high - low) + "," + window +
-                        ",aside))" + stop(op);
-        code += "char* p=" + host + "+" + text(access.offset - low) + ";if(__builtin_expect(!" +
-                holds + ",0)){";
-        if (defers_) {
-            code +=
-                slowly + "p=(char*)(" + address(op, access.offset) + "+" + window + ".to_host);";
-            if (access.writes) return code + "}" + list_store(op, "again[" + name + "]");
-            code += hull(site) + ".add" + bytes("p", access.size) + ";}";
-            // A lane cannot read what it has only listed.
-            for (Size stored = 0; stored < storing_sites_.size(); stored++)
-                code += "if(__builtin_expect(" + hull(stored) + ".meets" + bytes("p", access.size) +
-                        ",0))" + stop(op);
-        } else if (access.writes) {
-            return code + stores(op, "aside") + slowly + "}else{" + stores(op, "p") + "}";
-        } else {
-            code += slowly + "p=aside;}\n";
-        }
+        string slowly = "!call.access(call," + number(&op) + "," + address(access.offset) + "," +
+                        text(high - low) + "," + window + ",aside)";
+        code += "char* p=hosts[" + name + "]+" + text(access.offset - low) +
+                ";if(__builtin_expect(!holds[" + name + "],0)){";
+        if (access.writes)
+            return code + stores(op, "aside") + "if(" + slowly + ")" + stop(op) + "}else{" +
+                   stores(op, "p") + "}";
+        code += "if(" + slowly + ")" + stop(op) + "p=aside;}\n";
         for (Size i = 0; i < op.out.size(); i++)
             code += read(op.out[i]) + "=" + element(op, "p", i) + ";";
-        return code;
-    }
-
-    static string bytes(const string& start, Size size) {
-        return "({Address(" + start + "),Address(" + start + ")+" + text(size) + "})";
-    }
-
-    // If the address is that of the last pass, as for a total, the last entry may serve again.
-    string list_store(const Op& op, const string& again) {
-        Size count = op.in.size() - 1, size = op.access->size / count;
-        auto where = [&](Size i) { return "Address(p)*16+" + text(i * size * 16 + size); };
-        string code = "if(!" + again + ")" + hull(storing_sites_.at(origin(op))) + ".add" +
-                      bytes("p", op.access->size) + ";";
-        if (count == 1)
-            code += "if(" + again + "&&store[-1].where==" + where(0) +
-                    ")store[-1].value=" + read(op.in[1]) + ".bits;else";
-        code += "{if(__builtin_expect(store>stores_end-" + text(count) + ",0))" + stop(op);
-        for (Size i = 0; i < count; i++)
-            code += "*store++={" + where(i) + "," + read(op.in[i + 1]) + ".bits};";
-        return code + "}";
-    }
-
-    // In a deferring region, a test of a window stands until the lane changes its pointer.
-    string forget_tests(const Op& op) const {
-        string code;
-        for (const auto& [member, group] : groups_) {
-            if (defers_ && member == group.leader &&
-                std::count(op.out.begin(), op.out.end(), member->in[0]))
-                code += "holds[" + group.name + "]=false;";
-        }
         return code;
     }
 
@@ -338,12 +257,9 @@ private:
         string name;
         const Op* leader;
         s64 low, high;  // of its offsets
-        Size site = 0;  // of loads, in a deferring region
     };
     std::map<const Op*, Group> groups_;
-    Size windows_ = 0, sites_ = 0;
-    const bool defers_ = region_.kind == Region::deferring;
-    std::map<string, Size> storing_sites_;  // these come first
+    Size windows_ = 0;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include "../run/lanes.h"
 #include "compiler.h"
-#include "deferred.h"
 #include "interface.h"
 
 namespace cuferry::cpu {
@@ -44,7 +43,6 @@ struct JitState {
     std::vector<Word> words, outputs;
     std::vector<LoopCall::Input> inputs;
     std::vector<u32> exits;
-    std::unique_ptr<DeferredStores> deferred;
 };
 
 }  // namespace cuferry::cpu

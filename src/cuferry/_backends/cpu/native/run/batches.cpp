@@ -128,7 +128,7 @@ const Op* Team::run_batch(const Op* op) {
         } else if (op->role == Role::marker) {
             const Region& region = region_of(*op);
             const Op* next = region.kind == Region::fused ? run_fused(*this, op) : op + 1;
-            if (region.kind != Region::writing && region.is_irregular()) next = nullptr;
+            if (region.kind == Region::reading && region.is_irregular()) next = nullptr;
             next ? void(op = next) : split_batch(op, shape.lanes, true);
         } else if (op->is_invariant || op->role == Role::copy || op->run == run_exit ||
                    (is_uniform && has_no_effect(op))) {

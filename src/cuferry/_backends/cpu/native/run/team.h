@@ -154,9 +154,8 @@ public:
     const Op* return_from(const Op* op);
     const Op* exit(const Op* op);
     const Op* pick();
-    // The active lanes would meet no others on their way there.
-    bool is_clear_until(const Op* op) const { return next_parked_ >= op; }
-    bool is_alone_until(const Op* op) const { return active.size == 1 && is_clear_until(op); }
+    // One lane is active, and would meet no others on its way there.
+    bool is_alone_until(const Op* op) const { return active.size == 1 && next_parked_ >= op; }
     // Makes the frame end there, for `alloca`.
     void grow_frame(const Op* op, Size local_end);
 
