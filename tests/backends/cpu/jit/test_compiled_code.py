@@ -323,7 +323,9 @@ def test_cxx_is_tried_before_gxx(body, builds, tmp_path, monkeypatch):
 def test_an_interrupted_build_is_tried_again(builds, tmp_path):
     load(False)
     wrapper = tmp_path / "g++"
-    interrupt = f'[ "$(wc -l < "{tmp_path}/log")" = 1 ] && kill -INT $$\nexec'
+    # Tests that run in the background inherit an ignored SIGINT.
+    die = "exec env --default-signal=INT sh -c 'kill -INT $$'"
+    interrupt = f'[ "$(wc -l < "{tmp_path}/log")" = 1 ] && {die}\nexec'
     wrapper.write_text(wrapper.read_text().replace("exec", interrupt))
     run_guarded(1 << 22, 60)
     assert builds() == 2
