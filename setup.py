@@ -30,7 +30,7 @@ NATIVE = Path("src", *CPU.split("."), "native")
 # The engine is several times as fast with AVX2. `runtime.pyx` refuses a processor that lacks it.
 VECTOR_FEATURES = ["avx2", "fma", "bmi2", "f16c"]
 HAS_VECTORS = set(VECTOR_FEATURES) <= set(Path("/proc/cpuinfo").read_text().split())
-VECTOR_FLAGS = [f"-m{name}" for name in [*VECTOR_FEATURES, "bmi", "prfchw"] if HAS_VECTORS]
+VECTOR_FLAGS = [f"-m{name}" for name in [*VECTOR_FEATURES, "bmi"] if HAS_VECTORS]
 # PTX says where a product is rounded, and its registers hold any type.
 ENGINE_FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 ENGINE_FLAGS += ["-fno-strict-aliasing", "-fvisibility=hidden", *VECTOR_FLAGS]

@@ -36,8 +36,8 @@ def move(
     if not slots_of(selection.layout):
         return _move_flat(selection, backend, memory, oversubscribe, queue or backend.default_queue)
     source = selection.arena
-    for hull in (False, True):
-        if (found := reach.pieces_for(selection, hull=hull)) is None:
+    for with_gaps in (False, True):
+        if (found := reach.pieces_for(selection, with_gaps=with_gaps)) is None:
             break
         copy = _move_pieces(selection, *found, Arena(backend, memory), oversubscribe)
         if copy is not None:

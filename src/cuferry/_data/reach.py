@@ -97,11 +97,11 @@ class _Doubtful(Exception):
 
 
 def pieces_for(
-    selection: Selection, *, hull: bool = False
+    selection: Selection, *, with_gaps: bool = False
 ) -> tuple[Contents, dict[Region, Pieces]] | None:
     """What was searched, and what was found there. None if the whole had better be copied.
 
-    With `hull`, the elements between those of a strided selection count too. It waits for them all.
+    `with_gaps` counts the elements between those of a strided selection too. It waits for them all.
     """
     if selection.is_whole:
         return None
@@ -110,13 +110,13 @@ def pieces_for(
         arena.wait(arenas)
         contents = arena.reachable_contents(arenas)
         search = _Search(contents, reader_of(arena), arenas is None)
-        if pieces := _search(search, selection, contents, hull):
+        if pieces := _search(search, selection, contents, with_gaps):
             return contents, pieces
     return None
 
 
 def _search(
-    search: _Search, selection: Selection, contents: Contents, hull: bool
+    search: _Search, selection: Selection, contents: Contents, with_gaps: bool
 ) -> dict[Region, Pieces] | None:
     if search.most_bytes < SMALLEST_WHOLE // 2:
         return None
@@ -129,7 +129,7 @@ def _search(
         seeds = Pieces(starts, starts + selection.layout.size)
         if not selection.count:
             seeds = Pieces(*np.array([[selection.address]] * 2))
-        return search.run(home, seeds.united(region.nbytes if hull else 0))
+        return search.run(home, seeds.united(region.nbytes if with_gaps else 0))
     except _Doubtful:
         return None
 

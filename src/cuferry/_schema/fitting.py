@@ -96,6 +96,11 @@ def _holding(grade: float, parts: Iterable[tuple[Layout, Any]], depth: int) -> f
     return worst and grade + worst / (EXACT + 1)
 
 
+def is_wide_int(value: object) -> bool:
+    """A Python int that no `long long` holds."""
+    return type(value) is int and not -(2**63) <= value < 2**63
+
+
 def _number(layout: Scalar, value: Any, depth: int) -> float:
     if isinstance(value, _TIMES):
         return NATURAL * bool(layout.arrow_type)
@@ -106,7 +111,7 @@ def _number(layout: Scalar, value: Any, depth: int) -> float:
             return EXACT
         value = float(value) if value.dtype.name == "bfloat16" else value  # it is no `Real`
     elif _PYTHON_NUMBERS.get(type(value)) == (layout.kind, layout.size):
-        return NONE if depth and type(value) is int and not -(2**63) <= value < 2**63 else EXACT
+        return NONE if depth and is_wide_int(value) else EXACT
     kinds = (bool | np.bool_, numbers.Integral, numbers.Real, numbers.Complex)
     rank = next((rank for rank, kind in enumerate(kinds) if isinstance(value, kind)), None)
     own = _RANKS[layout.kind]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from cuferry._errors import ConversionError
-from cuferry._schema.fitting import EXACT, fit, is_live_struct
+from cuferry._schema.fitting import EXACT, fit, is_live_struct, is_wide_int
 from cuferry._schema.layouts import Layout, Scalar, Variant
 from cuferry._schema.logical.base import LogicalType
 from cuferry._schema.scalars import dtype_of
@@ -57,8 +57,7 @@ class Choice(LogicalType):
         if (known := self._by_width.get(width)) is not None:
             return known, value
         fits = [fit(each, value, depth=0) for each in self.variant.alternatives]
-        is_wide = type(value) is int and not -(2**63) <= value < 2**63
-        if (max(fits) == EXACT and not is_wide) or sum(map(bool, fits)) == 1:
+        if (max(fits) == EXACT and not is_wide_int(value)) or sum(map(bool, fits)) == 1:
             index = self.by_class[type(value)] = fits.index(max(fits))
             return index, value
         index = self.best_for(value)

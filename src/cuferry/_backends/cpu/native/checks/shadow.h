@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "../../../../include/cuferry/internal/prefetch.h"
 #include "order.h"
 
 namespace cuferry::cpu {
@@ -90,7 +91,7 @@ public:
 
     Page* find(Size number) const { return pages_[number].load(std::memory_order_acquire); }
     // Call this a while before `prefetch_cells`, which reads the page.
-    void prefetch_page(Size offset) const { __builtin_prefetch(find(offset / Page::size), 1); }
+    void prefetch_page(Size offset) const { prefetch_to_write(find(offset / Page::size)); }
     // It takes no lock, since a stale answer only wastes the hint.
     [[gnu::no_sanitize_thread]] void prefetch_cells(Size offset) const {
         const Page* page = find(offset / Page::size);
@@ -98,7 +99,7 @@ public:
         unsigned shift = __atomic_load_n(&page->shift, __ATOMIC_RELAXED);
         for (auto which : {plain_writes, plain_reads}) {
             Stamp* cells = __atomic_load_n(&page->cells[which], __ATOMIC_RELAXED);
-            if (cells) __builtin_prefetch(cells + (offset % Page::size >> shift), 1);
+            if (cells) prefetch_to_write(cells + (offset % Page::size >> shift));
         }
     }
     Page& page(Size number, ShadowArena& arena) {

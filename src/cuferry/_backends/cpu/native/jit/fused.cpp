@@ -29,7 +29,7 @@ bool find_access(Team& team, const Op* op, std::vector<Rows>& all, bool& has_sto
     Size own = rows.leader = all.size() - 1;
     for (Size i = 0; (has_stores || rows.writes) && i < own; i++) {
         Rows& earlier = all[i];
-        if (!(earlier.writes || rows.writes) || !overlap(earlier.hull, rows.hull)) continue;
+        if (!(earlier.writes || rows.writes) || !overlap(earlier.bounds, rows.bounds)) continue;
         if (!share_elements(team, earlier, rows)) return false;
         if (rows.leader == own) rows.leader = earlier.leader;
         if (earlier.leader != rows.leader && earlier.is_grouped) return false;

@@ -10,7 +10,7 @@ namespace cuferry::cpu {
 // An access whose addresses are affine and good. They are the host's.
 struct Rows : Affine {
     const Op* op;
-    Range hull;
+    Range bounds;
     unsigned size;
     bool writes, is_watched;
     bool is_grouped = false;

@@ -147,9 +147,9 @@ const Area& TeamMemory::usable_area(const Op* op, const Access& access, unsigned
     Word lead = team_.affine_at({0, r.dx, r.dy}, team_.active.low);
     Address first = address(access, r.wide ? r.base + lead : u32(r.base + lead));
     found.base = first - lead, found.dx = r.dx, found.dy = r.dy;
-    found.hull = {first + spread->first, Size(spread->second - spread->first) + access.size};
+    found.bounds = {first + spread->first, Size(spread->second - spread->first) + access.size};
     if (!((first | r.dx | r.dy) & (access.alignment - 1)))
-        found.area = area_for(access, found.hull.start, found.hull.size);
+        found.area = area_for(access, found.bounds.start, found.bounds.size);
     return true;
 }
 
@@ -174,10 +174,10 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
             each_lane(active, [&](Size lane) { addresses_[lane] = narrow[lane] + offset; });
         }
         if ((found.area = area_for(access, first, access.size))) {
-            found.hull = found.area->bytes;
+            found.bounds = found.area->bytes;
             // The top bit of either term shows an address outside the area.
-            Word outside = 0, shift = found.base - found.hull.start,
-                 room = found.hull.size - access.size;
+            Word outside = 0, shift = found.base - found.bounds.start,
+                 room = found.bounds.size - access.size;
             const Address *lanes = found.lanes, base = found.base;
             each_lane(active, [&](Size lane) {
                 outside |= (lanes[lane] + shift) | (room - shift - lanes[lane]);
@@ -191,20 +191,20 @@ TeamMemory::Pattern TeamMemory::pattern(const Op* op) {
     return found;
 }
 
-bool TeamMemory::is_watched(const Access& access, const Area& area, Range hull) const {
+bool TeamMemory::is_watched(const Access& access, const Area& area, Range bounds) const {
     if (area.shadow) return true;
     if (!area.written || (!access.writes &&
                           (warned_[access.site] || !(access.needed_elements | access.copied_size))))
         return false;
-    Size offset = hull.start - area.origin;
-    return !(hull.size <= 16 << 10 ? area.written->all(offset, hull.size)
-                                   : area.written->surely_all(offset, hull.size));
+    Size offset = bounds.start - area.origin;
+    return !(bounds.size <= 16 << 10 ? area.written->all(offset, bounds.size)
+                                     : area.written->surely_all(offset, bounds.size));
 }
 
 bool TeamMemory::is_unwatched(const Op* op, Address* to_host) {
     Pattern found = pattern(op);
     if (!found.area || found.area->kind == Area::local ||
-        is_watched(found.access, *found.area, found.hull))
+        is_watched(found.access, *found.area, found.bounds))
         return false;
     return *to_host = found.area->to_host, true;
 }
@@ -215,9 +215,9 @@ bool TeamMemory::find_rows(const Op* op, Rows& rows) {
     const Area* area = find_affine(team_.registers[op->in[0]], found) ? found.area : nullptr;
     if (!area || area->kind == Area::local) return false;
     rows.base = found.base + area->to_host, rows.dx = found.dx, rows.dy = found.dy;
-    rows.op = op, rows.hull = {found.hull.start + area->to_host, found.hull.size};
+    rows.op = op, rows.bounds = {found.bounds.start + area->to_host, found.bounds.size};
     rows.size = access.size, rows.writes = access.writes;
-    return rows.is_watched = is_watched(access, *area, found.hull), true;
+    return rows.is_watched = is_watched(access, *area, found.bounds), true;
 }
 
 const Area* TeamMemory::unwatched_area(const Access& access, Address address) {
@@ -245,7 +245,7 @@ bool TeamMemory::load(const Op* op, char* packed) {
     }
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, packed, false), false;
-    if (is_watched(access, area, found.hull)) observe_load(op, found);
+    if (is_watched(access, area, found.bounds)) observe_load(op, found);
     bool is_uniform = !found.lanes && !found.dx && !found.dy;
     Active& active = team_.active;
     if (is_uniform) {
@@ -287,7 +287,7 @@ void TeamMemory::store(const Op* op, const char* packed, bool is_uniform) {
     }
     const Area& area = *found.area;
     if (area.kind == Area::local) return move_local(found, const_cast<char*>(packed), true);
-    if (!is_watched(access, area, found.hull)) return scatter(found, area, packed);
+    if (!is_watched(access, area, found.bounds)) return scatter(found, area, packed);
     observe_store(op, found, packed, is_uniform);
 }
 

@@ -100,7 +100,7 @@ private:
         const Access& access;
         const Address* lanes;
         const Area* area;  // null unless they are aligned and it holds them all
-        Range hull;
+        Range bounds;
     };
 
     // A read of shared memory that can race only with a write before the next barrier. Mostly none
@@ -123,7 +123,7 @@ private:
     std::optional<Area> find_area(const Access& access, Address address);
     const Area& usable_area(const Op* op, const Access& access, unsigned lane, Address address);
     Size shared_near(const Access& access, Address address) const;
-    bool is_watched(const Access& access, const Area& area, Range hull) const;
+    bool is_watched(const Access& access, const Area& area, Range bounds) const;
     template <class Visit>
     void for_each_run(const Pattern& pattern, Active& active, Visit visit);
     template <class Visit>

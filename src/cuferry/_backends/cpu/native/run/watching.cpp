@@ -26,7 +26,7 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool end
                 if (is_large && lane + lead < end) {
                     Address ahead = lanes[lane + lead] + pattern.base;
                     area->shadow->prefetch_cells(ahead - area->origin);
-                    __builtin_prefetch(area->host(ahead), 1);
+                    prefetch_to_write(area->host(ahead));
                 }
                 Word step = lane + 1 < end ? lanes[lane + 1] - lanes[lane] : 0;
                 for (next = lane + 1;
@@ -56,9 +56,9 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool end
 }
 
 // Without its bitmap, if that has nothing to tell of these bytes.
-static Area still_watched(Area area, Range hull) {
-    if (area.written && hull.size <= 64 << 10 &&
-        area.written->all(hull.start - area.origin, hull.size)) {
+static Area still_watched(Area area, Range bounds) {
+    if (area.written && bounds.size <= 64 << 10 &&
+        area.written->all(bounds.start - area.origin, bounds.size)) {
         area.written = nullptr;
     }
     return area;
@@ -67,7 +67,7 @@ static Area still_watched(Area area, Range hull) {
 void TeamMemory::observe_load(const Op* op, const Pattern& found) {
     const Access& access = found.access;
     const Area& area = *found.area;
-    Area watched = still_watched(area, found.hull);
+    Area watched = still_watched(area, found.bounds);
     if (warned_[access.site]) watched.written = nullptr;
     if (area.kind == Area::shared && defer(op, found)) watched.shadow = nullptr;
     if (watched.shadow || watched.written) {
@@ -82,7 +82,7 @@ void TeamMemory::observe_load(const Op* op, const Pattern& found) {
 void TeamMemory::observe_store(const Op* op, const Pattern& found, const char* packed,
                                bool is_uniform) {
     const Access& access = found.access;
-    Area area = still_watched(*found.area, found.hull);
+    Area area = still_watched(*found.area, found.bounds);
     Size size = access.size;
     for_each_sweep(found, team_.active, is_uniform,
                    [&](unsigned first, unsigned count, Address address, Size stride) {

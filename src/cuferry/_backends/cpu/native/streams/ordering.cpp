@@ -63,9 +63,9 @@ void Ordering::follow_signals(const Enqueued& enqueued, const std::vector<Footpr
     for (const Footprint& touch : touches) {
         bool may_lock = touch.use == Use::strong_write && enqueued.work->has_fences;
         if (touch.use != Use::strong_read && !may_lock) continue;
-        touches_.for_each(touch.hull, [&](Range hull, const PendingTouches::User& user) {
+        touches_.for_each(touch.bounds, [&](Range bounds, const PendingTouches::User& user) {
             if (user.use != Use::strong_write || before.covers(*user.work)) return;
-            if (first_common(hull, touch.pieces, user.pieces))
+            if (first_common(bounds, touch.pieces, user.pieces))
                 before.advance(latest_[user.work->slot]);
         });
     }
@@ -81,25 +81,25 @@ std::vector<Conflict> Ordering::touch(const Enqueued& enqueued, const std::vecto
         StreamClock excused = before;
         follow_signals(enqueued, touches, excused);
         for (const Footprint& touch : touches) {
-            touches_.for_each(touch.hull, [&](Range hull, const PendingTouches::User& user) {
+            touches_.for_each(touch.bounds, [&](Range bounds, const PendingTouches::User& user) {
                 if (excused.covers(*user.work) || !conflict(touch.use, user.use)) return;
-                auto bytes = first_common(hull, touch.pieces, user.pieces);
+                auto bytes = first_common(bounds, touch.pieces, user.pieces);
                 if (bytes) note(conflicts, {*bytes, touch.use, user.use, user.work});
             });
         }
     }
     for (const Footprint& touch : touches)
-        touches_.add(touch.hull, {enqueued.work, touch.use, touch.pieces}, before);
+        touches_.add(touch.bounds, {enqueued.work, touch.use, touch.pieces}, before);
     Memory::generation++;
     return conflicts;
 }
 
 std::vector<Conflict> Ordering::conflicts_with_host(Range bytes, bool write) const {
     std::vector<Conflict> conflicts;
-    touches_.for_each(bytes, [&](Range hull, const PendingTouches::User& user) {
+    touches_.for_each(bytes, [&](Range bounds, const PendingTouches::User& user) {
         bool races = write ? user.use != Use::strong_read : is_write(user.use);
         if (!races || finished_.covers(*user.work)) return;
-        auto common = first_common(hull, user.pieces);
+        auto common = first_common(bounds, user.pieces);
         if (common) note(conflicts, {*common, write ? Use::write : Use::read, user.use, user.work});
     });
     return conflicts;

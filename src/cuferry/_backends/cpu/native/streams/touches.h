@@ -19,9 +19,9 @@ using Pieces = std::shared_ptr<const std::vector<Range>>;
 // The first bytes within `range` that are in both.
 std::optional<Range> first_common(Range range, const Pieces& a, const Pieces& b = nullptr);
 
-// One use of `pieces` within `hull`.
+// One use of `pieces` within `bounds`.
 struct Footprint {
-    Range hull;
+    Range bounds;
     Use use;
     Pieces pieces;
 };
