@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -248,8 +248,17 @@ class Backend(Protocol):
     def hold(self, owner: object, pending: Sequence[Marker]) -> None:
         """Keeps `owner` alive until `pending` is done. As safe to call as `release`."""
 
-    def write(self, address: int, source: Source, memory: Memory) -> None:
-        """Returns when the bytes have arrived. It waits for no queue."""
+    def write(
+        self,
+        address: int,
+        source: Source,
+        memory: Memory,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> None:
+        """Returns when the bytes have arrived. It waits for no queue.
+
+        If it has to wait for the last of them, it calls `meanwhile` first.
+        """
 
     def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:
         """Writes after the work on `queue`. The source is free on return.

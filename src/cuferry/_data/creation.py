@@ -18,7 +18,7 @@ from cuferry._data.inference import Codes, fills_one, infer_layout, is_one_eleme
 from cuferry._data.placement import Destination, Upload
 from cuferry._data.plain import default_backend
 from cuferry._data.repacking import upload_again
-from cuferry._data.short_uploads import try_upload
+from cuferry._data.short_uploads import try_upload, usual_upload
 from cuferry._errors import ArgumentError, DataError
 from cuferry._packing.inputs import containers
 from cuferry._packing.inputs.columns import Column
@@ -59,11 +59,16 @@ def upload(
     stores all categorical columns, or those that it names, as their codes. Host data
     may be changed or freed as soon as this returns.
     """
+    is_short = type(value) is not list and capacities is None and not separate and codes is False
+    if is_short and device is None and stream is None and memory == "device":
+        if (rows := usual_upload(value, dtype)) is not None:
+            return Array(rows)
+        is_short = False
     to = destination(memory, device, stream, oversubscribe)
     layout = None if dtype is None else layout_of(dtype)
     if codes is not False:
         value, codes = _with_categories(value, codes)
-    if type(value) is not list and capacities is None and not separate:
+    if is_short:
         rows = try_upload(value, layout, to.backend, to.memory, oversubscribe)
         if rows is not None:
             return Array(rows)

@@ -88,7 +88,9 @@ class Upload:
             backend.zero(address + image.nbytes, size - image.nbytes, backend.service_queue)
         try:
             return self.packer.send(
-                lambda source: backend.write(address, source, arena.memory), address, rows_address
+                lambda source, meanwhile: backend.write(address, source, arena.memory, meanwhile),
+                address,
+                rows_address,
             )
         finally:
             if image.blank_bytes:
@@ -109,7 +111,7 @@ class Upload:
             raise DataError("here a Ragged needs its offsets on the host. Download them first.")
         buffer = np.zeros(packer.image.arena_bytes + 64, np.uint8)
         address = round_up(copies.address_of(buffer), 64)
-        return buffer, address, packer.send(lambda source: source.copy_to(address), address)
+        return buffer, address, packer.send(lambda source, _: source.copy_to(address), address)
 
 
 def value_bytes(

@@ -8,6 +8,7 @@ from cuferry._data.selection import Selection
 from cuferry._host.source import Source
 from cuferry._schema.layouts import Layout
 
+def known_layout(dtype: object) -> Layout: ...
 def default_backend() -> Backend: ...
 def allocate(
     backend: Backend,

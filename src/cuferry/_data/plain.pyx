@@ -21,7 +21,8 @@ from cuferry._backends import registry
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection, packed_strides
 from cuferry._packing.plan.builder import plan_for
-from cuferry._packing.storage.regions import Contents, Region, rows_label
+from cuferry._packing.plan.errors import rows_label
+from cuferry._packing.storage.regions import Contents, Region
 from cuferry._schema.annotations import layout_of
 from cuferry._schema.layouts import Struct
 from cuferry._schema.limits import MOST_ELEMENTS
@@ -54,6 +55,17 @@ cdef Type type_of(layout):
             types.clear()
         types[id(layout)] = found
     return found
+
+
+cpdef known_layout(dtype):
+    cdef tuple known = layouts.get(id(dtype))
+    if known is None:
+        known = dtype, layout_of(dtype)
+        if len(layouts) >= MOST_TYPES:
+            layouts.clear()
+        if not getattr(dtype, "names", None):  # NumPy lets those be changed
+            layouts[id(dtype)] = known
+    return known[1]
 
 
 cpdef default_backend():
@@ -117,14 +129,8 @@ def usual_zeros(count, dtype):
     """`zeros` with all the defaults. None also if `count` is not simply that."""
     if type(count) is not int or not 0 <= count < MOST_ELEMENTS:
         return None
-    cdef tuple known = layouts.get(id(dtype))
-    if known is None:
-        known = dtype, layout_of(dtype)
-        if len(layouts) >= MOST_TYPES:
-            layouts.clear()
-        layouts[id(dtype)] = known
     backend = default_backend()
-    return zeros(backend, "device", known[1], (count,), backend.default_queue)
+    return zeros(backend, "device", known_layout(dtype), (count,), backend.default_queue)
 
 
 cpdef write(Allocations arena, address, source, queue):

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from cuferry._backends.protocol import BLOCK_ALIGNMENT, Backend, Memory, Part
 from cuferry._data.arena import Arena
 from cuferry._data.selection import Selection
-from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region, rows_label
+from cuferry._packing.plan.errors import rows_label
+from cuferry._packing.storage.regions import NO_SEQUENCES, Contents, Region
 from cuferry._schema.layouts import Layout, round_up
 from cuferry._schema.scalars import CHAR
 

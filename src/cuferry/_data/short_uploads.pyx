@@ -12,7 +12,7 @@ from cuferry._host.source cimport HostBytes, guards
 from cuferry._packing.storage.image cimport Image
 
 from cuferry._data.arena import Arena
-from cuferry._data.plain import allocate
+from cuferry._data.plain import allocate, default_backend, known_layout
 from cuferry._data.selection import Selection
 from cuferry._packing.columns.simple import simple_image
 from cuferry._packing.inputs.columns import Columns, Ragged
@@ -26,7 +26,13 @@ from cuferry._schema.scalars import is_stored_as, verbatim_scalar
 cnp.import_array()
 
 
-def try_upload(value, layout, backend, memory, bint oversubscribe):
+def usual_upload(value, dtype):
+    """`try_upload` with all the defaults."""
+    layout = None if dtype is None else known_layout(dtype)
+    return try_upload(value, layout, default_backend(), "device", False)
+
+
+cpdef try_upload(value, layout, backend, memory, bint oversubscribe):
     """The new elements. None leaves the rest, and naming a bad value, to an `Upload`."""
     if type(value) is Columns or type(value) is Ragged:
         if layout is None and (scalar := verbatim_scalar(getattr(value, "values", None))):
@@ -52,18 +58,37 @@ cdef class Description:
         return Contents(self.regions)
 
 
+@cython.final
+cdef class Rows:
+    """Gives the selection of an image's rows, which is made while their bytes cross the bus."""
+
+    cdef Allocations arena
+    cdef Image image
+    cdef object layout, count, selection
+
+    def __call__(self):
+        cdef Description description
+        if self.selection is None:
+            description = Description.__new__(Description)
+            description.regions, self.arena.describe = self.image.regions(), description
+            self.selection = Selection(
+                self.arena, self.layout, self.image.start, (self.count,), (self.layout.size,), "",
+                "", True,
+            )
+        return self.selection
+
+
 cdef send_columns(value, layout, backend, memory, bint oversubscribe):
     found = simple_image(plan_for(layout), value)
     if found is None or (<Image>found[0]).blank_bytes:
         return None
     cdef Image image = found[0]
-    cdef Allocations arena = Arena(backend, memory)
-    address = arena.allocate(image.arena_bytes, image.parts(), False, oversubscribe)
+    cdef Rows rows = Rows.__new__(Rows)
+    rows.arena, rows.image, rows.layout, rows.count = Arena(backend, memory), image, layout, found[1]
+    address = rows.arena.allocate(image.arena_bytes, image.parts(), False, oversubscribe)
     image.bind(address, address)
     try:
-        backend.write(address, image, memory)
+        backend.write(address, image, memory, rows)
     except BadValue:
         return None
-    cdef Description description = Description.__new__(Description)
-    description.regions, arena.describe = image.regions(), description
-    return Selection(arena, layout, address, (found[1],), (layout.size,), "", "", True)
+    return rows()

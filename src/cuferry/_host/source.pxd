@@ -1,4 +1,11 @@
 from libc.stdint cimport int64_t
+from libcpp.vector cimport vector
+
+
+# Bytes `start` to `stop` of a source, which already lie in host memory as they are.
+cdef struct HostRange:
+    int64_t start, stop
+    const char* host
 
 
 cpdef list guards(array)
@@ -13,12 +20,10 @@ cdef class Source:
     # a value does not fit: stop, and call raise_failure() with the GIL.
     cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil
 
+    # Adds its ranges of `shortest` bytes or more, in order, with `offset` added to their bounds.
+    cdef int list_ranges(self, int64_t offset, int64_t shortest, vector[HostRange]& found) except -1
+
 
 cdef class HostBytes(Source):
     cdef const char* data
     cdef object owner
-
-
-cdef class Slice(Source):
-    cdef Source whole
-    cdef int64_t start

@@ -47,9 +47,8 @@ cdef class Source:
         """Raises the error that made `fill` return False."""
         raise NotImplementedError
 
-    def verbatim_ranges(self, int64_t shortest):
-        """The start, host address and size of each long range that already lies in host memory."""
-        return []
+    cdef int list_ranges(self, int64_t offset, int64_t shortest, vector[HostRange]& found) except -1:
+        return 0
 
     def copy_to(self, uintptr_t address):
         """Writes all the bytes to memory that the host can reach, on all cores."""
@@ -88,19 +87,7 @@ cdef class HostBytes(Source):
         memcpy(out, self.data + start, stop - start)
         return True
 
-    def verbatim_ranges(self, int64_t shortest):
-        return [(0, <uintptr_t>self.data, self.nbytes)] if self.nbytes >= shortest else []
-
-
-cdef class Slice(Source):
-    """Bytes `start` to `stop` of another source."""
-
-    def __init__(self, Source whole not None, int64_t start, int64_t stop):
-        self.whole, self.start, self.nbytes = whole, start, stop - start
-        self.needs_gil = whole.needs_gil
-
-    cdef bint fill(self, int64_t start, int64_t stop, char* out) noexcept nogil:
-        return self.whole.fill(self.start + start, self.start + stop, out)
-
-    def raise_failure(self):
-        self.whole.raise_failure()
+    cdef int list_ranges(self, int64_t offset, int64_t shortest, vector[HostRange]& found) except -1:
+        if self.nbytes >= shortest:
+            found.push_back(HostRange(offset, offset + self.nbytes, self.data))
+        return 0

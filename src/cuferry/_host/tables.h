@@ -50,7 +50,7 @@ public:
     }
 
 private:
-    static constexpr size_t kSmallest = 256, kMappedFrom = 1 << 20;
+    static constexpr size_t kSmallest = 256, kMappedFrom = 512 << 10;
 
     bool is_mapped() const { return room_.bytes >= kMappedFrom; }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,13 @@ from cuferry._schema.layouts import Layout
 from cuferry._schema.limits import MOST_BYTES
 
 UNLIMITED = 2**59  # entries of a capacity that is the same for every row
+Write: TypeAlias = Callable[[Source, Callable[[], object]], None]  # and what it may do meanwhile
 
 
 class Packer(Context):
     """Use in order: `add_rows` or `add_one`, then allocate for `image`, then `send`."""
+
+    _contents: Contents | None = None
 
     def __init__(
         self,
@@ -152,9 +155,7 @@ class Packer(Context):
     def member_with_host_data(self) -> str:
         return next((pool.label for pool in self.walker.pools[1:] if pool.nbytes), "")
 
-    def send(
-        self, write: Callable[[Source], None], address: int, rows_address: int = 0
-    ) -> Contents:
+    def send(self, write: Write, address: int, rows_address: int = 0) -> Contents:
         """Has `write` put the image at `address`. The caller clears the pools that are blank.
 
         If the rows will be copied on to `rows_address`, references to them lead there.
@@ -163,11 +164,15 @@ class Packer(Context):
         try:
             image.bind(address, rows_address or address)
             if image.nbytes:
-                write(image)
+                write(image, self._describe)
         except BadValue as bad:
             raise self.explained(bad) from None
         for index, column in enumerate(self.device_columns):
             self.device_columns[index] = column._replace(place=image.address_of(column.place))
+        return self._contents or self._describe()
+
+    def _describe(self) -> Contents:
+        image = self.image
         tables = self.classifier.borrowed_sequences
         for pool in image.pools if self.plan.has_bare_pointers or self._raw_with_capacity else ():
             if pool.records_sequences:
@@ -175,7 +180,8 @@ class Packer(Context):
                 tables = [*tables, np.add(pool.recorded_sequences()[:, columns], (pool.address, 0))]
         sequences = np.concatenate(tables) if tables else NO_SEQUENCES
         hints = self.walker.hints().union(map(capacity_hint, self._raw_with_capacity))
-        return Contents(image.regions(), sequences, frozenset(hints))
+        self._contents = Contents(image.regions(), sequences, frozenset(hints))
+        return self._contents
 
     def separate_regions(self) -> list[Region]:
         """After `send`: the regions, with one for each sequence."""

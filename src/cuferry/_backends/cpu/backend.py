@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,7 +97,13 @@ class CpuBackend(Allocator):
     def is_capturing(self) -> bool:
         return False
 
-    def write(self, address: int, source: Source, memory: Memory) -> None:
+    def write(
+        self,
+        address: int,
+        source: Source,
+        memory: Memory,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> None:
         source.copy_to(address)
         runtime.mark_written(address, 0, source.nbytes)
         if races.is_on:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any
 
@@ -140,12 +140,18 @@ class CudaBackend(Allocator):
     def is_capturing(self) -> bool:
         return self._context.is_capturing()
 
-    def write(self, address: int, source: Source, memory: Memory) -> None:
+    def write(
+        self,
+        address: int,
+        source: Source,
+        memory: Memory,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> None:
         if memory in self._host_reachable:
             self._context.require_usable()
             source.copy_to(address)
         else:
-            self._staging.write(address, source)
+            self._staging.write(address, source, meanwhile)
 
     def enqueue_write(
         self, address: int, source: Source, memory: Memory, queue: protocol.Queue

@@ -9,6 +9,7 @@ cdef class Deferred:
     cdef bint sorting
 
     cpdef int add(self, pending, action, subject, key=*) except -1
+    cdef Cleanup take_only(self, key)
     cpdef int collect(self) except -1
     cdef Cleanup take_back(self, key, queue)
     cdef int do_ready(self) except -1

@@ -64,6 +64,12 @@ cdef class Deferred:
                 return cleanup
         return None
 
+    cdef Cleanup take_only(self, key):
+        """Cancels the one cleanup that there is, if it has this key and waits for nothing."""
+        if len(self.ready) != 1 or self.new or self.waiting or (<Cleanup>self.ready[0]).key != key:
+            return None
+        return self.ready.pop()
+
     cpdef int collect(self) except -1:
         """Does the clean-ups whose markers are done. It waits for no work."""
         while self.new or self.waiting or self.ready:

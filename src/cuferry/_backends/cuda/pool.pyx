@@ -66,8 +66,10 @@ cdef class Allocator:
         cdef Block block
         self.context.require_usable()
         size = nbytes if exact else size_class(nbytes)
-        if queue is not None and not exact and memory == "device":
-            cleanup = self.deferred.take_back(size, queue)
+        if not exact and memory == "device":
+            if (cleanup := self.deferred.take_only(size)) is not None:
+                return cleanup.subject
+            cleanup = None if queue is None else self.deferred.take_back(size, queue)
             if cleanup is not None:
                 block = cleanup.subject
                 block.pending = cleanup.markers[-1]

@@ -5,14 +5,16 @@ from ctypes import c_void_p
 
 cimport cython
 cimport numpy as cnp
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 from libcpp cimport bool
+from libcpp.algorithm cimport reverse
 from libcpp.vector cimport vector
 
 from cuferry._backends.cuda.context cimport Context, Driver, Handle, Status, host_memory_type
 from cuferry._backends.cuda.queues cimport Marker, Queue
-from cuferry._host.source cimport Slice, Source
+from cuferry._host.source cimport HostRange, Source
 from cuferry._host.threads cimport copy_workers, run_parallel
 
 from cuferry._backends.cuda.driver import CU
@@ -41,7 +43,7 @@ cdef extern from "cuferry/include/cuferry/internal/pipeline.h" namespace "cuferr
         Fill fill
         void* source
         char* out
-        bool is_bus_busy
+        bool is_bus_busy, leaves_last_wait
         vector[Verbatim] verbatim
         Status status
         bool refused
@@ -52,13 +54,23 @@ cdef extern from "cuferry/include/cuferry/internal/pipeline.h" namespace "cuferr
     const size_t MOST_LANES "cuferry::kMostLanes"
     const int64_t CHUNK_BYTES "cuferry::kChunkBytes"
     const int64_t SMALLEST_PIECE_BYTES "cuferry::kSmallestPiece"
+    const int64_t LONGEST_INLINED_BYTES "cuferry::kLongestInlined"
     void work "cuferry::Transfer<cuferry::Driver>::work"(void* transfer, int worker) noexcept
 
-cdef int64_t SMALLEST_DIRECT_BYTES = 8 << 10  # less is copied before the driver says if it is pinned
+cdef enum:
+    SMALLEST_DIRECT_READ = 8 << 10  # less is copied before the driver says if it is pinned
+    SMALLEST_DIRECT_WRITE = 64 << 10  # and less joins its neighbours sooner than it crosses alone
 
 
-cdef bool fill_from(void* source, int64_t start, int64_t stop, char* out) noexcept nogil:
-    return (<Source>source).fill(start, stop, out)
+# The bytes of a source from `start` on.
+cdef struct Part:
+    PyObject* source
+    int64_t start
+
+
+cdef bool fill_from(void* context, int64_t start, int64_t stop, char* out) noexcept nogil:
+    cdef Part* part = <Part*>context
+    return (<Source>part.source).fill(part.start + start, part.start + stop, out)
 
 
 cdef bint is_open(marker):
@@ -72,7 +84,6 @@ cdef class Staging:
 
     cdef Context context
     cdef vector[Lane] idle
-    cdef Handle stream
     cdef size_t lane_count
     cdef int waiters
     cdef object returned
@@ -106,56 +117,79 @@ cdef class Staging:
                 status = self.context.native.zero(address, nbytes, queue.stream)
             self.context.check(status)
 
-    def write(self, uint64_t address, Source source not None):
+    def write(self, uint64_t address, Source source not None, meanwhile=None):
         """What lies in pinned memory crosses the bus from there, while the rest is staged."""
+        cdef vector[HostRange] ranges, pinned, pageable
+        cdef vector[Lane] lanes
+        cdef HostRange each
         cdef Status status
-        cdef uint64_t host
-        cdef int64_t start, nbytes, done = 0
-        direct = self.pinned_ranges(source)
-        if not direct:
-            self.write_staged(address, source, False)
+        cdef int64_t nbytes, done = 0
+        cdef bint are_lanes_full = False
+        self.context.require_usable()
+        if not source.nbytes:
             return
-        cdef Handle stream = self.direct_stream()
+        source.list_ranges(0, LONGEST_INLINED_BYTES, ranges)
+        for each in ranges:
+            nbytes = each.stop - each.start
+            if nbytes >= SMALLEST_DIRECT_WRITE and self.is_pinned(<uintptr_t>each.host, nbytes):
+                pinned.push_back(each)
+            else:
+                pageable.push_back(each)
+        reverse(pageable.begin(), pageable.end())
         try:
-            for start, host, nbytes in direct:
+            self.borrow(lanes, 1)
+            for each in pinned:
                 with nogil:
-                    status = self.context.native.send(address + start, <char*>host, nbytes, stream)
+                    status = self.context.native.send(
+                        address + each.start, each.host, each.stop - each.start, lanes[0].stream
+                    )
                 self.context.check(status)
-            for start, _, nbytes in [*direct, (source.nbytes, 0, 0)]:
-                self.write_staged(address + done, Slice(source, done, start), True)
-                done = start + nbytes
+            pinned.push_back(HostRange(source.nbytes, source.nbytes, NULL))
+            for each in pinned:
+                if done < each.start:
+                    if are_lanes_full:
+                        self.context.check(self.await_lanes(lanes))
+                    self.stage(lanes, address, source, done, each.start, pageable)
+                    are_lanes_full = True
+                done = each.stop
+            if meanwhile is not None:
+                meanwhile()
         finally:
-            with nogil:
-                status = self.finish(stream)
+            status = self.await_lanes(lanes)
+            self.give_back(lanes)
         self.context.check(status)
 
-    cdef list pinned_ranges(self, Source source):
-        if source.nbytes < SMALLEST_DIRECT_BYTES:
-            return []
-        ranges = source.verbatim_ranges(SMALLEST_DIRECT_BYTES)
-        return [found for found in ranges if self.is_pinned(found[1], found[2])]
-
-    cdef Handle direct_stream(self) except NULL:
-        """Not a lane's, since a transfer that held one lane while it waited for more could hang."""
-        if not self.stream:
-            stream = self.context.get(c_void_p, "cuStreamCreate", CU.STREAM_NON_BLOCKING)
-            self.stream = <Handle><uintptr_t>stream
-        return self.stream
-
-    cdef write_staged(self, uint64_t address, Source source, bint is_bus_busy):
+    cdef int stage(
+        self, vector[Lane]& lanes, uint64_t address, Source source, int64_t start, int64_t stop,
+        vector[HostRange]& ranges,
+    ) except -1:
+        """Takes its `ranges` off the back. The last bytes may still be crossing on return."""
         cdef Transfer transfer
-        transfer.device, transfer.is_bus_busy = address, is_bus_busy
-        transfer.nbytes = source.nbytes
+        cdef HostRange each
+        cdef Part part = Part(<PyObject*>source, start)
+        transfer.device, transfer.nbytes = address + start, stop - start
+        transfer.is_bus_busy, transfer.leaves_last_wait = stop - start < source.nbytes, True
         transfer.fill = fill_from
-        transfer.source = <void*>source
-        for start, host, nbytes in source.verbatim_ranges(CHUNK_BYTES // 2):
-            transfer.verbatim.push_back(Verbatim(start, start + nbytes, <char*><uintptr_t>host))
-        self.run(transfer)
+        transfer.source = &part
+        while not ranges.empty() and ranges.back().start < stop:
+            each = ranges.back()
+            transfer.verbatim.push_back(Verbatim(each.start - start, each.stop - start, each.host))
+            ranges.pop_back()
+        self.run(transfer, lanes, source.needs_gil)
         if transfer.refused:
             source.raise_failure()
+        return 0
+
+    cdef Status await_lanes(self, vector[Lane]& lanes) noexcept:
+        cdef Status status
+        if lanes.size() and lanes[0].stream:
+            with nogil:
+                status = self.finish(lanes[0].stream)
+        return status
 
     def read(self, uint64_t address, cnp.ndarray out not None, pending=()):
         cdef Transfer transfer
+        cdef vector[Lane] lanes
         if not (cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_ISWRITEABLE(out)):
             raise ValueError("the buffer is not contiguous and writable")
         cdef int64_t nbytes = cnp.PyArray_NBYTES(out)
@@ -171,10 +205,15 @@ cdef class Staging:
             self.read_at_once(address, out.data, nbytes, is_direct, queue)
             return
         transfer.device, transfer.nbytes, transfer.out = address, nbytes, out.data
-        self.run(transfer)
+        self.context.require_usable()
+        try:
+            if nbytes:
+                self.run(transfer, lanes, False)
+        finally:
+            self.give_back(lanes)
 
     cdef bint goes_direct(self, const char* host, int64_t nbytes) except -1:
-        return nbytes >= SMALLEST_DIRECT_BYTES and self.is_pinned(<uintptr_t>host, nbytes)
+        return nbytes >= SMALLEST_DIRECT_READ and self.is_pinned(<uintptr_t>host, nbytes)
 
     cdef int read_at_once(
         self, uint64_t address, char* out, int64_t nbytes, bint is_direct, Queue queue
@@ -213,22 +252,17 @@ cdef class Staging:
             self.context.native.synchronize(stream)
         return status
 
-    cdef int run(self, Transfer& transfer) except -1:
-        self.context.require_usable()
-        if transfer.nbytes == 0:
-            return 0
+    cdef int run(self, Transfer& transfer, vector[Lane]& lanes, bint needs_gil) except -1:
+        """It adds to `lanes`, which the caller gives back."""
         cdef int workers = transfer.workers_wanted(copy_workers)
-        transfer.driver = &self.context.native
-        try:
-            self.borrow(transfer.lanes, transfer.lanes_wanted(workers))
-            workers = transfer.cut(workers)
-            if transfer.source and (<Source>transfer.source).needs_gil:
+        self.borrow(lanes, transfer.lanes_wanted(workers))
+        transfer.driver, transfer.lanes = &self.context.native, lanes
+        workers = transfer.cut(workers)
+        if needs_gil:
+            run_parallel(workers, work, &transfer)
+        else:
+            with nogil:
                 run_parallel(workers, work, &transfer)
-            else:
-                with nogil:
-                    run_parallel(workers, work, &transfer)
-        finally:
-            self.give_back(transfer.lanes)
         return self.context.check(transfer.status)
 
     cdef int borrow(self, vector[Lane]& lanes, size_t wanted) except -1:

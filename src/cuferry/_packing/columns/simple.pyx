@@ -17,7 +17,6 @@ from cuferry._packing.storage.pool cimport Pool
 from cuferry._packing.storage.program cimport ColumnProgram, at, integers
 
 from cuferry._packing.inputs.columns import Columns, Ragged
-from cuferry._packing.storage.regions import rows_label
 
 cnp.import_array()
 
@@ -25,25 +24,33 @@ cnp.import_array()
 def simple_image(plan, value):
     """The image of these rows and their number, or None."""
     cdef Node root = plan.root, member
-    cdef dict columns
+    cdef dict columns = None
+    cdef Py_ssize_t used = 0
     if plan.has_bare_pointers or plan.vectors or root.has_union or root.refusal or plan.has_code:
         return None
     if type(value) is Columns and root.kind == STRUCT:
         columns = value.columns
-        given = [(member, columns[member.name]) for member in root.members if member.name in columns]
-        if len(given) != len(columns) or not all([fills_counter(m, columns) for m in root.counted]):
-            return None
-    elif type(value) is Ragged and root.extent == SPAN:
-        given = [(root, value)]
-    else:
+        for member in root.counted:
+            if not fills_counter(member, columns):
+                return None
+    elif not (type(value) is Ragged and root.extent == SPAN):
         return None
-    cdef ColumnProgram program = ColumnProgram(root, len(value), place_in(0, 0))
-    cdef list pools = [Pool(0, root, rows_label(root.layout), False, False)]
-    for member, column in given:
-        if not (
-            add_ragged(program, member, column, pools) if type(column) is Ragged
-            else add_numbers(program, member, column)
-        ):
+    cdef ColumnProgram program = ColumnProgram.__new__(ColumnProgram, root, len(value), place_in(0, 0))
+    cdef list pools = [Pool.__new__(Pool, 0, root, plan.label, False, False)]
+    if columns is None:
+        if not add_ragged(program, root, value, pools):
+            return None
+    else:
+        for member in root.members:
+            if (column := columns.get(member.name)) is None:
+                continue
+            used += 1
+            if not (
+                add_ragged(program, member, column, pools) if type(column) is Ragged
+                else add_numbers(program, member, column)
+            ):
+                return None
+        if used != len(columns):
             return None
     (<Pool>pools[0]).add_program(program)
     return Image(pools, None, root.has_pointers), program.count
@@ -51,9 +58,13 @@ def simple_image(plan, value):
 
 cdef bint fills_counter(Node pointer, dict columns) except -1:
     """Whether it has a counter of its own, which was left out."""
+    cdef Node other
     if pointer.counter is None or pointer.counter.name in columns:
         return False
-    return [(<Node>other).counter for other in pointer.parent.counted].count(pointer.counter) == 1
+    for other in pointer.parent.counted:
+        if other is not pointer and other.counter is pointer.counter:
+            return False
+    return True
 
 
 cdef bint add_numbers(ColumnProgram program, Node member, column) except -1:
@@ -85,16 +96,15 @@ cdef bint add_ragged(ColumnProgram program, Node member, column, list pools) exc
     cdef int64_t low = at(integers(offsets), 0), high = at(integers(offsets), program.count)
     if not 0 <= low < high <= len(values):
         return False
-    program.owners += guards(values) + guards(offsets)
-    cdef Pool pool = Pool(len(pools), member.element, member.key, False, False)
+    program.owners.append((guards(values), guards(offsets)))
+    cdef Pool pool = Pool.__new__(Pool, len(pools), member.element, member.key, False, False)
     pool.add_array(values if high - low == len(values) else values[low:high], high - low)
     pools.append(pool)
-    stops = offsets[1:]
     program.add_pointers(member, member.offset, None, offsets, place_in(pool.number, 0), 0)
     if member.extent == SPAN:
-        program.add_sizes(member, member.offset + 8, None, offsets, stops)
+        program.add_sizes(member, member.offset + 8, None, offsets, None)
     else:
-        program.add_length(member, member.offset, None, offsets, stops, True)
+        program.add_length(member, member.offset, None, offsets, None, True)
     return True
 
 

@@ -56,7 +56,8 @@ class Columns(Column):
     def __init__(self, /, **columns: Any) -> None:
         self.columns, self._rows = columns, -1 if columns else 0
         for name, column in columns.items():
-            rows = _length(column, "the column", name)
+            is_ragged = type(column) is Ragged  # which spares small uploads two calls
+            rows = len(column.offsets) - 1 if is_ragged else _length(column, "the column", name)
             if rows != self._rows >= 0:
                 found = ", ".join(
                     f"`{name}` has {_length(column, 'the column', name)}"
@@ -117,7 +118,8 @@ class Ragged(Column):
     __module__ = "cuferry"
 
     def __init__(self, values: Any, offsets: Any) -> None:
-        _length(values, "Ragged's values")
+        if type(values) is not np.ndarray or not values.ndim:
+            _length(values, "Ragged's values")
         if type(offsets) is not np.ndarray and isinstance(offsets, Sequence):
             offsets = list(offsets)  # its length must be the number that it yields
         if _length(offsets, "Ragged's offsets") == 0:

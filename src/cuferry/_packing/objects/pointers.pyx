@@ -21,7 +21,6 @@ import numpy as np
 from cuferry._errors import ArgumentError, ConversionError
 from cuferry._packing.plan.errors import BadValue
 from cuferry._packing.plan.hierarchies import class_of_value
-from cuferry._packing.storage.regions import rows_label
 
 cnp.import_array()
 import_pages()
@@ -34,7 +33,7 @@ cdef class PointerPacker:
         self.references, self.worklist = References(self.pools), Worklist(self.pools)
         self.state.resize(len(self.nodes))
         self.recorded = {n.element for n in plan.pointers if separate or n.extent == BY_ADDRESS}
-        self.new_pool(plan.root, rows_label(plan.root.layout), False, False)
+        self.new_pool(plan.root, plan.label, False, False)
 
     cdef object bad_value(self, reason, Node node, const char* at):
         return BadValue(reason, node, <uint64_t>at + self.shift)

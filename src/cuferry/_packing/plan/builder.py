@@ -10,6 +10,7 @@ from typing import assert_never
 
 from cuferry._errors import ArgumentError
 from cuferry._packing.plan import rules
+from cuferry._packing.plan.errors import rows_label
 from cuferry._packing.plan.node import Extent, Form, Kind, Node
 from cuferry._schema import layouts
 from cuferry._schema.classes import class_of
@@ -40,7 +41,7 @@ class Plan:
         self._members = 0
         self._elements: dict[Layout, Node] = {}
         self._unlinked: list[Node] = []
-        self.root = self._element(layout)
+        self.root, self.label = self._element(layout), rows_label(layout)
         while self._unlinked:
             node = self._unlinked.pop()
             _set_element(node, self._element(parts(node.layout)[0]))

@@ -10,6 +10,7 @@ import numpy as np
 
 from cuferry._errors import CapacityError, DataError, Error
 from cuferry._packing.plan.node import Kind, Node
+from cuferry._schema.layouts import Layout
 
 LONGEST_PATH = 24  # pointers followed; a longer path loses its start
 
@@ -100,6 +101,11 @@ def _pointers_at(node: Node, offset: int) -> Iterator[Node]:
             pass
         case _:
             assert_never(node.kind)
+
+
+def rows_label(element: Layout) -> str:
+    """What errors call an array's own elements, as opposed to those that its members lead to."""
+    return f"an array of {element.name}"
 
 
 def describe(value: object) -> str:

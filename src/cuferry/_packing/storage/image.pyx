@@ -14,7 +14,7 @@ from cuferry._packing.storage.places cimport (
 from cuferry._packing.plan.node cimport Node, TableWord
 from cuferry._packing.storage.pool cimport Pool
 from cuferry._packing.storage.references cimport References
-from cuferry._host.source cimport Source
+from cuferry._host.source cimport HostRange, Source
 from cuferry._host.tables cimport get_word, put_word
 from cuferry._host.threads cimport in_shares
 
@@ -89,12 +89,14 @@ cdef class Image(Source):
 
     def __init__(self, list pools, References references, bint has_pointers):
         cdef Pool pool
-        cdef list blank = [pool for pool in pools[1:] if pool.is_blank()]
+        cdef list blank = [pool for pool in pools if pool.number and pool.is_blank()]
         cdef int64_t end = 0
+        cdef size_t position
         if len(blank) == len(pools) - 1 and (<Pool>pools[0]).is_blank():
             blank = pools
         self.references = references
         self.pools = sorted(set(pools).difference(blank), key=attrgetter("number")) if blank else pools
+        self.sent.reserve(len(self.pools))
         for pool in self.pools:
             self.sent.push_back(<PyObject*>pool)
             self.needs_gil |= pool.needs_gil
@@ -104,7 +106,7 @@ cdef class Image(Source):
             self.offsets[pool.number] = aligned(end)
             # A byte apart, so that a pointer to the end of one pool is not the start of the next.
             end = aligned(end) + pool.nbytes + 1
-            if <size_t>position < self.sent.size():
+            if position < self.sent.size():
                 self.nbytes = end - 1
             else:
                 self.blank_bytes += pool.nbytes
@@ -194,12 +196,11 @@ cdef class Image(Source):
         memset(out + done - start, 0, stop - done)
         return True
 
-    def verbatim_ranges(self, int64_t shortest):
+    cdef int list_ranges(self, int64_t offset, int64_t shortest, vector[HostRange]& found) except -1:
         cdef PyObject* pool
-        return [
-            (self.offsets[(<Pool>pool).number] + start, host, nbytes)
-            for pool in self.sent for start, host, nbytes in (<Pool>pool).verbatim_ranges(shortest)
-        ]
+        for pool in self.sent:
+            (<Pool>pool).list_ranges(offset + self.offsets[(<Pool>pool).number], shortest, found)
+        return 0
 
     def raise_failure(self):
         for pool in self.pools:

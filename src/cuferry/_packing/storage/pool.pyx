@@ -6,7 +6,9 @@ from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
+from libcpp.vector cimport vector
 
+from cuferry._host.source cimport HostRange
 from cuferry._packing.cpython.batch cimport release_all
 from cuferry._packing.plan.numbers cimport (
     BOOL, NO_CODE, Code, code_of_type_number, convert, read_as, size_of,
@@ -114,17 +116,16 @@ cdef class Pool(Source):
                 return False
         return True
 
-    def verbatim_ranges(self, int64_t shortest):
+    cdef int list_ranges(self, int64_t offset, int64_t shortest, vector[HostRange]& found) except -1:
         cdef int64_t index, start, stop
         cdef ArrayFields* array
-        found = []
         cdef bint is_worth_a_search = self.nbytes >= max(shortest, 4096 * self.segments.size())
         for index in range(self.segments.size() if is_worth_a_search and not self.needs_gil else 0):
             start, stop = self.segments[index - 1].end if index else 0, self.segments[index].end
             array = array_of(self.segments[index].origin) if stop - start >= shortest else NULL
             if array and is_verbatim(array, self.element.number.code):
-                found.append((start, <uintptr_t>array.data, stop - start))
-        return found
+                found.push_back(HostRange(offset + start, offset + stop, array.data))
+        return 0
 
     cdef int64_t segment_at(self, int64_t offset) noexcept nogil:
         cdef int64_t middle, low = 0, high = self.segments.size()

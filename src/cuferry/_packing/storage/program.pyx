@@ -41,12 +41,22 @@ cdef inline int64_t interval_of(Integers bounds, int64_t count, int64_t value) n
     return low
 
 
+cdef int set_bounds(Operation* op, starts, stops) except -1:
+    """With no `stops`, each row stops where the next starts."""
+    op.starts = integers(starts)
+    op.stops = op.starts if stops is None else integers(stops)
+    if stops is None:
+        op.stops.data += 8 if op.stops.wide else 4
+    return 0
+
+
 cdef class ColumnProgram:
     """Each `mask` is None for all rows, or flags the rows that the operation applies to."""
 
     def __cinit__(self, Node element, int64_t count, uint64_t place):
         self.element, self.count, self.total, self.place = element, count, count, place
         self.owners, self.chunks = [], []
+        self.operations.reserve(4)
 
     cdef char* image_data(self) except NULL:
         if self.image is None:
@@ -75,21 +85,20 @@ cdef class ColumnProgram:
         """`base` is where the element lies that the first of the `offsets` names."""
         assert len(offsets) > self.count
         cdef Operation* op = self.add(POINTERS, node, offset, mask, offsets)
-        op.starts = op.stops = integers(offsets)
-        op.stops.data += 8 if op.stops.wide else 4
+        set_bounds(op, offsets, None)
         op.base, op.empty = base, empty
         op.low, op.high = at(op.starts, 0), at(op.starts, self.count)
 
     cpdef add_sizes(self, Node node, int64_t offset, mask, starts, stops):
         """Writes each row's `stop - start` as a 64-bit word."""
         cdef Operation* op = self.add(SIZES, node, offset, mask, (starts, stops))
-        op.starts, op.stops = integers(starts), integers(stops)
+        set_bounds(op, starts, stops)
 
     cpdef add_length(self, Node node, int64_t offset, mask, starts, stops, bint fill):
         """Fills in or checks the length of a counted pointer. A length of -1 means null."""
         kind = FILL_COUNTER if fill else CHECK_LENGTH
         cdef Operation* op = self.add(kind, node, offset, mask, (starts, stops))
-        op.starts, op.stops = integers(starts), integers(stops)
+        set_bounds(op, starts, stops)
 
     def add_chunks(self, bounds):
         """A program for the rows between each two bounds, which adds to what this one writes."""

@@ -48,11 +48,6 @@ class Contents:
         )
 
 
-def rows_label(element: Layout) -> str:
-    """What errors call an array's own elements, as opposed to those that its members lead to."""
-    return f"an array of {element.name}"
-
-
 def stray_pointer(pointer: int, in_heap: Callable[[int], bool] | None) -> str:
     if in_heap and in_heap(pointer):
         return (

@@ -28,6 +28,8 @@ struct Layout {
     Table<Region> regions;  // of the structure, in order
     Table<Region> arrays;   // of twins, if anything is shared
     Table<TablePointer> tables;
+
+    bool exceeds_cache() const { return bytes > size_t(cuferry::kLongestLone); }
 };
 
 class Image {
@@ -51,7 +53,7 @@ public:
     // The long leaves of data that is mostly such.
     CUFERRY_SELDOM void list_verbatim(Table<cuferry::Verbatim>& found) const {
         for (size_t i = 0; blocks_.size() <= share_size && i < blocks_.size(); i++) {
-            if (leaf_bytes(blocks_[i]) < cuferry::kChunkBytes / 2) continue;
+            if (leaf_bytes(blocks_[i]) <= size_t(cuferry::kLongestInlined)) continue;
             std::int64_t start = offset_of(i);
             found.push_back({start, start + std::int64_t(blocks_[i].bytes), blocks_[i].host});
         }
@@ -203,7 +205,7 @@ private:
         });
         View buffer[Ragged::rows_at_once];
         size_t done = window.start;
-        bool is_uncached = layout.bytes > size_t(cuferry::kLongestLone);
+        bool is_uncached = layout.exceeds_cache();
         for (; group < groups.end() && group->device < window.stop; group++) {
             const Ragged& of = walk_.ragged[group->ragged];
             if (done < group->device) window.clear(done, group->device);

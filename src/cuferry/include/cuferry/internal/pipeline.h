@@ -41,6 +41,8 @@ constexpr std::size_t kMostLanes = 16;
 // result's bytes through main memory instead of the cache.
 constexpr std::int64_t kChunkBytes = 2 << 20;
 constexpr std::int64_t kSmallestPiece = 512 << 10;  // below it the calls cost more than the copy
+// Up to here the driver reads the bytes itself, so they had better be in the cache.
+constexpr std::int64_t kLongestInlined = 24 << 10;
 
 // One transfer. It has at most kSendingLanes, or on the way back, one for each thread. `Driver`
 // makes the CUDA calls.
@@ -53,10 +55,11 @@ public:
     std::int64_t nbytes = 0, piece_bytes = 0;
     Fill fill = nullptr;  // with `source`, for the way to the device
     void* source = nullptr;
-    List<Verbatim> verbatim;   // in order
-    bool is_bus_busy = false;  // with the pinned part of the same upload
-    char* out = nullptr;       // for the way back
-    Drain drain = nullptr;     // with `sink`, in place of `out`
+    List<Verbatim> verbatim;        // in order
+    bool is_bus_busy = false;       // with the pinned part of the same upload
+    bool leaves_last_wait = false;  // to the caller, who awaits the first lane's stream
+    char* out = nullptr;            // for the way back
+    Drain drain = nullptr;          // with `sink`, in place of `out`
     void* sink = nullptr;
 
     Status status;
@@ -82,7 +85,8 @@ public:
         return is_receiving() ? int(lanes.size()) : workers;
     }
 
-    // The task of each thread. When all have returned, no copy is in flight.
+    // The task of each thread. When all have returned, no copy is in flight, unless it
+    // `leaves_last_wait`.
     static void work(void* transfer, int worker) {
         Transfer& self = *static_cast<Transfer*>(transfer);
         Status status = self.driver->inside([&](Status& status) {
@@ -114,7 +118,7 @@ private:
     // Less is done before another thread has woken.
     static constexpr std::int64_t kBytesPerWorker = 256 << 10;
     static constexpr std::int64_t kStreamedFrom = 1 << 20, kLongFrom = 64 << 20;
-    static constexpr std::int64_t kScratchBytes = 64 << 10;
+    static constexpr std::int64_t kScratchBytes = 64 << 10, kLonePiece = 96 << 10;
 
     bool is_receiving() const { return out || drain; }
 
@@ -146,19 +150,25 @@ private:
     // The bus is slow to read lines that are dirty in a core's cache, so lanes are written past it.
     // A long transfer pushes them out by itself, and then spares main memory a write and a read.
     bool fill_pinned(std::int64_t start, std::int64_t stop, char* pinned) const {
-        if (nbytes >= kLongFrom) return fill(source, start, stop, pinned);
+        if (nbytes <= kLongestInlined || nbytes >= kLongFrom)
+            return fill(source, start, stop, pinned);
         const Verbatim *first = verbatim.data(), *end = first + verbatim.size();
         auto* range = basics::partition_point(
-            first, end, [&](const Verbatim& each) { return each.stop < stop; });
-        if (range != end && range->start <= start) {
-            stream_bytes(pinned, range->host + (start - range->start), stop - start);
-            return true;
-        }
+            first, end, [&](const Verbatim& each) { return each.stop <= start; });
         alignas(64) char scratch[kScratchBytes];
         for (std::int64_t count; start < stop; start += count, pinned += count) {
-            count = std::min<std::int64_t>(stop - start, kScratchBytes);
-            if (!fill(source, start, start + count, scratch)) return false;
-            stream_bytes(pinned, scratch, count);
+            if (range != end && range->start <= start) {
+                count = std::min(stop, range->stop) - start;
+                stream_bytes(pinned, range->host + (start - range->start), count);
+                range++;
+                continue;
+            }
+            count = (range == end ? stop : std::min(stop, range->start)) - start;
+            // A second copy costs a lone thread more than it gains, unless it would only wait.
+            bool is_streamed = nbytes > kLongestLone || is_bus_busy;
+            if (is_streamed) count = std::min<std::int64_t>(count, kScratchBytes);
+            if (!fill(source, start, start + count, is_streamed ? scratch : pinned)) return false;
+            if (is_streamed) stream_bytes(pinned, scratch, count);
         }
         return true;
     }
@@ -167,16 +177,15 @@ private:
     bool send_alone(Status& status) {
         char* pinned = lanes[0].chunks[0];
         for (std::int64_t start = 0, stop; start < nbytes; start = stop) {
-            stop =
-                is_bus_busy || nbytes - start < 2 * kScratchBytes ? nbytes : start + kScratchBytes;
-            if (!fill(source, start, stop, pinned + start)) {
+            bool is_last = is_bus_busy || nbytes - start < kLonePiece * 3 / 2;
+            stop = is_last ? nbytes : start + kLonePiece;
+            if (!fill_pinned(start, stop, pinned + start)) {
                 refused = true;
                 return false;
             }
             CUFERRY_TRY(start_sending, device + start, pinned + start, stop - start, stream());
         }
-        CUFERRY_TRY(await_stream, stream());
-        return true;
+        return leaves_last_wait || driver->await_stream(status, stream());
     }
 
     // Whoever claims a piece's first slice opens its lane, and whoever fills the last sends it.
@@ -208,8 +217,7 @@ private:
             if (boundary(index + count) < nbytes) CUFERRY_TRY(record_event, crossed, stream());
             progress.sent++;
         }
-        if (has_sent) CUFERRY_TRY(await_stream, stream());
-        return true;
+        return !has_sent || leaves_last_wait || driver->await_stream(status, stream());
     }
 
     // A lone piece needs no event.

@@ -83,7 +83,7 @@ private:
         const char* leaves = data.leaves();
         size_t size = of.size, origin = data.address();
         bool is_const = link.is_const;
-        bool is_uncached = leaves && data.layout.bytes > size_t(cuferry::kLongestLone);
+        bool is_uncached = leaves && data.layout.exceeds_cache();
         for (size_t i = 0; i < count; i++, there.next(), here.next()) {
             if (is_uncached) here.prefetch(i, count, size);
             size_t offset = size_t(there.data()) - origin, bytes = there.count() * size;
