@@ -5,20 +5,6 @@ namespace {
 
 constexpr Stamp next_lane = StampFormat::next_lane;
 
-// The cheap part of `Order::is_before`, in a form that compiles to vector code.
-struct Plainly {
-    Stamp floor, span, thread_bits;
-
-    Plainly(const Order& order, Stamp floor)
-        : floor(floor),
-          span(order.settled() - std::min(floor, order.settled())),
-          thread_bits(order.format.thread_bits) {}
-
-    Word unordered(Stamp earlier, Stamp now) const {
-        return (earlier != 0) & (earlier - floor >= span) & (((earlier ^ now) & thread_bits) != 0);
-    }
-};
-
 // Calls `visit(cell, stamp)` for each cell of a sweep.
 template <class Visit>
 [[gnu::always_inline]] inline void each_cell(const Page& page, const Sweep& sweep, Visit visit) {
@@ -55,12 +41,6 @@ bool share_only_within_threads(const Sweep& a, const Sweep& b, const StampFormat
     return distance >= b.size() && distance + a.size() <= stride;
 }
 
-Plane plane_for(const Access& access, bool is_shared) {
-    if (!access.strong) return access.writes ? plain_writes : plain_reads;
-    if (!access.writes) return strong_reads;
-    return access.scope == Scope::block && !is_shared ? narrow_writes : strong_writes;
-}
-
 bool is_write(Plane plane) { return plane < plain_reads; }
 
 bool in_library(const Access& access) { return access.place && access.place->in_library; }
@@ -82,24 +62,8 @@ bool reads_count_beside_append(const Access& read, const Access& append) {
 
 }  // namespace
 
-// Most scattered accesses need no more than their own cell, in which all is plainly ordered.
 void RaceDetector::check(Page& page, unsigned offset, unsigned shift, const Lanes& lanes,
                          bool is_shared) {
-    Plane own = plane_for(lanes.access, is_shared);
-    if (lanes.count > 1 || shift != page.shift || !page.cells[own] || lanes.when)
-        return check_sweep(page, offset, shift, lanes, is_shared);
-    Plainly plainly(order_, is_shared ? 0 : order_.first());
-    Stamp now = order_.stamp(lanes.first, lanes.access.site);
-    for (unsigned which : Bits(page.kept)) {
-        if (plainly.unordered(page.cells[which][offset >> shift], now))
-            return check_sweep(page, offset, shift, lanes, is_shared);
-    }
-    page.cells[own][offset >> shift] = now;
-    if (is_shared) page.newest[own] = now;
-}
-
-[[gnu::noinline]] void RaceDetector::check_sweep(Page& page, unsigned offset, unsigned shift,
-                                                 const Lanes& lanes, bool is_shared) {
     const Access& access = lanes.access;
     Stamp first =
         lanes.when ? lanes.when + lanes.first * next_lane : order_.stamp(lanes.first, access.site);
@@ -188,14 +152,8 @@ void RaceDetector::remember(Page& page, const Sweep& sweep, Stamp floor, bool is
     bool keeps_others = (which != plain_writes || rewrites_) && !is_settled &&
                         any_unordered(page, which, sweep, plainly);
     if (Stamp* others = keeps_others ? plane(page, other) : nullptr) {
-        each_cell(page, sweep, [=](Size i, Stamp now) {
-            Stamp last = cells[i], kept = others[i];
-            bool is_farther =
-                ((kept ^ now) & plainly.thread_bits) > ((last ^ now) & plainly.thread_bits);
-            bool stays =
-                (plainly.unordered(last, now) ^ 1) | (plainly.unordered(kept, now) & is_farther);
-            others[i] = stays ? kept : last;
-        });
+        each_cell(page, sweep,
+                  [=](Size i, Stamp now) { others[i] = plainly.other(cells[i], others[i], now); });
         page.newest[other] = sweep.stamp;
     }
     page.newest[which] = sweep.stamp;

@@ -14,6 +14,16 @@ template <class Visit>
     }
 }
 
+// Calls `visit(lane, value)` for each active lane of an affine value.
+template <class Visit>
+[[gnu::always_inline]] inline void each_value(Team& team, const Affine value, Visit visit) {
+    if (team.is_linear(value)) {
+        for (Size lane : team.active.list()) visit(lane, value.base + value.dx * lane);
+    } else {
+        for (Size lane : team.active.list()) visit(lane, team.affine_at(value, lane));
+    }
+}
+
 // Calls `visit` with the size as a constant, so that its copies are single instructions.
 template <class Visit>
 [[gnu::always_inline]] inline void with_size(Size size, Visit visit) {

@@ -110,6 +110,19 @@ struct List {
     T* end() const { return last; }
 };
 
+// For each byte, the numbers of its bits that are set.
+struct SetBits {
+    u16 of[256][8] = {};
+    constexpr SetBits() {
+        for (unsigned byte = 0; byte < 256; byte++) {
+            for (unsigned bit = 0, count = 0; bit < 8; bit++) {
+                if (byte >> bit & 1) of[byte][count++] = bit;
+            }
+        }
+    }
+};
+inline constexpr SetBits set_bits{};
+
 // The lanes that are running, in the forms that ops go through them in.
 class Active : public Mask {
 public:
@@ -141,11 +154,7 @@ public:
     bool is_fragmented() const { return 8 * gaps() > size; }
 
     List<u16> list() {
-        if (!listed_) {
-            u16* next = lanes_;
-            each([&](unsigned lane) { *next++ = lane; });
-            listed_ = size;
-        }
+        if (!listed_) find_list();
         return {lanes_, lanes_ + listed_};
     }
 
@@ -156,6 +165,21 @@ public:
     }
 
 private:
+    // Eight lanes at a time, since a branch for each would be mispredicted.
+    void find_list() {
+        u16* next = lanes_;
+        for (unsigned w : Bits(warps)) {
+            for (unsigned first = 0; first < warp_size; first += 8) {
+                u8 bits = words[w] >> first;
+                u16 __attribute__((vector_size(16))) eight;
+                std::memcpy(&eight, set_bits.of[bits], sizeof eight);
+                eight += u16(w * warp_size + first);
+                std::memcpy(next, &eight, sizeof eight), next += count_bits(bits);
+            }
+        }
+        listed_ = size;
+    }
+
     void find_stretches() {
         unsigned end = ~0u;
         for (unsigned w : Bits(warps)) {
@@ -171,7 +195,7 @@ private:
     }
 
     unsigned listed_ = 0, stretched_ = 0;
-    u16 lanes_[most_threads];
+    u16 lanes_[most_threads + 8];
     Stretch stretches_[most_threads / 2];
 };
 

@@ -26,6 +26,10 @@ void fill_rows(char* to, const char* first, Word dy, Size width, Size lanes) {
     });
 }
 
+Affine on_host(Affine addresses, const Area& area) {
+    return addresses.base += area.to_host, addresses;
+}
+
 }  // namespace
 
 void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) {
@@ -39,10 +43,9 @@ void TeamMemory::gather(const Pattern& pattern, const Area& area, char* packed) 
                 });
             }
             if (team_.active.is_fragmented()) {
-                for (Size lane : team_.active.list())
-                    std::memcpy(packed + lane * size, area.host(team_.affine_at(pattern, lane)),
-                                size);
-                return;
+                return each_value(team_, on_host(pattern, area), [=](Size lane, Address at) {
+                    std::memcpy(packed + lane * size, reinterpret_cast<char*>(at), size);
+                });
             }
             Word step = pattern.dx,
                  ahead =
@@ -82,10 +85,9 @@ void TeamMemory::scatter(const Pattern& pattern, const Area& area, const char* p
                 });
             }
             if (team_.active.is_fragmented()) {
-                for (Size lane : team_.active.list())
-                    std::memcpy(area.host(team_.affine_at(pattern, lane)), packed + lane * size,
-                                size);
-                return;
+                return each_value(team_, on_host(pattern, area), [=](Size lane, Address at) {
+                    std::memcpy(reinterpret_cast<char*>(at), packed + lane * size, size);
+                });
             }
             Word step = pattern.dx;
             for_each_run(

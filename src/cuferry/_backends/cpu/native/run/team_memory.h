@@ -114,6 +114,13 @@ private:
         Stamp when;
     };
 
+    // A load that the checks have seen.
+    struct Observed {
+        Stamp when = 0;
+        Affine addresses;
+        Mask lanes;
+    };
+
     Pattern pattern(const Op* op);
     bool find_affine(const Register& r, Pattern& found);
     Area shared_area(Size number, bool is_lenient);
@@ -132,6 +139,13 @@ private:
     void scatter(const Pattern& pattern, const Area& area, const char* packed);
     void observe_load(const Op* op, const Pattern& pattern);
     void observe_store(const Op* op, const Pattern& pattern, const char* packed, bool is_uniform);
+    bool is_repeated(const Pattern& pattern);
+    void observe_all(const Op* op, const Area& area, const Pattern& pattern, const char* packed,
+                     bool ends_suffice);
+    void observe_each(const Op* op, const Area& area, const Address* addresses, Address base,
+                      const char* packed);
+    void observe_written(const Op* op, const Area& area, const Lanes& lanes);
+    void note_touches(Page& page, Size offset, Size size, const Lanes& lanes);
     bool defer(const Op* op, const Pattern& pattern);
     void note_shared_write(const Area& area);
     void observe(const Op* op, const Area& area, const Lanes& lanes);
@@ -174,6 +188,7 @@ private:
     std::vector<Stamp> last_written_;  // for each shared variable
     std::vector<Deferred> deferred_;
     std::vector<Address> deferred_addresses_;
+    Observed observed_[16];  // the latest, by site
     Address addresses_[most_threads];
 };
 

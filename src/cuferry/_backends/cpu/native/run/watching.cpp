@@ -6,31 +6,20 @@ namespace cuferry::cpu {
 
 constexpr Size most_deferred = 256;
 
+static bool is_stride(Word step, Size size) { return step - size < Page::size - size; }
+
 // Calls `visit(first, count, address, stride)` for evenly spaced parts of any pattern. Of many
 // lanes that use one address, the first and the last show any race that all would.
 template <class Visit>
 void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool ends_suffice,
                                 Visit visit) {
     Size size = pattern.access.size;
-    auto is_stride = [=](Word step) { return step - size < Page::size - size; };
     if (const Address* lanes = pattern.lanes) {
-        // Each check takes a lock, so their cache misses would otherwise come one after another.
-        constexpr unsigned lead = 20;
-        const Area* area = pattern.area;
-        bool is_large = area && area->shadow && area->shadow->bytes.size > 64 << 10;
         for (auto [first, count] : active.stretches()) {
             for (unsigned lane = first, end = first + count, next; lane < end; lane = next) {
-                if (is_large && lane + 2 * lead < end)
-                    area->shadow->prefetch_page(lanes[lane + 2 * lead] + pattern.base -
-                                                area->origin);
-                if (is_large && lane + lead < end) {
-                    Address ahead = lanes[lane + lead] + pattern.base;
-                    area->shadow->prefetch_cells(ahead - area->origin);
-                    prefetch_to_write(area->host(ahead));
-                }
                 Word step = lane + 1 < end ? lanes[lane + 1] - lanes[lane] : 0;
                 for (next = lane + 1;
-                     is_stride(step) && next < end && lanes[next] == lanes[next - 1] + step;)
+                     is_stride(step, size) && next < end && lanes[next] == lanes[next - 1] + step;)
                     next++;
                 if (next == lane + 2 && step != size) next--;  // any two are evenly spaced
                 visit(lane, next - lane, lanes[lane] + pattern.base, next - lane > 1 ? step : size);
@@ -48,7 +37,7 @@ void TeamMemory::for_each_sweep(const Pattern& pattern, Active& active, bool end
     for_each_run(pattern, active, [&](unsigned first, unsigned count, Address address) {
         if (rows_repeat && first >= active.low + width && first + count + width <= active.high + 1)
             return;
-        if (is_stride(pattern.dx)) return visit(first, count, address, pattern.dx);
+        if (is_stride(pattern.dx, size)) return visit(first, count, address, pattern.dx);
         unsigned step = ends_suffice && !pattern.dx && count > 1 ? count - 1 : 1;
         for (unsigned i = 0; i < count; i += step)
             visit(first + i, 1, address + i * pattern.dx, size);
@@ -70,25 +59,61 @@ void TeamMemory::observe_load(const Op* op, const Pattern& found) {
     Area watched = still_watched(area, found.bounds);
     if (warned_[access.site]) watched.written = nullptr;
     if (area.kind == Area::shared && defer(op, found)) watched.shadow = nullptr;
-    if (watched.shadow || watched.written) {
-        for_each_sweep(
-            found, team_.active, true,
-            [&](unsigned first, unsigned count, Address address, Size stride) {
-                observe(op, watched, {access, first, count, address, stride, area.host(address)});
-            });
+    if ((watched.shadow || watched.written) && !is_repeated(found))
+        observe_all(op, watched, found, nullptr, true);
+}
+
+// A loop with a store loads its bound and its pointer again on each pass, which tells nothing new.
+bool TeamMemory::is_repeated(const Pattern& pattern) {
+    if (!order || pattern.lanes || pattern.access.strong || pattern.area->kind != Area::global)
+        return false;
+    Observed& last = observed_[pattern.access.site % std::size(observed_)];
+    Stamp when = order->stamp(0, pattern.access.site);
+    const Affine& known = last.addresses;
+    if (last.when == when && known.base == pattern.base && known.dx == pattern.dx &&
+        known.dy == pattern.dy && !order->is_exhausted()) {
+        Mask others = team_.active;
+        if (others -= last.lanes; !others) return true;
     }
+    return last = {when, pattern, team_.active}, false;
 }
 
 void TeamMemory::observe_store(const Op* op, const Pattern& found, const char* packed,
                                bool is_uniform) {
-    const Access& access = found.access;
-    Area area = still_watched(*found.area, found.bounds);
+    observe_all(op, still_watched(*found.area, found.bounds), found, packed, is_uniform);
+}
+
+// Judged by a few lanes, since a wrong guess costs only time.
+static bool are_evenly_spaced(const Address* lanes, const Active& active, Size size) {
+    unsigned even = 0, tried = 0, apart = (active.high - active.low) / 8 + 1;
+    for (unsigned lane = active.low; lane + 2 <= active.high; lane += apart, tried++) {
+        Word step = lanes[lane + 1] - lanes[lane];
+        even += is_stride(step, size) && lanes[lane + 2] - lanes[lane + 1] == step;
+    }
+    return 2 * even > tried;
+}
+
+// `packed` has the values of a store, which it does too.
+void TeamMemory::observe_all(const Op* op, const Area& area, const Pattern& pattern,
+                             const char* packed, bool ends_suffice) {
+    const Access& access = pattern.access;
+    Active& active = team_.active;
     Size size = access.size;
-    for_each_sweep(found, team_.active, is_uniform,
+    bool are_elements =
+        !access.used_bytes && !((area.origin | access.alignment | size) & (size - 1)) && size <= 16;
+    bool has_sweeps =
+        !active.is_fragmented() && (pattern.lanes ? are_evenly_spaced(pattern.lanes, active, size)
+                                                  : is_stride(pattern.dx, size));
+    if (are_elements && !has_sweeps && (pattern.lanes || pattern.dx)) {
+        if (pattern.lanes) return observe_each(op, area, pattern.lanes, pattern.base, packed);
+        each_value(team_, pattern, [&](Size lane, Address at) { addresses_[lane] = at; });
+        return observe_each(op, area, addresses_, 0, packed);
+    }
+    for_each_sweep(pattern, active, ends_suffice,
                    [&](unsigned first, unsigned count, Address address, Size stride) {
                        observe(op, area,
                                {access, first, count, address, stride, area.host(address),
-                                packed + first * size});
+                                packed ? packed + first * size : nullptr});
                    });
 }
 
@@ -135,6 +160,74 @@ void TeamMemory::note_shared_write(const Area& area) {
     });
 }
 
+void TeamMemory::note_touches(Page& page, Size offset, Size size, const Lanes& lanes) {
+    Word*& bits = page.touched[int(lanes.access.use())];
+    if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
+    for_each_word(offset, size, lanes.stride, lanes.count,
+                  [&](Size index, Word more) { bits[index] |= more; });
+}
+
+// What `observe` does, for one aligned element after another. A page stays locked while they lie
+// on it.
+void TeamMemory::observe_each(const Op* op, const Area& area, const Address* addresses,
+                              Address base, const char* packed) {
+    const Access& access = *op->access;
+    const bool is_shared = area.kind == Area::shared;
+    const Size size = access.size, shift = lowest(size);
+    if (is_shared && area.shadow && packed) note_shared_write(area);
+    current_ = op;
+    std::optional<ElementCheck> quick;
+    if (area.shadow && area.finds_races) quick.emplace(*order, access, is_shared);
+    bool only_races = quick && !area.notes_touches && !is_shared;
+    List<u16> lanes = team_.active.list();
+    std::unique_lock<Page> lock;
+    Page* page = nullptr;
+    Size number = ~Size(0);
+    for (const u16* next = lanes.first; next < lanes.last;) {
+        unsigned lane = *next;
+        Address address = addresses[lane] + base;
+        Size offset = address - area.origin, in_page = offset % Page::size;
+        const char* storing = packed ? packed + (lane << shift) : nullptr;
+        auto element = [&] {
+            return Lanes{access, lane, 1, address, size, area.host(address), storing};
+        };
+        if (area.written && !area.written->surely_all(offset, size))
+            observe_written(op, area, element());
+        if (area.shadow && offset / Page::size != number) {
+            lock = {};
+            // Each page takes a lock, so their cache misses would otherwise come one after another.
+            if (constexpr int lead = 20; lanes.last - next > 2 * lead && !is_shared) {
+                area.shadow->prefetch_page(addresses[next[2 * lead]] + base - area.origin);
+                area.shadow->prefetch_cells(addresses[next[lead]] + base - area.origin);
+                if (packed) prefetch_to_write(area.host(addresses[next[lead]] + base));
+            }
+            number = offset / Page::size;
+            page = &area.shadow->page(number, is_shared ? shared_arena_ : arena_);
+            if (!is_shared) lock = std::unique_lock(*page);
+        } else if (only_races && page->shift == shift &&
+                   (!area.written || area.written->surely_all(offset - in_page, Page::size))) {
+            Address start = address - in_page;
+            const u16* stopped =
+                quick->pass_unshared(*page, {next, lanes.last}, addresses, base - start);
+            if (packed) {
+                char* to = area.host(base);
+                with_size(size, [=](auto size) {
+                    for (Size lane : List<const u16>{next, stopped})
+                        std::memcpy(to + addresses[lane], packed + lane * size, size);
+                });
+            }
+            if (std::exchange(next, stopped) != stopped) continue;
+        }
+        if (quick && !quick->passes(*page, in_page, shift, lane))
+            (is_shared ? shared_races_ : races_)
+                ->check(*page, in_page, shift, element(), is_shared);
+        if (page && area.notes_touches) note_touches(*page, in_page, size, element());
+        if (storing)
+            with_size(size, [&](auto size) { std::memcpy(area.host(address), storing, size); });
+        next++;
+    }
+}
+
 // For aligned elements of `1 << shift` bytes, all on one page.
 [[gnu::always_inline]] inline void TeamMemory::observe_page(const Area& area, const Lanes& lanes,
                                                             unsigned shift) {
@@ -143,14 +236,11 @@ void TeamMemory::note_shared_write(const Area& area) {
     Page& page = area.shadow->page(offset / Page::size, is_shared ? shared_arena_ : arena_);
     std::unique_lock<Page> lock(page, std::defer_lock);
     if (!is_shared) lock.lock();
-    if (area.finds_races)
+    if (area.finds_races &&
+        (lanes.count > 1 || lanes.when ||
+         !ElementCheck(*order, lanes.access, is_shared).passes(page, in_page, shift, lanes.first)))
         (is_shared ? shared_races_ : races_)->check(page, in_page, shift, lanes, is_shared);
-    if (area.notes_touches) {
-        Word*& bits = page.touched[int(lanes.access.use())];
-        if (!bits) bits = static_cast<Word*>(arena_.take(page.extent / 8, false));
-        for_each_word(in_page, Size(1) << shift, lanes.stride, lanes.count,
-                      [&](Size index, Word more) { bits[index] |= more; });
-    }
+    if (area.notes_touches) note_touches(page, in_page, Size(1) << shift, lanes);
     if (lanes.storing) store_lanes(area, lanes, Size(1) << shift);
 }
 
@@ -184,59 +274,13 @@ void TeamMemory::observe(const Op* op, const Area& area, const Lanes& lanes) {
     Size offset = lanes.address - area.origin, size = access.size, stride = lanes.stride;
     Size span = (lanes.count - 1) * stride + size;
     bool is_shared = area.kind == Area::shared;
-    if (Written* written = area.written; written && !written->surely_all(offset, span)) {
-        if (access.reads && !warned_[access.site] &&
-            !written->all(offset, size, stride, lanes.count))
-            check_written(op, area, lanes);
-        if (access.writes) written->mark(offset, size, stride, lanes.count, is_shared);
-    }
+    if (area.written && !area.written->surely_all(offset, span)) observe_written(op, area, lanes);
     if (!area.shadow) return lanes.storing ? store_lanes(area, lanes, size) : void();
     if (is_shared && access.writes) note_shared_write(area);
     current_ = op;
     bool is_element =
         lanes.count == 1 && !access.used_bytes && !((offset | size) & (size - 1)) && size <= 64;
     is_element ? observe_page(area, lanes, lowest(size)) : observe_parts(area, lanes);
-}
-
-void TeamMemory::check_written(const Op* op, const Area& area, const Lanes& lanes) {
-    const Access& access = lanes.access;
-    const Written& written = *area.written;
-    auto is_unwritten = [&](Address start, Size size) {
-        Address end = std::min(start + size, area.bytes.end());
-        start = std::max(start, area.bytes.start);
-        return start < end && !written.any(start - area.origin, end - start);
-    };
-    // Libraries compute with the unfilled ends of their tiles, and then drop the results.
-    bool in_library = access.place && access.place->in_library;
-    if (in_library && (area.kind == Area::shared || access.strong ||
-                       !is_unwritten(area.bytes.start, area.bytes.size))) {
-        return void(warned_[access.site] = true);
-    }
-    Size element = access.size / access.elements;
-    for (unsigned i = 0; i < lanes.count; i++) {
-        Address address = lanes.address + i * lanes.stride, found = 0;
-        if (access.copied_size && is_unwritten(address + access.copied_from, access.copied_size))
-            found = address;
-        for (unsigned k : Bits(access.needed_elements)) {
-            if (!found && is_unwritten(address + k * element, element))
-                found = address + k * element;
-        }
-        if (!found) continue;
-        if (written.host_may_write && has_hidden_writes(area, found)) continue;
-        warned_[access.site] = true;
-        return report_unwritten(op, access, lanes.first + i, found);
-    }
-}
-
-// Code that is not instrumented, such as `scanf`, has filled a page if a byte of it is not zero.
-bool TeamMemory::has_hidden_writes(const Area& area, Address address) {
-    Address start = std::max(area.bytes.start, address - (address - area.origin) % Page::size);
-    Size size = std::min(Page::size, area.bytes.end() - start);
-    for (Size at = 0; at < size; at++) {
-        if (!*area.host(start + at) || area.written->any(start + at - area.origin, 1)) continue;
-        return area.written->mark(start - area.origin, size), true;
-    }
-    return false;
 }
 
 }  // namespace cuferry::cpu
