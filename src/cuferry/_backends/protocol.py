@@ -257,7 +257,7 @@ class Backend(Protocol):
     ) -> None:
         """Returns when the bytes have arrived. It waits for no queue.
 
-        If it has to wait for the last of them, it calls `meanwhile` first.
+        `meanwhile` is work for while the last of them cross a bus. With no bus it is never called.
         """
 
     def enqueue_write(self, address: int, source: Source, memory: Memory, queue: Queue) -> None:

@@ -60,15 +60,14 @@ def upload(
     may be changed or freed as soon as this returns.
     """
     is_short = type(value) is not list and capacities is None and not separate and codes is False
-    if is_short and device is None and stream is None and memory == "device":
-        if (rows := usual_upload(value, dtype)) is not None:
-            return Array(rows)
-        is_short = False
+    is_usual = device is None and stream is None and memory == "device"
+    if is_short and is_usual and (rows := usual_upload(value, dtype)) is not None:
+        return Array(rows)
     to = destination(memory, device, stream, oversubscribe)
     layout = None if dtype is None else layout_of(dtype)
     if codes is not False:
         value, codes = _with_categories(value, codes)
-    if is_short:
+    if is_short and not is_usual:
         rows = try_upload(value, layout, to.backend, to.memory, oversubscribe)
         if rows is not None:
             return Array(rows)

@@ -63,7 +63,7 @@ cpdef known_layout(dtype):
         known = dtype, layout_of(dtype)
         if len(layouts) >= MOST_TYPES:
             layouts.clear()
-        if not getattr(dtype, "names", None):  # NumPy lets those be changed
+        if not (isinstance(dtype, np.dtype) and dtype.names):  # which NumPy lets be changed
             layouts[id(dtype)] = known
     return known[1]
 

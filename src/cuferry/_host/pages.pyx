@@ -1,8 +1,8 @@
 """Large host buffers, kept for reuse: a fresh page costs more than the bytes that then fill it.
 
 Pages are mapped only when none are spare, so there are never more buffers than were once in use
-together. The system may take them back whenever it is short, unless only one page was used. The GIL
-guards them.
+together. The system may take them back whenever it is short, unless they used only one huge page.
+The GIL guards them.
 """
 
 cimport cython
@@ -141,7 +141,7 @@ cdef void give_back(Pages pages, size_t used) noexcept:
     cdef rlimit address_space
     getrlimit(RLIMIT_AS, &address_space)
     cdef size_t most = min(HOST_BYTES, <size_t>address_space.rlim_cur) // SPARE_SHARE
-    # Offering one page back takes longer than filling it, since every awake thread is interrupted.
+    # Offering one huge page back takes longer than filling it: it interrupts every awake thread.
     used = whole_pages(used) if used > HUGE_PAGE else 0
     if pages.bytes > most or (used and madvise(pages.data, used, MADV_FREE)):
         munmap(pages.data, pages.bytes)

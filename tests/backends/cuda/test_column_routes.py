@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -122,3 +123,13 @@ def test_a_dtype_is_read_again_once_its_fields_are_renamed(fake):
         dtype.names = names
         found = cf.upload(columns, dtype)
         assert found["a"]._selection.address - found._selection.address == 4 * names.index("a")
+
+
+def test_a_class_may_have_an_attribute_called_names(fake):
+    @dataclass
+    class Named:
+        names: ClassVar = np.array(["a", "b"])
+        x: np.int32
+
+    assert cf.upload(Named(3), Named).download() == Named(3)
+    assert cf.zeros(2, Named).download() == [Named(0)] * 2

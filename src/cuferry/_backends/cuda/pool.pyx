@@ -67,7 +67,7 @@ cdef class Allocator:
         self.context.require_usable()
         size = nbytes if exact else size_class(nbytes)
         if not exact and memory == "device":
-            if (cleanup := self.deferred.take_only(size)) is not None:
+            if not pool.surplus and (cleanup := self.deferred.take_only(size)) is not None:
                 return cleanup.subject
             cleanup = None if queue is None else self.deferred.take_back(size, queue)
             if cleanup is not None:

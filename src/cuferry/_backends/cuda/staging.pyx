@@ -124,7 +124,7 @@ cdef class Staging:
         cdef HostRange each
         cdef Status status
         cdef int64_t nbytes, done = 0
-        cdef bint are_lanes_full = False
+        cdef bint are_lanes_in_use = False
         self.context.require_usable()
         if not source.nbytes:
             return
@@ -135,7 +135,7 @@ cdef class Staging:
                 pinned.push_back(each)
             else:
                 pageable.push_back(each)
-        reverse(pageable.begin(), pageable.end())
+        reverse(pageable.begin(), pageable.end())  # `stage` takes them off the back
         try:
             self.borrow(lanes, 1)
             for each in pinned:
@@ -144,13 +144,13 @@ cdef class Staging:
                         address + each.start, each.host, each.stop - each.start, lanes[0].stream
                     )
                 self.context.check(status)
-            pinned.push_back(HostRange(source.nbytes, source.nbytes, NULL))
+            pinned.push_back(HostRange(source.nbytes, source.nbytes, NULL))  # ends the last part
             for each in pinned:
                 if done < each.start:
-                    if are_lanes_full:
+                    if are_lanes_in_use:
                         self.context.check(self.await_lanes(lanes))
                     self.stage(lanes, address, source, done, each.start, pageable)
-                    are_lanes_full = True
+                    are_lanes_in_use = True
                 done = each.stop
             if meanwhile is not None:
                 meanwhile()
@@ -163,7 +163,7 @@ cdef class Staging:
         self, vector[Lane]& lanes, uint64_t address, Source source, int64_t start, int64_t stop,
         vector[HostRange]& ranges,
     ) except -1:
-        """Takes its `ranges` off the back. The last bytes may still be crossing on return."""
+        """The last of these bytes may still be crossing when it returns."""
         cdef Transfer transfer
         cdef HostRange each
         cdef Part part = Part(<PyObject*>source, start)
@@ -266,7 +266,7 @@ cdef class Staging:
         return self.context.check(transfer.status)
 
     cdef int borrow(self, vector[Lane]& lanes, size_t wanted) except -1:
-        """Adds at least one lane to `lanes`, and `wanted` if that takes no waiting."""
+        """Leaves at least one lane in `lanes`, and `wanted` if that takes no waiting."""
         while lanes.size() < wanted:
             if not self.idle.empty():
                 lanes.push_back(self.idle.back())

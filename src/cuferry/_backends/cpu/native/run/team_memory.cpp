@@ -122,6 +122,7 @@ const Area* TeamMemory::change_area(const Access& access, Address first, Size si
         for (auto* list : {&areas_, &nearby_}) {
             for (Area& area : *list) area.bytes.size = 0;
         }
+        for (Observed& load : observed_) load.when = 0;
     }
     std::optional<Area> found = find_area(access, first);
     if (!found || !found->bytes.holds(first, size) || (found->is_read_only && access.writes))

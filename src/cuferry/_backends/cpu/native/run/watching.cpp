@@ -167,8 +167,8 @@ void TeamMemory::note_touches(Page& page, Size offset, Size size, const Lanes& l
                   [&](Size index, Word more) { bits[index] |= more; });
 }
 
-// What `observe` does, for one aligned element after another. A page stays locked while they lie
-// on it.
+// What `observe` does, for one aligned element after another. A page of global memory stays locked
+// while they lie on it.
 void TeamMemory::observe_each(const Op* op, const Area& area, const Address* addresses,
                               Address base, const char* packed) {
     const Access& access = *op->access;
@@ -216,7 +216,10 @@ void TeamMemory::observe_each(const Op* op, const Area& area, const Address* add
                         std::memcpy(to + addresses[lane], packed + lane * size, size);
                 });
             }
-            if (std::exchange(next, stopped) != stopped) continue;
+            if (stopped > next) {
+                next = stopped;
+                continue;
+            }
         }
         if (quick && !quick->passes(*page, in_page, shift, lane))
             (is_shared ? shared_races_ : races_)
