@@ -243,6 +243,7 @@ std::optional<Slot> lower_special(Lowering& code, Text name) {
             stem == "%tid" || (stem == "%ctaid" && axis == ".x" && !code.code.needs_block);
         return slot;
     }
+    if (stem.substr(0, 7) == "%envreg") return code.constant(0, false);  // the driver's to use
     return {};
 }
 

@@ -1,7 +1,7 @@
 #include <tuple>
 #include <utility>
 
-#include "tokens.h"
+#include "expressions.h"
 
 namespace cuferry::cpu::ptx {
 
@@ -31,9 +31,9 @@ bool is_space(Text name) {
            name == "global" || name == "const";
 }
 
-class Parser : Tokens {
+class Parser : Expressions {
 public:
-    using Tokens::Tokens;
+    using Expressions::Expressions;
 
     void unit(Unit& unit) {
         if (!accept_directive("version")) fail("expected `.version`");
@@ -68,6 +68,7 @@ public:
                 Size first = body_.variables.size();
                 declarations(body_.variables, linkage());
                 for (Size i = first; i < body_.variables.size(); i++) {
+                    declare_elements(body_.variables[i]);
                     body_.scopes[scope_].variables[body_.variables[i].name] = &body_.variables[i];
                 }
             } else if (!accept(';')) {
@@ -75,6 +76,10 @@ public:
             }
         }
         return std::move(body_);
+    }
+
+    const Location* latest_location() const {
+        return location_ < 0 ? nullptr : &body_.locations[location_];
     }
 
 private:
@@ -209,7 +214,7 @@ private:
         unsigned size = variable.type.bytes();
         if (size > 8) fail("expected a type of at most 64 bits for an initialiser");
         Word value = 0;
-        if (at_word()) {
+        if (at_name()) {
             reference(variable, 0, size);
         } else if (Operand found = constant(); found.value && accept('(')) {
             reference(variable, lowest(found.value) / 8, 1);  // a mask that picks one byte
@@ -324,20 +329,51 @@ private:
     Operand operand(int depth) {
         if (accept('[')) return {Operand::address, false, {}, 0, operands(']', depth + 1)};
         if (accept('{')) return {Operand::vector, false, {}, 0, operands('}', depth + 1)};
-        Tokens ahead = *this;
-        if (ahead.accept('(') && (ahead.at_word() || ahead.peek() == ')')) {
+        Expressions ahead = *this;
+        if (ahead.accept('(') &&
+            ((ahead.at_name() && ahead.peek() != '.') || ahead.peek() == ')')) {
             return expect('('), Operand{Operand::list, false, {}, 0, operands(')', depth + 1)};
         }
         ahead = *this;
         bool negated = ahead.accept('!') || ahead.accept('-');
-        if (!ahead.at_word()) return constant();
+        if (!ahead.at_name()) return constant();
         if (negated) accept(peek());
         Text name = word();
-        if (name == "WARP_SZ") return {Operand::integer, false, {}, warp_size};
+        if (auto elements = vector_register(name)) return *elements;
         return {Operand::named, negated, name,
                 peek() == '+' || peek() == '-' ? constant().value : 0};
     }
 
+    // A register that is a vector is taken as one for each element.
+    void declare_elements(const Variable& whole) {
+        if (whole.space != "reg" || whole.vector == 1 || whole.vector > 4 || whole.numbered) return;
+        for (unsigned i = 0; i < whole.vector; i++) {
+            Variable& element = body_.variables.emplace_back(whole);
+            element.name =
+                body_.element_names.emplace_back(std::string(whole.name) + '.' + "xyzw"[i]);
+            element.vector = 1;
+            vectors_[&whole].push_back({Operand::named, false, element.name});
+        }
+    }
+
+    // The whole of such a register, or the element that the name picks.
+    std::optional<Operand> vector_register(Text name) const {
+        Text stem = name.substr(0, name.find('.'));
+        for (unsigned scope = scope_; !vectors_.empty(); scope = body_.scopes[scope].parent) {
+            const auto& variables = body_.scopes[scope].variables;
+            auto found = variables.find(stem);
+            if (found == variables.end() && scope) continue;
+            if (found == variables.end() || !vectors_.count(found->second)) break;
+            const std::vector<Operand>& parts = vectors_.at(found->second);
+            if (stem == name) return Operand{Operand::vector, false, {}, 0, parts};
+            Size which = Text("xyzwrgba").find(name.back());
+            if (which == Text::npos || which % 4 >= parts.size()) break;
+            return parts[which % 4];
+        }
+        return {};
+    }
+
+    std::map<const Variable*, std::vector<Operand>> vectors_;
     Body body_;
     unsigned scope_ = 0;
     int location_ = -1;
@@ -360,7 +396,15 @@ std::unique_ptr<Unit> parse(std::string text) {
 }
 
 Body parse_body(const Unit& unit, const Function& function) {
-    return Parser(unit.text, function.body).body();
+    Parser parser(unit.text, function.body);
+    try {
+        return parser.body();
+    } catch (const BadPtx& error) {
+        const Location* at = parser.latest_location();
+        if (!at || !unit.files.count(at->file)) throw;
+        throw BadPtx(format("%s, in the code for %s:%u", error.what(),
+                            unit.files.at(at->file).c_str(), at->line));
+    }
 }
 
 }  // namespace cuferry::cpu::ptx

@@ -54,6 +54,7 @@ struct Operand {
     Text name;
     Word value = 0;
     std::vector<Operand> parts;
+    bool is_unsigned = false;  // an integer, within an expression
 };
 
 // An address within an initialiser: `size` of its bytes, from number `first`, go to `offset`.
@@ -103,6 +104,7 @@ struct Scope {
 
 struct Body {
     std::deque<Variable> variables;
+    std::deque<std::string> element_names;  // of registers that are vectors
     std::vector<Scope> scopes;
     std::vector<Statement> statements;
     std::vector<Location> locations;

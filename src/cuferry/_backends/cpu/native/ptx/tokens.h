@@ -1,4 +1,4 @@
-// Reads PTX a token at a time: words, numbers, strings and constant expressions.
+// Reads PTX a token at a time: words, numbers and strings.
 #pragma once
 
 #include <algorithm>
@@ -28,10 +28,16 @@ public:
 
     bool done() const { return at_ == end_; }
     char peek() const { return done() ? 0 : *at_; }
-    bool at_number() const { return peek() >= '0' && peek() <= '9'; }
+    bool at_number() const {
+        const char* digit = at_ + (peek() == '.');
+        return digit < end_ && *digit >= '0' && *digit <= '9';
+    }
+    bool at(Text text) const { return Text(at_, end_ - at_).substr(0, text.size()) == text; }
     bool at_word() const { return in_word(peek()) && !at_number(); }
 
     bool accept(char c) { return peek() == c && advance(1); }
+
+    bool accept(Text text) { return at(text) && advance(text.size()); }
 
     void expect(char c) {
         if (!accept(c)) fail(format("expected `%c`", c));
@@ -99,23 +105,6 @@ public:
         expect(c);
     }
 
-    // A number, or an expression of integers.
-    Operand constant(int weakest = 0, int depth = 0) {
-        Operand left = unary(depth);
-        while (left.kind == Operand::integer) {
-            constexpr Text operators = "|^&<>+-*/";
-            constexpr int strengths[] = {1, 2, 3, 4, 4, 5, 5, 6, 6};
-            Size which = operators.find(peek());
-            if (which == Text::npos || strengths[which] <= weakest) break;
-            char sign = operators[which];
-            bool shift = sign == '<' || sign == '>';
-            if (shift && (at_ + 1 == end_ || at_[1] != sign)) break;
-            advance(1 + shift);
-            left.value = apply(sign, left.value, constant(strengths[which], depth + 1).value);
-        }
-        return left;
-    }
-
     Word integer(Word most = ~Word(0)) {
         Operand found = number();
         if (found.kind != Operand::integer || found.value > most) {
@@ -146,6 +135,7 @@ public:
             int base = decimal ? (*at_ == '0' ? 8 : 10) : prefix == 'b' ? 2 : 16;
             auto [stop, error] = std::from_chars(at_ + (decimal ? 0 : 2), last, found.value, base);
             if (stop != last || error != std::errc()) fail("expected a number");
+            found.is_unsigned = last != end || s64(found.value) < 0;
         }
         return take(end), found;
     }
@@ -158,41 +148,6 @@ private:
     static bool in_word(char c) {
         return ((c | 32) >= 'a' && (c | 32) <= 'z') || (c >= '0' && c <= '9') || c == '_' ||
                c == '$' || c == '%' || c == '.';
-    }
-
-    Operand unary(int depth) {
-        limit_depth(depth);
-        if (accept('(')) {
-            Operand inner = constant(0, depth + 1);
-            return expect(')'), inner;
-        }
-        char sign = peek();
-        if (!accept('-') && !accept('+') && !accept('~') && !accept('!')) return number();
-        Operand inner = unary(depth + 1);
-        Word& value = inner.value;
-        if (sign == '-' && inner.kind != Operand::integer) {
-            value ^= Word(1) << (inner.kind == Operand::real32 ? 31 : 63);
-        } else {
-            value = sign == '-' ? -value : sign == '~' ? ~value : sign == '!' ? !value : value;
-        }
-        return inner;
-    }
-
-    Word apply(char sign, Word a, Word b) const {
-        if (sign == '/' && b == 0) fail("expected a divisor other than zero");
-        // clang-format off
-        switch (sign) {
-            case '|': return a | b;
-            case '^': return a ^ b;
-            case '&': return a & b;
-            case '<': return b < 64 ? a << b : 0;
-            case '>': return s64(a) >> std::min<Word>(b, 63);
-            case '+': return a + b;
-            case '-': return a - b;
-            case '*': return a * b;
-            default: return s64(b) == -1 ? -a : Word(s64(a) / s64(b));
-        }
-        // clang-format on
     }
 
     Text take(const char* end) {
