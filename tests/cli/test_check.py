@@ -268,6 +268,15 @@ def test_a_struct_returned_into_device_memory_is_found(check):
     assert check(write("x.cu", source))[2].startswith("x.cu:3: error: the host writes 12 bytes")
 
 
+def test_a_relative_cpath_is_searched_from_the_working_folder(check, monkeypatch):
+    monkeypatch.setenv("CPATH", "headers")
+    source = Path(write("main.cu", "#include <status.h>\nint main() { return STATUS; }")).resolve()
+    for status in 3, 4:
+        write(f"{source.parent}/{status}/headers/status.h", f"#define STATUS {status}")
+        monkeypatch.chdir(source.parent / str(status))
+        assert check(str(source))[0] == status
+
+
 def test_a_mistake_in_a_header_names_the_header_and_the_caller(check):
     write("get.cuh", "__device__ int get(int* p) {\n    return p[9];\n}\n")
     write(
@@ -339,6 +348,10 @@ def test_what_nvcc_refuses_is_refused_with_the_line(check, device_code, words):
         ("__global__ void k() { cudaDeviceSynchronize(); }", "into cudaStreamTailLaunch"),
         ("__global__ void k(int* x) { *x = __ballot(*x); }", "with __ballot_sync"),
         ("__device__ double atomicAdd(double*, double) { return 0; }", "Delete the program's own"),
+        (
+            "#include <thrust/functional.h>\nstruct F : thrust::unary_function<int, int> {};",
+            "Drop that base class",
+        ),
         ("#include <helper_cuda.h>", "part of NVIDIA's cuda-samples"),
     ],
 )

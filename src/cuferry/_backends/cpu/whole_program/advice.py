@@ -70,7 +70,7 @@ _REMOVED = (
         _FUNCTIONS,
     ),
     (r"cudaDeviceProp.* has no member (?:named )?[\"'](\w+)", _PROPERTIES),
-    (r'namespace "(?:cub|thrust)" has no member "(\w+)"', _LIBRARY_NAMES),
+    (r'namespace "(?:cub|thrust)" has no member (?:class )?"(\w+)"', _LIBRARY_NAMES),
 )
 _HEADERS = {
     "nvToolsExt*.h": "is gone from CUDA 13. Include it from nvtx3/ instead.",

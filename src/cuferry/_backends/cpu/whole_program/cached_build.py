@@ -63,7 +63,7 @@ def build_program(recipe: Recipe, linking: Linking, scratch: Path, *, all_cuda: 
     sources = [path for path in paths if not BINARY.search(path)]
     host_compiler = shutil.which(os.environ.get("CXX") or "g++")
     common = [f"-ccbin={host_compiler}"] if host_compiler else []
-    compiler = Compiler(_toolkit(scratch), scratch, [int(scratch.name)])
+    compiler = Compiler(_toolkit(scratch), scratch, [int(scratch.name)], settings=_search_paths())
     build = _Build(compiler, recipe, all_cuda, common)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         while True:
@@ -76,6 +76,12 @@ def build_program(recipe: Recipe, linking: Linking, scratch: Path, *, all_cuda: 
         path.write_bytes(result.code)
     build.link(objects, [path for path in paths if path not in sources], linking)
     return scratch.resolve() / "program"
+
+
+def _search_paths() -> dict[str, str]:
+    """With absolute folders, since files are compiled in another."""
+    given = {name: os.environ.get(name) for name in _SEARCH_VARIABLES}
+    return {name: ":".join(map(absolute, path.split(":"))) for name, path in given.items() if path}
 
 
 def _toolkit(scratch: Path) -> Toolkit:
@@ -97,7 +103,8 @@ class _Build:
         key = [
             *("object", self.compiler.toolkit.identity, source, language, *self.options),
             repr(replace(self.recipe, sources=())),
-            *(os.environ.get(name, "") for name in (*_SEARCH_VARIABLES, *_OPTION_VARIABLES)),
+            repr(self.compiler.settings),
+            *(os.environ.get(name, "") for name in _OPTION_VARIABLES),
         ]
         needs, _, code = cached(key, lambda: self._compile(source, language)).partition(b"\n")
         return Compiled(json.loads(needs), code)

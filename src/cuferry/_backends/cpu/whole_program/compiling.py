@@ -6,8 +6,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuferry._backends.cpu.whole_program.libraries import OPTIONAL, library_of
@@ -52,6 +52,7 @@ class Compiler:
     scratch: Path
     descriptors: Sequence[int] = ()
     folder: str | None = None  # to work in
+    settings: Mapping[str, str] = field(default_factory=dict)  # of the environment
 
     def compile(self, arguments: Sequence[str], output: str, *, cuda: bool) -> Result:
         """`arguments` name one source, and ask for an object."""
@@ -82,7 +83,7 @@ class Compiler:
     def run(self, arguments: Sequence[str]) -> Result:
         done = subprocess.run(
             [self.toolkit.nvcc, *arguments],
-            env=os.environ | {"LC_ALL": "C", "TMPDIR": str(self.scratch)},
+            env=os.environ | {**self.settings, "LC_ALL": "C", "TMPDIR": str(self.scratch)},
             cwd=self.folder,
             pass_fds=self.descriptors,
             stdin=subprocess.DEVNULL,
