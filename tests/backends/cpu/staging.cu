@@ -1,6 +1,7 @@
 #include <cooperative_groups.h>
 #include <cooperative_groups/memcpy_async.h>
 #include <cuda_pipeline.h>
+#include <mma.h>
 
 #include <cuda/barrier>
 #include <cuda/pipeline>
@@ -192,6 +193,28 @@ __global__ void arrive(int expected, int arrivals, bool waits, int* pending) {
     auto token = cuda::ptx::mbarrier_arrive_no_complete(&barrier, arrivals);
     asm("mbarrier.pending_count.b64 %0, %1;" : "=r"(*pending) : "l"(token));
     if (waits) *pending += cuda::ptx::mbarrier_test_wait(&barrier, token);
+}
+
+__global__ void leave_early(int staying) {
+    __shared__ Barrier barrier;
+    if (threadIdx.x == 0) init(&barrier, blockDim.x);
+    __syncthreads();
+    if (threadIdx.x < staying) barrier.arrive_and_wait();
+}
+
+// With the leading dimensions of the factors and of the product.
+__global__ void padded_product(float* out, int halves, int floats) {
+    using namespace nvcuda::wmma;
+    __shared__ alignas(32) half ones[16 * 24];
+    for (int i = threadIdx.x; i < 16 * 24; i += 32) ones[i] = 1;
+    __syncwarp();
+    fragment<matrix_a, 16, 16, 16, half, row_major> a;
+    fragment<matrix_b, 16, 16, 16, half, col_major> b;
+    fragment<accumulator, 16, 16, 16, float> sum;
+    fill_fragment(sum, 0);
+    load_matrix_sync(a, ones, halves), load_matrix_sync(b, ones, halves);
+    mma_sync(sum, a, b, sum);
+    store_matrix_sync(out, sum, floats, mem_row_major);
 }
 
 // Four 8 x 8 matrices are loaded plainly and transposed, and stored again.

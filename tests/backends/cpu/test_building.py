@@ -40,6 +40,23 @@ def test_a_kernel_that_looks_at_a_cluster_of_several_blocks_is_refused():
         module.answer[2, 1](cf.zeros(1, np.int32))
 
 
+def test_large_tiles_may_reuse_their_scratch_space_on_an_older_gpu():
+    source = """
+        #include <cooperative_groups.h>
+        #include <cooperative_groups/reduce.h>
+        #include <cooperative_groups/scan.h>
+        namespace cg = cooperative_groups;
+        __global__ void sums(int* out) {
+            __shared__ cg::block_tile_memory<128> scratch;
+            auto tile = cg::tiled_partition<64>(cg::this_thread_block(scratch));
+            int total = cg::reduce(tile, 1, cg::plus<int>());
+            out[threadIdx.x] = total + cg::inclusive_scan(tile, 1);
+        }"""
+    out = cf.zeros(128, np.int32)
+    cf.Module(source, options=["-arch=compute_75"], check="strict").sums[1, 128](out)
+    assert out.download().tolist() == [*range(65, 129)] * 2
+
+
 def test_options_reach_the_compiler(tmp_path):
     (tmp_path / "six.h").write_text("consteval int six() { return 6; }")
     options = ["--use_fast_math", "-std=c++20", f"--include-path={tmp_path}", "-DANSWER=six()"]

@@ -86,6 +86,30 @@ def test_too_many_arrivals_are_a_mistake(module):
         module.arrive[1, 1](2, 5, False, cf.zeros(1, np.int32))
 
 
+@on_cpu
+def test_a_barrier_that_waits_for_threads_that_returned_is_a_mistake(module):
+    module.leave_early[2, 64](64)
+    with pytest.raises(cf.KernelError, match=r"more threads or bytes than ever arrive \[barrier\]"):
+        module.leave_early[2, 64](50)
+
+
+def product_of_ones(module, halves, floats, offset=0):
+    out = cf.zeros(16 * 20, np.float32)
+    module.padded_product[1, 32](out[offset:], halves, floats)
+    return out.download()[offset:][: 16 * floats].reshape(16, -1)[:, :16]
+
+
+def test_wmma_takes_less_alignment_than_cuda_asks_for(module):
+    assert (product_of_ones(module, 24, 18, 2) == 16).all()
+
+
+@on_cpu
+@pytest.mark.parametrize("arguments", [(17, 16), (20, 16), (16, 17), (16, 16, 1)])
+def test_but_no_less_than_a_gpu_needs(module, arguments):
+    with pytest.raises(cf.KernelError, match=r"\[misaligned\].\nStart a matrix at a multiple"):
+        product_of_ones(module, *arguments)
+
+
 def squares(module, threads):
     values = np.arange(256, dtype=np.uint16)
     loaded, out = cf.zeros(32 * 7, np.uint32), cf.zeros(256, np.uint16)

@@ -45,6 +45,10 @@ bool is_write(Plane plane) { return plane < plain_reads; }
 
 bool in_library(const Access& access) { return access.place && access.place->in_library; }
 
+bool in_file(const Access& access, const char* part) {
+    return access.place && access.place->file->find(part) != std::string::npos;
+}
+
 // CUB selects in place with no fence: a block overwrites another's input only at an offset that it
 // has from that block, through relaxed accesses, and that depends on the input.
 bool is_ordered_by_look_back(const Code& code, const Access& earlier, const Access& later) {
@@ -56,8 +60,7 @@ bool is_ordered_by_look_back(const Code& code, const Access& earlier, const Acce
 // A cf::vector reads its count, if only to check an index, while other threads append. An atomic
 // load would say so, but would make the blocks of every such kernel take turns.
 bool reads_count_beside_append(const Access& read, const Access& append) {
-    return !read.writes && append.is_atomic && read.place &&
-           read.place->file->find("cuferry/containers.h") != std::string::npos;
+    return !read.writes && append.is_atomic && in_file(read, "cuferry/containers.h");
 }
 
 }  // namespace
@@ -225,15 +228,18 @@ bool RaceDetector::are_volatile_data(const Access& a, const Access& b) const {
 bool RaceDetector::is_race(Stamp earlier, const Access& access, unsigned lane,
                            bool is_shared) const {
     const Access& other = code_.accesses[StampFormat::site(earlier)];
+    bool is_near = order_.format.team(earlier) == order_.format.team(order_.first());
+    bool in_step = is_near && StampFormat::lane(earlier) / warp_size == lane / warp_size;
     if (other.strong && access.strong) {
-        bool is_near = order_.format.team(earlier) == order_.format.team(order_.first());
         // Old code relies on a warp's lockstep, and reads past its own part of shared memory.
-        bool in_step = is_near && StampFormat::lane(earlier) / warp_size == lane / warp_size;
         if (!is_shared && !in_step && are_volatile_data(other, access))
             return !order_.is_before(earlier, lane) && !order_.is_offered(earlier, lane);
         if (is_near || std::min(other.scope, access.scope) != Scope::block) return false;
     }
-    return !order_.is_before(earlier, lane);
+    if (order_.is_before(earlier, lane)) return false;
+    // Cooperative groups rely on it too, in the scratch space of their large tiles.
+    return !(is_shared && in_step && in_file(other, "/cooperative_groups") &&
+             in_file(access, "/cooperative_groups"));
 }
 
 }  // namespace cuferry::cpu

@@ -51,6 +51,7 @@ struct Access {
     bool is_volatile = false, is_atomic = false;
     bool commutes = false;   // with its like, provided that its result is not used
     bool is_ticket = false;  // an atomic from CUDA C that counts, as the last block's does
+    bool is_matrix = false;  // part of one, for `wmma`
     Scope scope = Scope::device;
     unsigned elements = 1;
     Word used_bytes = 0;  // a bit for each, if the compiler has widened a load

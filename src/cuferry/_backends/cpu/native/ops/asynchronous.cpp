@@ -121,7 +121,7 @@ const Op* run_wait(Team& team, const Op* op) {
             barrier.phase != (op->immediate ? awaited & 1 : bit_cast<Mbarrier>(awaited).phase);
         if (is_over) deliver_all(*team.memory, address);
         is_over ? team.memory->synchronise(access, lane, address)
-                : team.note_poll(address + bit_cast<Word>(barrier));
+                : team.note_poll(Team::mbarrier, address + bit_cast<Word>(barrier));
         return is_over;
     });
 }

@@ -135,7 +135,7 @@ const Op* run_atomic(Team& team, const Op* op) {
         if (each_matters) memory.synchronise(access, *first, address);
     }
     if (changed) team.note_progress();
-    if (out) team.note_poll(digest);
+    if (out) team.note_poll(Team::atomic_read, digest);
     if (out && atomic.compares && failed && count_bits(team.active.warps) > 1)
         team.note_contention();
     return op + 1;
@@ -181,7 +181,7 @@ const Op* run_long_exchange(Team& team, const Op* op) {
         Register& out = team.target(team.registers[op->out[half]]);
         for (unsigned lane : team.active.list()) out.put(lane, seen[lane][half]);
     }
-    if (!op->out.empty()) team.note_poll(digest);
+    if (!op->out.empty()) team.note_poll(Team::atomic_read, digest);
     if (op->in.size() > 3 && count_bits(team.active.warps) > 1) team.note_contention();
     return op + 1;
 }

@@ -40,7 +40,7 @@ const Op* run_index_fault(Team& team, const Op* op) {
 }
 
 // Only a thread that is waiting for something sleeps.
-const Op* run_sleep(Team& team, const Op* op) { return team.note_poll(1), op + 1; }
+const Op* run_sleep(Team& team, const Op* op) { return team.note_poll(Team::pause, 1), op + 1; }
 
 const Op* run_save_stack(Team& team, const Op* op) {
     return team.assign(team.registers[op->out[0]], {team.frame->local_end}), op + 1;

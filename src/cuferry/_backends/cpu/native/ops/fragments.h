@@ -38,6 +38,8 @@ struct Fragment {
     unsigned register_width() const { return std::max(32u, width_of(element)); }
     unsigned per_register() const { return register_width() / width_of(element); }
     unsigned registers() const { return count() / per_register(); }
+    // An accumulator with few rows is computed transposed.
+    bool is_transposed() const { return use == b || (use == accumulator && shape.n == 32); }
     bool fills_tiles() const {
         return use == accumulator ? width_of(element) >= 16 : spread || shape.k >= 4 * run();
     }
@@ -46,17 +48,14 @@ struct Fragment {
     // column times their steps.
     template <class Visit>
     void each(unsigned row_step, unsigned column_step, Visit visit) const {
-        // An accumulator with few rows is computed transposed.
-        bool is_transposed = use == b || (use == accumulator && shape.n == 32);
         auto index = [&](Position at) {
-            return is_transposed ? at.outer * column_step + at.inner * row_step
-                                 : at.outer * row_step + at.inner * column_step;
+            return is_transposed() ? at.outer * column_step + at.inner * row_step
+                                   : at.outer * row_step + at.inner * column_step;
         };
         unsigned starts[warp_size], width = width_of(element), packed = per_register();
         for (unsigned lane = 0; lane < warp_size; lane++) starts[lane] = index(start(lane));
         for (unsigned i = 0; i < count(); i++) {
-            unsigned at = index(offset(i, is_transposed)), number = i / packed,
-                     shift = i % packed * width;
+            unsigned at = index(offset(i)), number = i / packed, shift = i % packed * width;
             for (unsigned lane = 0; lane < warp_size; lane++)
                 visit(lane, number, shift, starts[lane] + at);
         }
@@ -81,12 +80,13 @@ private:
     }
 
     // A tile is eight lines, with a run from each of four lanes in each. Tiles go in pairs.
-    Position offset(unsigned i, bool is_transposed) const {
+    Position offset(unsigned i) const {
         if (spread)
             return is_interleaved() ? Position{i & 2, i & 5}
                    : runs_across()  ? Position{i, 0}
                                     : Position{0, i};
-        unsigned lines = is_transposed ? columns() : rows(), across = count() / run() / (lines / 8);
+        unsigned lines = is_transposed() ? columns() : rows(),
+                 across = count() / run() / (lines / 8);
         unsigned tile = i / run(), pair = lines == 8 || (use == b && lines == 16) ? 1 : 2;
         return {8 * (tile % pair + tile / pair / across * pair),
                 tile / pair % across * 4 * run() + i % run()};

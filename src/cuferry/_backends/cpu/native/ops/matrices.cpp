@@ -123,6 +123,18 @@ void transfer(Exchange& warp) {
     }
 }
 
+// CUDA asks for more. This is the width of the loads and stores that ptxas makes for sm_90.
+unsigned alignment_of(const Transfer& what, Access::Space space) {
+    const Fragment& fragment = what.fragment;
+    unsigned width = width_of(fragment.element);
+    bool is_along_registers = what.by_columns == fragment.is_transposed();
+    if (fragment.use == Fragment::accumulator)
+        return std::max((1 + is_along_registers) * width / 8, 4u);
+    if (width <= 8 && !is_along_registers) return 1;
+    bool is_ldmatrix = space == Access::shared && (fragment.element == Element::f16 || width == 8);
+    return is_ldmatrix ? 16 : std::max(width / 8, 4u);
+}
+
 void lower_transfer(Lowering& code) {
     int stores = code.take_one({"load", "store"}), use = code.take_one({"a", "b", "c", "d"});
     int by_columns = code.take_one({"row", "col"});
@@ -133,8 +145,8 @@ void lower_transfer(Lowering& code) {
     Slots values = registers(code, stores, what.fragment, !stores);
     if (what.line_bytes() < 8) code.lack();
     Access& access = code.access(std::min(what.line_bytes(), 16u), !stores, stores);
-    // CUDA asks for more, but a GPU needs no more than this.
-    access.alignment = std::max(width_of(elements[0]) / 8, 1u);
+    access.alignment = std::min(alignment_of(what, access.space), access.size);
+    access.is_matrix = true;
     Slots in{code.address(code.operand(!stores), access)};
     in.push_back(code.operand_count() > 2 ? code.read(2, types::b32)
                                           : code.constant(what.line(), false));

@@ -130,6 +130,11 @@ void TeamMemory::reject(const Op* op, const Access& access, unsigned lane, Addre
         }
     }
     Record record = describe_access(kind, op, access, lane, address);
+    if (access.is_matrix && *kind == 'm') {
+        record.text("remedy",
+                    "Start a matrix at a multiple of 32 bytes, and make its leading "
+                    "dimension a multiple of 16 bytes.");
+    }
     const Launch& launch = team_.launch;
     std::vector<Word> counts{launch.block.count(), launch.block.count() * launch.grid.count()};
     for (Range parameter : launch.kernel->signature.parameters) {

@@ -5,11 +5,6 @@
 namespace cuferry::cpu {
 namespace {
 
-// Passes of a loop that polls before its lanes sleep even though what they read changes.
-constexpr unsigned longest_poll = 1 << 12;
-// Rounds of sleepers, with and without progress, before other teams get a turn.
-constexpr unsigned patience = 16, longest_turn = 1 << 12;
-
 const Op* const nowhere = reinterpret_cast<const Op*>(~Address(0));
 
 // Lanes in a call are behind those that it will return to.
@@ -22,13 +17,18 @@ bool joins(Group& group, const Group& more) {
     return group.lanes |= more.lanes, true;
 }
 
+}  // namespace
+
 void add_to(std::vector<Group>& groups, const Group& more) {
     if (std::none_of(groups.begin(), groups.end(), [&](Group& g) { return joins(g, more); })) {
         groups.push_back(more);
     }
 }
 
-}  // namespace
+void drop_empty(std::vector<Group>& groups) {
+    auto is_empty = [](const Group& group) { return !group.lanes; };
+    groups.erase(std::remove_if(groups.begin(), groups.end(), is_empty), groups.end());
+}
 
 Shape::Shape(Index grid, Index block, const Code& code)
     : grid(grid), block(block), width(block.x), lanes(block.count()), teams(grid.count()) {
@@ -73,7 +73,8 @@ void Team::start(Word team_number, Word available) {
     number = team_number;
     std::tie(block, first_thread) = shape.position(number, 0);
     has_turn = contended_ = false;
-    polled_ = polls_ = idle_rounds_ = rounds_ = 0;
+    polled_ = polls_ = poll_kinds_ = idle_rounds_ = rounds_ = 0;
+    if (held_) held_ = {};
     std::fill(std::begin(recent_polls_), std::end(recent_polls_), 0);
     barriers.clear();
     memory->start();
@@ -97,12 +98,7 @@ void Team::make_ready(const Group& group) {
 
 const Op* Team::pick() {
     if (ready_.empty() && !blocked.empty()) settle_exchanges(*this), settle_barriers(*this);
-    if (ready_.empty() && !asleep_.empty()) {
-        for (const Group& group : asleep_) make_ready(group);
-        asleep_.clear();
-        if (++idle_rounds_ % patience == 0 || ++rounds_ % longest_turn == 0)
-            return status_ = waiting, nullptr;
-    }
+    if (ready_.empty() && !asleep_.empty() && !wake_sleepers()) return status_ = waiting, nullptr;
     if (ready_.empty()) {
         if (!blocked.empty()) fail_stuck(*this);
         return status_ = finished, nullptr;
@@ -112,6 +108,7 @@ const Op* Team::pick() {
     frame = ready_.back().frame, registers = frame->registers.data();
     active = ready_.back().lanes;
     ready_.pop_back();
+    if (held_) held_ -= active;
     find_kept();
     return op;
 }
@@ -163,25 +160,8 @@ const Op* Team::split(const Op* from, const Mask& some, const Op* theirs, const 
 
 const Op* Team::loop(const Op* from, const Op* to) {
     burn(to, from);
-    if (polled_) return after_poll(to);
+    if (polled_) return after_poll(from, to);
     return fuel > 0 && to < next_parked_ ? to : reschedule(to);
-}
-
-const Op* Team::after_poll(const Op* to) {
-    Word digest = std::exchange(polled_, 0) + address_of(to);
-    bool repeats = std::count(std::begin(recent_polls_), std::end(recent_polls_), digest);
-    recent_polls_[++polls_ % std::size(recent_polls_)] = digest;
-    Mask awake;
-    if (!repeats && polls_ % longest_poll) {
-        if (!contended_) return fuel > 0 && to < next_parked_ ? to : reschedule(to);
-        awake.set(lowest(active.warps), active.words[lowest(active.warps)]);
-        park(to, awake);
-    }
-    contended_ = false;
-    Mask sleepers = active;
-    sleepers -= awake;
-    if (sleepers) add_to(asleep_, {frame, to, sleepers});
-    return pick();
 }
 
 void Team::block_lanes(const Op* at, const Mask& lanes) { add_to(blocked, {frame, at, lanes}); }
@@ -193,9 +173,7 @@ void Team::wake(const Mask& lanes) {
             group.lanes -= woken;
         }
     }
-    blocked.erase(
-        std::remove_if(blocked.begin(), blocked.end(), [](const Group& g) { return !g.lanes; }),
-        blocked.end());
+    drop_empty(blocked);
 }
 
 const Op* Team::go_on_without(const Op* op, const Mask& stayed) {

@@ -5,6 +5,8 @@
 // has no state on the host's stack between ops, so it can be put aside at any loop.
 #pragma once
 
+#include <chrono>
+
 #include "../checks/clock.h"
 #include "../code/code.h"
 #include "../jit/state.h"
@@ -47,6 +49,10 @@ struct Group {
     const Op* op;
     Mask lanes;
 };
+
+// It joins a group that is at the same op, if there is one.
+void add_to(std::vector<Group>& groups, const Group& more);
+void drop_empty(std::vector<Group>& groups);
 
 // What ends a launch.
 struct Mistake {
@@ -171,7 +177,13 @@ public:
 
     // A loop that reads what it read on an earlier pass, with accesses that can see other threads'
     // writes, is waiting. Its lanes then sleep until no others can run.
-    void note_poll(Word digest) { polled_ = (polled_ ^ digest) * 0x9e3779b97f4a7c15 | 1; }
+    enum Poll { volatile_read = 1, atomic_read = 2, mbarrier = 4, pause = 8 };
+    static Poll poll_of(const Access& read) {
+        return read.is_volatile ? volatile_read : atomic_read;
+    }
+    void note_poll(Poll kind, Word digest) {
+        polled_ = mixed(polled_, digest), poll_kinds_ |= kind;
+    }
     bool has_polled() const { return polled_; }
     // Such an access has changed memory, so the team is not merely waiting for others.
     void note_progress() { idle_rounds_ = 0; }
@@ -206,6 +218,18 @@ private:
         std::vector<Affine> registers;
     };
 
+    // Of a warp whose other lanes wait for some that are polling.
+    struct Hold {
+        unsigned passes, count;
+        Word states[4];
+    };
+
+    // Never zero.
+    static Word mixed(Word digest, Word more) {
+        digest = (digest ^ more) * 0x9e3779b97f4a7c15;
+        return (digest >> 32 | digest << 32) | 1;
+    }
+
     void start_batch(Word available);
     const Op* run_batch(const Op* op);
     bool has_no_effect(const Op* op);
@@ -228,7 +252,11 @@ private:
     void fill_active(Register& r);
     void assign_kept(Register& r, const Affine& value);
     const Op* loop(const Op* from, const Op* to);
-    const Op* after_poll(const Op* to);
+    const Op* after_poll(const Op* from, const Op* to);
+    Word digest_of_warp(const Op* at, unsigned w) const;
+    void hold_warps(const Op* at, unsigned passes);
+    bool wake_sleepers();  // false if other teams should run first
+    void check_for_deadlock();
     void make_ready(const Group& group);
     void find_kept();
     Frame& new_frame(const Function& function);
@@ -246,6 +274,10 @@ private:
     Status status_ = finished;
     Word polled_ = 0, recent_polls_[4] = {};
     unsigned polls_ = 0, idle_rounds_ = 0, rounds_ = 0;
+    unsigned poll_kinds_ = 0, idle_poll_kinds_ = 0;  // in this pass, and since the last check
+    std::chrono::steady_clock::time_point stuck_since_;
+    Mask held_;
+    Hold holds_[most_warps];
     bool contended_ = false, warned_of_stack_ = false;
     std::deque<Frame> frames_;
     std::map<const Function*, std::vector<Frame*>> spare_frames_;

@@ -271,7 +271,8 @@ bool TeamMemory::load(const Op* op, char* packed) {
         };
         is_uniform ? add(active.low) : each_lane(active, add);
     });
-    team_.note_poll(address_of_lane(active.low) + digest * 0x9e3779b97f4a7c15);
+    team_.note_poll(Team::poll_of(access),
+                    address_of_lane(active.low) + digest * 0x9e3779b97f4a7c15);
     return is_uniform;
 }
 
@@ -303,7 +304,7 @@ void TeamMemory::read(const Op* op, const Access& access, unsigned lane, Address
     if (!access.strong) return;
     Word value = 0;
     std::memcpy(&value, out, std::min<Size>(access.size, sizeof value));
-    team_.note_poll(address + value * 0x9e3779b97f4a7c15);
+    team_.note_poll(Team::poll_of(access), address + value * 0x9e3779b97f4a7c15);
     synchronise(access, lane, address);
 }
 
