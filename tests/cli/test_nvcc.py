@@ -1,6 +1,7 @@
 """`cuferry-nvcc` takes nvcc's place, and what it builds runs on the CPU by itself."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -85,7 +86,7 @@ def test_the_example_passes_ctest():
     run("cmake -B build -DCMAKE_CUDA_COMPILER=cuferry-nvcc", EXAMPLE)
     run("cmake --build build")
     output = run("ctest --test-dir build --output-on-failure", CUFERRY_CHECK="strict").stdout
-    assert "0 tests failed out of 2" in output
+    assert re.search("100% tests passed.* out of 2", output)
 
 
 def test_the_toolkit_has_its_files_under_targets_too():
