@@ -20,6 +20,8 @@ EXPRESSIONS = {
     "(.u64)-8 >> 60": 15,
     "(.s64)0xffffffffffffffff >> 60": -1,
     "~0 >> 60": 15,
+    "(1 ? -1 : 1U) < 0": 1,  # unlike in C, the other branch's type plays no part
+    "1 << 65": 2,
     "1.5 > .25": 1,
 }
 STATEMENTS = {

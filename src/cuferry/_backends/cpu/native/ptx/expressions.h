@@ -15,7 +15,6 @@ public:
         Operand test = binary(0, depth);
         if (!accept('?')) return test;
         Operand yes = constant(depth + 1), no = (expect(':'), constant(depth + 1));
-        yes.is_unsigned = no.is_unsigned |= yes.is_unsigned;
         return test.value ? yes : no;
     }
 
